@@ -1,0 +1,1 @@
+"""Fast least squares, matrix factorization, and tuning that learns from earlier runs."""

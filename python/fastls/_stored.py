@@ -1,0 +1,26 @@
+"""The format number that every pickled fastls object carries."""
+
+from typing import Any
+
+FORMAT = 1
+_KEY = "fastls_format"
+
+
+class Stored:
+    """Pickles as its attributes plus the format number. List it before any other base class.
+
+    Attributes must be plain Python or NumPy values. A release that changes their meaning raises
+    `FORMAT` and migrates older states in `__setstate__`.
+    """
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), _KEY: FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        found = state.get(_KEY)
+        if found != FORMAT:
+            raise ValueError(
+                f"this {type(self).__name__} was stored in format {found!r}, and this fastls reads format "
+                f"{FORMAT}: it is damaged, or it needs a newer fastls"
+            )
+        vars(self).update({name: value for name, value in state.items() if name != _KEY})
