@@ -1,0 +1,143 @@
+"""A checked search space, and the forms that a configuration takes in it.
+
+params    {name: value} of the active hyperparameters, as the objective gets them
+labels    the same with each object replaced by its label: plain, fit for JSON
+row       one float64 code for each name of the space, NaN where inactive (see `_axis`)
+features  what surrogates read: numbers scaled to [-1, 1] and one-hot labels, 0 where inactive
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from fastls._stored import Stored
+from fastls.tune._axis import Axis
+from fastls.tune._branch import Branch, Slot
+from fastls.tune._dimensions import Array, Choice, Dimension, Float, Int, Label
+
+SpaceLike: TypeAlias = "Mapping[str, Dimension] | Sequence[Mapping[str, Dimension]] | Space"
+Labels: TypeAlias = dict[str, Label]
+
+_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Float, Int, Choice)}
+
+
+def row_key(row: Array | Sequence[float]) -> bytes:
+    """Equal for equal rows, whatever the sign of their zeros and NaNs."""
+    values = np.asarray(row)
+    return np.where(np.isnan(values), np.inf, values + 0.0).tobytes()
+
+
+class Space(Stored):
+    """A mapping of names to dimensions, or a list of alternative mappings, checked.
+
+    Attributes
+    ----------
+    alternatives : list of {name: dimension}
+    axes : {name: Axis}, in the order of a row's columns
+    continuous : the names that have a continuous range; none in a finite space
+    """
+
+    def __init__(self, space: SpaceLike) -> None:
+        self.alternatives: list[dict[str, Dimension]] = _alternatives(space)
+        self.axes: dict[str, Axis] = {}
+        for name in dict.fromkeys(itertools.chain(*self.alternatives)):
+            found = [mapping[name] for mapping in self.alternatives if name in mapping]
+            self.axes[name] = Axis(name, found, optional=len(found) < len(self.alternatives))
+        self.branches = [Branch(mapping, self.axes) for mapping in self.alternatives]
+        slots = [slot for branch in self.branches for slot in branch.slots]
+        self.continuous = list(dict.fromkeys(s.axis.name for s in slots if s.domain.size == math.inf))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Space, (self.alternatives,)
+
+    def to_json(self) -> list[dict[str, Any]]:
+        """Lists, dicts and labels only. Objects of a `Choice` are left behind."""
+        return [{name: _describe(slot) for name, slot in branch.by_name.items()} for branch in self.branches]
+
+    @classmethod
+    def from_json(cls, plain: Sequence[Mapping[str, Mapping[str, Any]]]) -> Self:
+        """The space that `to_json` described, with labels in the place of objects."""
+
+        def build(kind: str, **arguments: Any) -> Any:
+            return _KINDS[kind](**arguments)
+
+        return cls([{name: build(**entry) for name, entry in mapping.items()} for mapping in plain])
+
+    def _locate(self, params: Mapping[str, Any]) -> list[tuple[Slot, float]]:
+        if not isinstance(params, Mapping):
+            raise TypeError(f"a configuration must map names to values, got {params!r}")
+        causes = []
+        for branch in self.branches:
+            try:
+                row = branch.row(params)
+            except ValueError as error:
+                causes.append(str(error))
+            else:
+                return [(s, row[s.column]) for s in branch.by_name.values() if not math.isnan(row[s.column])]
+        prefix = "it fits no alternative of the space: " if len(causes) > 1 else ""
+        raise ValueError(prefix + "; ".join(dict.fromkeys(causes)))
+
+    def check(self, params: Mapping[str, Any]) -> Labels:
+        """The labels of params or labels. A ValueError says why they are not in the space."""
+        return {slot.axis.name: slot.label(code) for slot, code in self._locate(params)}
+
+    def params(self, labels: Mapping[str, Label]) -> dict[str, Any]:
+        """What the objective gets for these labels, which must be in the space."""
+        return {slot.axis.name: slot.value(code) for slot, code in self._locate(labels)}
+
+    def row(self, labels: Mapping[str, Label]) -> Array:
+        """The row of any labels: extra names are ignored, and unknown labels become NaN."""
+        return np.array([a.code(labels[n]) if n in labels else np.nan for n, a in self.axes.items()])
+
+    def labels(self, row: Array) -> Labels:
+        """The labels of a row that is in the space."""
+        codes = zip(self.axes.values(), row.tolist(), strict=True)
+        return self.check({axis.name: axis.label(code) for axis, code in codes if not math.isnan(code)})
+
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        """Random rows. The alternatives are equally likely."""
+        return self.at(rng.random((count, len(self.axes) + 1)))
+
+    def at(self, unit: Array) -> Array:
+        """The rows at these places in the unit cube; one more column picks the alternative."""
+        picked = np.minimum(unit[:, -1] * len(self.branches), len(self.branches) - 1).astype(int)
+        rows = np.empty((len(unit), len(self.axes)))
+        for index in np.unique(picked):
+            rows[picked == index] = self.branches[index].at(unit[picked == index])
+        return rows
+
+    def grid(self) -> Iterator[Array]:
+        """Every row of a finite space, lazily. Rows that alternatives share come more than once."""
+        return (np.array(row) for branch in self.branches for row in branch.grid())
+
+    def features(self, rows: Array) -> Array:
+        """The surrogates' inputs, one row each."""
+        columns = [c for j, axis in enumerate(self.axes.values()) for c in axis.features(rows[:, j])]
+        return np.column_stack(columns or [np.zeros(len(rows))])
+
+
+def _describe(slot: Slot) -> dict[str, Any]:
+    when = {parent.axis.name: [parent.label(c) for c in codes] for parent, codes in slot.conditions.items()}
+    entry = {"kind": type(slot.dimension).__name__, **slot.dimension._arguments()}
+    return entry | {"when": when} if when else entry
+
+
+def _alternatives(space: SpaceLike) -> list[dict[str, Dimension]]:
+    if isinstance(space, Space):
+        return space.alternatives
+    mappings = [space] if isinstance(space, Mapping) else space
+    if not isinstance(mappings, list | tuple) or not all(isinstance(m, Mapping) for m in mappings):
+        raise TypeError(f"space must map names to Float, Int or Choice, or list such mappings, got {space!r}")
+    if not any(mappings):
+        raise ValueError("space has no hyperparameter")
+    for name, dimension in itertools.chain(*(mapping.items() for mapping in mappings)):
+        if not isinstance(name, str):
+            raise TypeError(f"space: names must be strings, got {name!r}")
+        if not isinstance(dimension, Dimension):
+            raise TypeError(
+                f"space[{name!r}] must be a tune.Float, tune.Int or tune.Choice([...]), got {dimension!r}"
+            )
+    return [dict(mapping) for mapping in mappings]
