@@ -55,10 +55,6 @@ class Axis:
             return float(label) if self.numeric else np.nan  # type: ignore[arg-type]
         return self._codes.get(label_key(label), np.nan)
 
-    def label(self, code: float) -> Label:
-        """The label that has this code."""
-        return code if code < MAX_NUMBER else self.labels[round(code / MAX_NUMBER) - 2]
-
     def position(self, codes: Array) -> Array:
         """Where numbers lie on the scale, from -1 at `low` to 1 at `high`; NaN for the other codes."""
         values = np.append(np.where(codes < MAX_NUMBER, codes, np.nan), [self.low, self.high])

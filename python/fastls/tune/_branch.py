@@ -94,6 +94,14 @@ class Branch:
             rows[:, slot.column] = np.where(slot.active(rows), slot.domain.at(unit[:, slot.column]), np.nan)
         return rows
 
+    def holds(self, rows: Array) -> NDArray[np.bool_]:
+        """Which rows are exactly configurations of this alternative."""
+        nearest = np.full(rows.shape, np.nan)
+        for slot in self.slots:
+            codes = slot.nearest(np.nan_to_num(rows[:, slot.column]))
+            nearest[:, slot.column] = np.where(slot.active(rows), codes, np.nan)
+        return np.asarray(((nearest == rows) | (np.isnan(nearest) & np.isnan(rows))).all(axis=1))
+
     def grid(self, row: list[float] | None = None, depth: int = 0) -> Iterator[list[float]]:
         """Every row of a finite alternative, the last slot changing fastest."""
         row = [math.nan] * self.n_columns if row is None else row

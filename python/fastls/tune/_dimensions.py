@@ -70,7 +70,10 @@ class Dimension(Stored):
         raise NotImplementedError
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and (self._arguments(), self.when) == (other._arguments(), other.when)
+        return type(other) is type(self) and (self._arguments(), self.when) == (
+            other._arguments(),
+            other.when,
+        )
 
     def __hash__(self) -> int:
         return hash((type(self), tuple(self._arguments())))

@@ -94,8 +94,9 @@ class Space(Stored):
 
     def labels(self, row: Array) -> Labels:
         """The labels of a row that is in the space."""
-        codes = zip(self.axes.values(), row.tolist(), strict=True)
-        return self.check({axis.name: axis.label(code) for axis, code in codes if not math.isnan(code)})
+        branch = next((b for b in self.branches[:-1] if b.holds(row[None])[0]), self.branches[-1])
+        slots = [slot for slot in branch.by_name.values() if not math.isnan(row[slot.column])]
+        return {slot.axis.name: slot.label(row[slot.column]) for slot in slots}
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """Random rows. The alternatives are equally likely."""
