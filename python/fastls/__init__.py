@@ -1,1 +1,33 @@
 """Fast least squares, matrix factorization, and tuning that learns from earlier runs."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from fastls._native import config, set_num_threads
+
+if TYPE_CHECKING:
+    pass
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "config",
+    "set_num_threads",
+]
+
+# Whatever needs more than NumPy loads on first use, from the module named here.
+_LAZY: dict[str, str] = {}
+_SUBPACKAGES = ("fmlp", "plot", "tune")
+
+
+def __getattr__(name: str) -> Any:
+    if name in _SUBPACKAGES:
+        return import_module(f"fastls.{name}")
+    if name not in _LAZY:
+        raise AttributeError(f"module 'fastls' has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(_LAZY[name]), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SUBPACKAGES, "__version__"]

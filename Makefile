@@ -1,0 +1,63 @@
+# Every target sets up what it needs in $(VENV).
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(abspath $(VENV))/bin
+# `make dev` builds this instruction set alone; by default, the best that this CPU runs.
+ISA ?= $(shell grep -qs avx512vl /proc/cpuinfo && echo avx512 || (grep -qs avx2 /proc/cpuinfo && echo avx2) || echo baseline)
+CPP = $(shell find cpp -name '*.cpp' -o -name '*.hpp')
+
+export PATH := $(BIN):$(PATH)
+export PYTHONPATH := $(CURDIR)/python
+
+.PHONY: demo test lint format bench build dev clean
+
+demo: build $(VENV)/.demo
+	$(BIN)/python examples/quickstart.py
+
+test: build $(VENV)/.test
+	$(BIN)/python -m pytest -n auto --dist loadfile $(ARGS)
+
+lint: $(VENV)/.lint $(VENV)/.test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	@$(BIN)/clang-format --dry-run --Werror $(CPP)
+
+format: $(VENV)/.lint
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	@$(BIN)/clang-format -i $(CPP)
+
+bench: build $(VENV)/.bench
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m bench $(ARGS)
+
+# Builds are incremental, and put their modules beside the Python sources.
+define compile
+	@$(BIN)/cmake -S . -B build/native -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
+		-DFASTLS_WERROR=$(if $(CI),ON,OFF) -DPython_EXECUTABLE=$(BIN)/python \
+		-DCMAKE_PREFIX_PATH="$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))');$$($(BIN)/python -m pybind11 --cmakedir)" \
+		-DFASTLS_ISAS=$(1) >/dev/null
+	@$(BIN)/cmake --build build/native --parallel $$(getconf _NPROCESSORS_ONLN)
+	@rm -rf $(addprefix python/fastls/_native/,baseline avx2 avx512)
+	@$(BIN)/cmake --install build/native --prefix python >/dev/null
+endef
+
+build: $(VENV)/.build
+	$(call compile,)
+
+dev: $(VENV)/.build
+	$(call compile,$(ISA))
+
+clean:
+	rm -rf build dist $(addprefix python/fastls/_native/,baseline avx2 avx512 *.so)
+
+$(VENV)/.pip:
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	@touch $@
+
+# One stamp for each dependency group, each with the package's own requirements.
+$(VENV)/.%: pyproject.toml | $(VENV)/.pip
+	@$(BIN)/python -c 'import tomllib; print(*tomllib.load(open("$<", "rb"))["project"]["dependencies"], sep="\n")' >$@.txt
+	$(BIN)/python -m pip install --quiet --group $* -r $@.txt
+	@touch $@

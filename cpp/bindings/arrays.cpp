@@ -1,0 +1,105 @@
+#include "bindings/arrays.hpp"
+
+#include <string>
+
+namespace fastls::bindings {
+namespace {
+
+bool native(const py::dtype& dtype) { return dtype.byteorder() != (PY_LITTLE_ENDIAN ? '>' : '<'); }
+
+Type type_of(const py::array& array) {
+  struct Known {
+    char kind;
+    Index size;
+    Type type;
+  };
+  static constexpr Known known[] = {{'f', 8, Type::f64}, {'f', 4, Type::f32}, {'f', 2, Type::f16},
+                                    {'i', 8, Type::i64}, {'i', 4, Type::i32}, {'i', 2, Type::i16},
+                                    {'i', 1, Type::i8},  {'u', 8, Type::u64}, {'u', 4, Type::u32},
+                                    {'u', 2, Type::u16}, {'u', 1, Type::u8},  {'b', 1, Type::boolean}};
+  const py::dtype dtype = array.dtype();
+  for (const Known& entry : known) {
+    if (dtype.kind() == entry.kind && dtype.itemsize() == entry.size && native(dtype)) return entry.type;
+  }
+  throw py::type_error("expected real numbers in this machine's byte order");
+}
+
+// Never a converted copy, which would be freed before the kernel reads it.
+py::array existing_array(py::handle object) {
+  if (!py::isinstance<py::array>(object)) throw py::type_error("expected a NumPy array");
+  return py::reinterpret_borrow<py::array>(object);
+}
+
+Indices to_indices(const py::array& array) {
+  const Type type = type_of(array);
+  require(
+      array.ndim() == 1 && (array.flags() & py::array::c_style) && (type == Type::i32 || type == Type::i64),
+      "sparse indices must be contiguous 32-bit or 64-bit integers");
+  return {array.data(), type == Type::i64};
+}
+
+bool well_formed(const Table& table, Index entries) {
+  const SparseRows& rows = *table.sparse;
+  if (rows.starts[0] != 0) return false;
+  for (Index i = 0; i < table.rows; ++i) {
+    const Index end = rows.starts[i + 1];
+    if (end < rows.starts[i] || end > entries) return false;
+    for (Index e = rows.starts[i], previous = -1; e < end; previous = rows.columns[e++]) {
+      if (rows.columns[e] <= previous || rows.columns[e] >= table.cols) return false;
+    }
+  }
+  return true;
+}
+
+Table sparse_table(const py::tuple& parts) {
+  require(parts.size() == 4, "a sparse table has four parts");
+  const py::array starts = existing_array(parts[0]), columns = existing_array(parts[1]),
+                  values = existing_array(parts[2]);
+  const Table table{starts.size() - 1,
+                    parts[3].cast<Index>(),
+                    {},
+                    SparseRows{to_indices(starts), to_indices(columns), to_column(values)}};
+  const Index entries = std::min(columns.size(), values.size());
+  require(table.rows >= 0 && table.cols >= 0 && without_gil([&] { return well_formed(table, entries); }),
+          "the sparse matrix is damaged: its indices are out of order or out of range");
+  return table;
+}
+
+}  // namespace
+
+void require_shape(const py::array& array, std::initializer_list<Index> shape, const char* name) {
+  const auto fits = [](Index wanted, Index found) { return wanted == -1 || wanted == found; };
+  if (!std::equal(shape.begin(), shape.end(), array.shape(), array.shape() + array.ndim(), fits)) {
+    throw std::invalid_argument(std::string(name) + " has the wrong shape");
+  }
+}
+
+Column to_column(const py::array& array) {
+  require_shape(array, {-1}, "a column");
+  return {static_cast<const char*>(array.data()), array.strides(0), type_of(array)};
+}
+
+Table to_table(py::handle data) {
+  Table table;
+  if (data.is_none()) return table;
+  if (py::isinstance<py::tuple>(data)) return sparse_table(py::reinterpret_borrow<py::tuple>(data));
+  if (py::isinstance<py::list>(data)) {
+    for (const py::handle item : data) {
+      const py::array column = existing_array(item);
+      require(table.cols++ == 0 || column.size() == table.rows, "the columns differ in length");
+      table.rows = column.size();
+      table.columns.push_back(to_column(column));
+    }
+    return table;
+  }
+  const py::array array = existing_array(data);
+  require(array.ndim() == 1 || array.ndim() == 2, "a table has one or two dimensions");
+  table.rows = array.shape(0);
+  table.cols = array.ndim() == 2 ? array.shape(1) : 1;
+  table.columns.assign(table.cols,
+                       {static_cast<const char*>(array.data()), array.strides(0), type_of(array)});
+  for (Index j = 1; j < table.cols; ++j) table.columns[j].data += j * array.strides(1);
+  return table;
+}
+
+}  // namespace fastls::bindings

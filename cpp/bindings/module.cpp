@@ -1,0 +1,12 @@
+#include <pybind11/pybind11.h>
+
+namespace fastls::bindings {
+
+void register_runtime(pybind11::module_& module);
+
+PYBIND11_MODULE(core, module) {
+  // One call for each file of this folder.
+  register_runtime(module);
+}
+
+}  // namespace fastls::bindings

@@ -1,0 +1,122 @@
+// The widest vectors of this module's instruction set. This is the one header that touches Eigen's
+// internal packet functions. Include it from kernels only: the bindings are compiled for the baseline.
+#pragma once
+
+#include <Eigen/Core>
+#include <cstring>
+
+#define FASTLS_INLINE EIGEN_ALWAYS_INLINE
+#if defined(__clang__)
+#define FASTLS_UNROLL _Pragma("unroll")
+#elif defined(__GNUC__)
+#define FASTLS_UNROLL _Pragma("GCC unroll 32")
+#else
+#define FASTLS_UNROLL
+#endif
+#if defined(__GNUC__) && !defined(__clang__)
+// Packet types carry an aliasing attribute that does not matter in a template argument.
+#pragma GCC diagnostic ignored "-Wignored-attributes"
+#endif
+
+namespace fastls::simd {
+
+namespace packets = Eigen::internal;
+
+#if defined(EIGEN_VECTORIZE_FMA) || defined(__aarch64__)
+inline constexpr bool kFused = true;
+#else
+inline constexpr bool kFused = false;
+#endif
+
+#if defined(EIGEN_VECTORIZE_AVX512) || defined(__aarch64__)
+inline constexpr int kRegisters = 32;
+#else
+inline constexpr int kRegisters = 16;
+#endif
+
+// A vector of float or double. Loads and stores need no alignment; a scalar converts to all lanes.
+template <class T>
+struct Vec {
+  using Packet = typename packets::packet_traits<T>::type;
+  static constexpr int kLanes = packets::unpacket_traits<Packet>::size;
+  Packet raw;
+
+  Vec() = default;
+  FASTLS_INLINE Vec(T value) : raw(packets::pset1<Packet>(value)) {}
+  FASTLS_INLINE explicit Vec(Packet packet) : raw(packet) {}
+
+  FASTLS_INLINE static Vec load(const T* from) { return Vec(packets::ploadu<Packet>(from)); }
+  FASTLS_INLINE void store(T* to) const { packets::pstoreu(to, raw); }
+
+  FASTLS_INLINE friend Vec operator+(Vec a, Vec b) { return Vec(packets::padd(a.raw, b.raw)); }
+  FASTLS_INLINE friend Vec operator-(Vec a, Vec b) { return Vec(packets::psub(a.raw, b.raw)); }
+  FASTLS_INLINE friend Vec operator*(Vec a, Vec b) { return Vec(packets::pmul(a.raw, b.raw)); }
+  FASTLS_INLINE friend Vec operator/(Vec a, Vec b) { return Vec(packets::pdiv(a.raw, b.raw)); }
+  FASTLS_INLINE friend Vec operator&(Vec a, Vec b) { return Vec(packets::pand(a.raw, b.raw)); }
+  FASTLS_INLINE friend Vec operator-(Vec a) { return Vec(packets::pnegate(a.raw)); }
+  FASTLS_INLINE Vec& operator+=(Vec b) { return *this = *this + b; }
+  FASTLS_INLINE Vec& operator-=(Vec b) { return *this = *this - b; }
+  FASTLS_INLINE Vec& operator*=(Vec b) { return *this = *this * b; }
+
+  // a·b + c, rounded once where kFused.
+  FASTLS_INLINE friend Vec madd(Vec a, Vec b, Vec c) { return Vec(packets::pmadd(a.raw, b.raw, c.raw)); }
+  FASTLS_INLINE friend Vec abs(Vec a) { return Vec(packets::pabs(a.raw)); }
+  FASTLS_INLINE friend Vec min(Vec a, Vec b) { return Vec(packets::pmin(a.raw, b.raw)); }
+  FASTLS_INLINE friend Vec max(Vec a, Vec b) { return Vec(packets::pmax(a.raw, b.raw)); }
+  FASTLS_INLINE friend T sum(Vec a) { return packets::predux(a.raw); }
+  FASTLS_INLINE friend T largest(Vec a) { return packets::predux_max(a.raw); }
+
+  // A mask has all bits set in the lanes where the comparison holds.
+  FASTLS_INLINE friend Vec less(Vec a, Vec b) { return Vec(packets::pcmp_lt(a.raw, b.raw)); }
+  FASTLS_INLINE friend Vec select(Vec mask, Vec a, Vec b) {
+    return Vec(packets::pselect(mask.raw, a.raw, b.raw));
+  }
+};
+
+using Doubles = Vec<double>;
+using Floats = Vec<float>;
+
+// Doubles::kLanes values of type T (float or double) from any address.
+template <class T>
+FASTLS_INLINE Doubles load_as_doubles(const void* from) {
+  if constexpr (sizeof(T) == sizeof(double)) {
+    Doubles::Packet packet;
+    std::memcpy(&packet, from, sizeof packet);
+    return Doubles(packet);
+  } else {
+#if defined(EIGEN_VECTORIZE_AVX512)
+    return Doubles(_mm512_cvtps_pd(_mm256_loadu_ps(static_cast<const float*>(from))));
+#elif defined(EIGEN_VECTORIZE_AVX)
+    return Doubles(_mm256_cvtps_pd(_mm_loadu_ps(static_cast<const float*>(from))));
+#else
+    float narrow[Doubles::kLanes];
+    double wide[Doubles::kLanes];
+    std::memcpy(narrow, from, sizeof narrow);
+    for (int i = 0; i < Doubles::kLanes; ++i) wide[i] = narrow[i];
+    return Doubles::load(wide);
+#endif
+  }
+}
+
+// Transposes a square of kLanes vectors.
+template <class T>
+FASTLS_INLINE void transpose(Vec<T>* square) {
+  packets::PacketBlock<typename Vec<T>::Packet, Vec<T>::kLanes> block;
+  FASTLS_UNROLL
+  for (int i = 0; i < Vec<T>::kLanes; ++i) block.packet[i] = square[i].raw;
+  packets::ptranspose(block);
+  FASTLS_UNROLL
+  for (int i = 0; i < Vec<T>::kLanes; ++i) square[i].raw = block.packet[i];
+}
+
+// Asks for a cache line in the first or second level. Any address is allowed.
+template <int Level = 1>
+FASTLS_INLINE void prefetch(const void* address) {
+#if defined(__GNUC__)
+  __builtin_prefetch(address, 0, Level == 1 ? 3 : 2);
+#elif defined(_M_X64)
+  _mm_prefetch(static_cast<const char*>(address), Level == 1 ? _MM_HINT_T0 : _MM_HINT_T1);
+#endif
+}
+
+}  // namespace fastls::simd

@@ -1,0 +1,179 @@
+#include "runtime/team.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <exception>
+#include <mutex>
+#include <system_error>
+#include <thread>
+#include <utility>
+#include <vector>
+
+namespace fastls {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+// Starting and joining a thread costs about 70 µs, so each must bring a few times that much work.
+constexpr double kNanosecondsPerThread = 200e3;
+// Waking a sleeping thread costs about 50 µs; most waits between two passes are shorter than this.
+constexpr std::chrono::microseconds kSpin{200};
+// The check takes the GIL, which can cost a 5 ms switch interval.
+constexpr std::chrono::milliseconds kCheckInterval{50};
+
+std::atomic<int> limit{1};
+std::atomic<void (*)()> interrupt_check{nullptr};
+
+// Unwinds a task once another has failed.
+struct Stopped {};
+
+}  // namespace
+
+int thread_limit() { return limit; }
+void set_thread_limit(int threads) { limit = std::max(threads, 1); }
+void set_interrupt_check(void (*check)()) { interrupt_check = check; }
+
+struct Team::Crew {
+  const std::thread::id caller = std::this_thread::get_id();
+  Clock::time_point next_check = Clock::now() + kCheckInterval;
+  std::vector<std::thread> threads;
+  std::mutex mutex;
+  std::condition_variable changed;
+
+  // The current round. Workers join it only while it is open, so a late one holds nobody up.
+  const Task* task = nullptr;
+  Index count = 0;
+  bool open = false;
+  std::exception_ptr error;
+  std::atomic<Index> next{0}, round{0};
+  std::atomic<int> busy{0};
+  std::atomic<bool> failed{false}, leaving{false};
+
+  void poll() {
+    if (failed) throw Stopped{};
+    if (std::this_thread::get_id() != caller || Clock::now() < next_check) return;
+    if (const auto check = interrupt_check.load()) check();
+    next_check = Clock::now() + kCheckInterval;
+  }
+
+  template <class Change>
+  void announce(Change change) {
+    {
+      const std::lock_guard lock(mutex);
+      change();
+    }
+    changed.notify_all();
+  }
+
+  // Whether `ready` came true within one check interval.
+  template <class Ready>
+  bool await(Ready ready) {
+    for (const auto end = Clock::now() + kSpin; Clock::now() < end;) {
+      if (ready()) return true;
+    }
+    std::unique_lock lock(mutex);
+    return changed.wait_for(lock, kCheckInterval, ready);
+  }
+
+  template <class Work>
+  void guard(Work work) {
+    try {
+      work();
+    } catch (const Stopped&) {
+    } catch (...) {
+      announce([&] {
+        if (!error) error = std::current_exception();
+        failed = true;
+      });
+    }
+  }
+
+  void take_tasks(int worker) {
+    guard([&] {
+      for (Index i = next++; i < count; i = next++) {
+        poll();
+        (*task)(i, worker);
+      }
+    });
+  }
+
+  void serve(int worker) {
+    for (Index seen = 0; !leaving;) {
+      if (!await([&] { return round != seen || leaving; })) continue;
+      {
+        const std::lock_guard lock(mutex);
+        seen = round;
+        if (!open) continue;
+        ++busy;
+      }
+      take_tasks(worker);
+      announce([&] { --busy; });
+    }
+  }
+
+  void hire(Index workers) {
+    try {
+      for (int worker = static_cast<int>(threads.size()) + 1; worker < workers; ++worker) {
+        threads.emplace_back([this, worker] { serve(worker); });
+      }
+    } catch (const std::system_error&) {
+      // The system has no more threads to give; the ones we have take all the tasks.
+    }
+  }
+};
+
+Team::Team(double nanoseconds)
+    : size_(static_cast<int>(std::clamp<double>(nanoseconds / kNanosecondsPerThread, 1, limit))),
+      crew_(std::make_unique<Crew>()) {}
+
+Team::~Team() {
+  if (crew_->threads.empty()) return;
+  crew_->announce([&] { crew_->leaving = true; });
+  for (std::thread& thread : crew_->threads) thread.join();
+}
+
+void Team::poll() { crew_->poll(); }
+
+void Team::run(Index count, const Task& task) {
+  Crew& crew = *crew_;
+  if (size_ == 1 || count <= 1) {
+    for (Index i = 0; i < count; ++i) {
+      crew.poll();
+      task(i, 0);
+    }
+    return;
+  }
+  crew.hire(std::min<Index>(size_, count));
+  crew.announce([&] {
+    crew.task = &task;
+    crew.count = count;
+    crew.next = 0;
+    crew.open = true;
+    ++crew.round;
+  });
+  crew.take_tasks(0);
+  {
+    const std::lock_guard lock(crew.mutex);
+    crew.open = false;
+  }
+  while (!crew.await([&] { return crew.busy == 0; })) crew.guard([&] { crew.poll(); });
+  if (crew.failed.exchange(false)) std::rethrow_exception(std::exchange(crew.error, nullptr));
+}
+
+void Team::reduce(Index count, const Task& task, const Task& merge) {
+  Crew& crew = *crew_;
+  std::atomic<Index> turn{0};
+  run(count, [&](Index i, int worker) {
+    task(i, worker);
+    while (turn != i) {
+      crew.await([&] { return turn == i || crew.failed; });
+      crew.poll();
+    }
+    merge(i, worker);
+    crew.announce([&] { ++turn; });
+  });
+}
+
+}  // namespace fastls

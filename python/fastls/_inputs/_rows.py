@@ -1,0 +1,51 @@
+"""The targets and weights that go with the rows of X."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastls._inputs._scalars import as_number
+from fastls._inputs._table import Table, as_table, check_finite
+
+
+def _aligned(value: Any, argument: str, n_rows: int) -> Table:
+    table = as_table(value, argument, allow_empty=True)
+    if table.n_rows != n_rows:
+        raise ValueError(
+            f"X has {n_rows} rows but {argument} has {table.n_rows}: inconsistent numbers of samples"
+        )
+    if table.sparse:
+        dense = table.to_numpy()
+        return as_table(dense[:, 0] if table.flat else dense, argument, allow_empty=True)
+    return table
+
+
+def as_targets(y: Any, n_rows: int) -> Table:
+    """One target or a column for each, never sparse."""
+    if y is None:
+        raise ValueError("a fit requires y to be passed, but the target y is None")
+    return _aligned(y, "y", n_rows)
+
+
+def as_weights(sample_weight: Any, n_rows: int, *, allow_all_zero: bool = False) -> NDArray[Any] | None:
+    """One finite weight ≥ 0 for each row, of any real type and stride. A number stands for all rows."""
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, Real) or getattr(sample_weight, "ndim", None) == 0:
+        sample_weight = np.broadcast_to(as_number(sample_weight, "sample_weight"), n_rows)
+    table = _aligned(sample_weight, "sample_weight", n_rows)
+    if table.n_columns != 1:
+        raise ValueError(
+            f"sample_weight must have one value for each row, but it has {table.n_columns} columns"
+        )
+    weights: NDArray[Any] = table.data[0] if type(table.data) is list else table.data.reshape(n_rows)
+    lowest, highest = weights.min(initial=0), weights.max(initial=0)
+    if not (lowest >= 0 and highest < np.inf):
+        check_finite(table)
+        row = int(np.argmax(weights < 0))
+        raise ValueError(f"sample_weight must not be negative, but it is {weights[row]} at row {row}")
+    if highest == 0 and not allow_all_zero:
+        raise ValueError("sample_weight is zero for every row: at least one weight must be non-zero")
+    return weights

@@ -1,0 +1,52 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import fastls
+from fastls import _native
+
+# The fixtures below hold no state that one example could leave for the next.
+settings.register_profile(
+    "quick",
+    max_examples=40,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+os.environ.setdefault("MPLBACKEND", "agg")
+
+
+@pytest.fixture(params=fastls.config()["available_isas"])
+def isa(request, monkeypatch):
+    """Runs the test once on each instruction set that is built and that this CPU has."""
+    core = _native._isa.load(request.param)
+    core.set_thread_limit(_native.core.thread_limit())
+    monkeypatch.setattr(_native, "core", core)
+    monkeypatch.setattr(_native, "isa", request.param)
+    return request.param
+
+
+@pytest.fixture
+def on_threads():
+    """`on_threads(call)` gives the results of `call()` on 1, 2 and 7 threads."""
+
+    def run(call):
+        before = fastls.config()["threads"]
+        try:
+            return [fastls.set_num_threads(n) or call() for n in (1, 2, 7)]
+        finally:
+            fastls.set_num_threads(before)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    folder = os.environ.get("FASTLS_REFERENCE_DATA")
+    if not folder:
+        pytest.skip("FASTLS_REFERENCE_DATA does not name the folder of reference data")
+    return Path(folder)

@@ -1,0 +1,1 @@
+"""Plain versions of the compiled kernels, for the tests to compare with."""
