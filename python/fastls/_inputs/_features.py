@@ -27,16 +27,14 @@ def check_features(table: Table, n_columns: int, names: Sequence[str] | None, ow
         cause = _listing("Feature names unseen at fit time:", sorted(given - fitted))
         cause += _listing("Feature names seen at fit time, yet now missing:", sorted(fitted - given))
         if not cause:
-            moved = [
-                f"{new} stands where {old} was"
-                for new, old in zip(table.names, names, strict=True)
-                if new != old
-            ]
+            pairs = zip(table.names, names, strict=True)
+            moved = [f"{new} stands where {old} was" for new, old in pairs if new != old]
             cause = _listing("Feature names must be in the same order as they were in fit.", moved)
         raise ValueError(f"The feature names should match those that were passed during fit.\n{cause}")
     if table.n_columns != n_columns:
         raise ValueError(
-            f"{table.argument} has {table.n_columns} features, but {owner} is expecting {n_columns} features as input"
+            f"{table.argument} has {table.n_columns} features, but {owner} is expecting {n_columns} "
+            "features as input"
         )
 
 
