@@ -1,0 +1,163 @@
+"""The SQLite file behind stored studies: its schema, its transactions and its errors.
+
+Each transaction has a connection of its own and uses the rollback journal. Between transactions the database
+is therefore one complete file that nobody holds open, which is what makes forks, threads and copies safe.
+"""
+
+import errno
+import json
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+APPLICATION_ID = int.from_bytes(b"fstl", "big")
+SCHEMA_VERSION = 1
+# SQLite waits for a lock where Ctrl-C cannot reach it, and ever more rarely looks: so wait in short slices.
+WAIT_SLICE_SECONDS = 0.05
+# Far longer than any worker holds the lock, which is the time of one suggestion.
+PATIENCE_SECONDS = 600.0
+
+_SCHEMA = (
+    """CREATE TABLE studies (
+        id INTEGER PRIMARY KEY,
+        uid TEXT NOT NULL,
+        name TEXT NOT NULL UNIQUE,
+        model TEXT,
+        maximize INTEGER NOT NULL,
+        space TEXT NOT NULL,
+        meta_features TEXT NOT NULL)""",
+    """CREATE TABLE trials (
+        study INTEGER NOT NULL REFERENCES studies,
+        number INTEGER NOT NULL,
+        revision INTEGER NOT NULL,
+        params TEXT NOT NULL,
+        state TEXT NOT NULL,
+        score REAL,
+        error TEXT,
+        started REAL NOT NULL,
+        duration REAL,
+        worker TEXT,
+        PRIMARY KEY (study, number)) WITHOUT ROWID""",
+    "CREATE INDEX trials_by_revision ON trials (study, revision)",
+    f"PRAGMA application_id = {APPLICATION_ID}",
+    f"PRAGMA user_version = {SCHEMA_VERSION}",
+)
+
+
+class Database:
+    """A checked fastls database. It holds nothing but the path."""
+
+    def __init__(self, storage: str | os.PathLike[str], *, create: bool) -> None:
+        self.path = _checked_path(storage, create)
+        with self._transaction("rwc" if create else "rw", write=False) as connection:
+            self.blank = self._is_blank(connection)
+            verdict = connection.execute("PRAGMA quick_check(1)").fetchone()[0]
+            if verdict != "ok":
+                raise self.damaged(verdict)
+        if self.blank and create:
+            with self._transaction("rw", write=True) as connection:
+                if self._is_blank(connection):
+                    for statement in _SCHEMA:
+                        connection.execute(statement)
+            self.blank = False
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[sqlite3.Connection]:
+        """All or nothing; once a writing block has ended, its changes are on the disk."""
+        with self._transaction("rw", write=write) as connection:
+            if self._is_blank(connection):
+                raise self.damaged("it has been emptied")
+            yield connection
+
+    def damaged(self, cause: object) -> ValueError:
+        return ValueError(
+            f"storage {self.path!r} is damaged or is not a fastls database ({cause}); it was left as it is"
+        )
+
+    @contextmanager
+    def _transaction(self, mode: str, *, write: bool) -> Iterator[sqlite3.Connection]:
+        uri = f"{Path(self.path).as_uri()}?mode={mode}"
+        try:
+            # Closing rolls back whatever was not committed.
+            with closing(
+                sqlite3.connect(uri, uri=True, timeout=WAIT_SLICE_SECONDS, isolation_level=None)
+            ) as connection:
+                _patiently(connection, "BEGIN IMMEDIATE" if write else "BEGIN")
+                yield connection
+                _patiently(connection, "COMMIT")
+        except sqlite3.Error as error:
+            raise self._translated(error) from error
+        except json.JSONDecodeError as error:
+            raise self.damaged(error) from error
+
+    def _is_blank(self, connection: sqlite3.Connection) -> bool:
+        """Whether the file is new. Anything else that this version cannot use is refused."""
+        owner = _patiently(connection, "PRAGMA application_id").fetchone()[0]
+        version = connection.execute("PRAGMA user_version").fetchone()[0]
+        if owner == APPLICATION_ID:
+            if version > SCHEMA_VERSION:
+                raise ValueError(
+                    f"storage {self.path!r} has schema version {version}, and this fastls reads version "
+                    f"{SCHEMA_VERSION}: it needs a newer fastls, and was left as it is"
+                )
+            return False
+        if owner or version or connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+            raise ValueError(
+                f"storage {self.path!r} is another program's database, not a fastls one, and was left as it "
+                "is; give fastls a file of its own"
+            )
+        return True
+
+    def _translated(self, error: sqlite3.Error) -> Exception:
+        code = _primary_code(error)
+        if code == sqlite3.SQLITE_FULL:
+            return OSError(errno.ENOSPC, f"the disk of storage {self.path!r} is full; nothing was changed")
+        if code == sqlite3.SQLITE_IOERR:
+            return OSError(
+                f"storage {self.path!r} could not be read or written ({error}): the disk may be full, or "
+                "over a quota or size limit; nothing was changed"
+            )
+        if code == sqlite3.SQLITE_BUSY:
+            return TimeoutError(f"storage {self.path!r} has been locked by another process for too long")
+        if code == sqlite3.SQLITE_CANTOPEN and not os.path.exists(self.path):
+            return FileNotFoundError(f"storage {self.path!r} does not exist, or could not be created")
+        if code in (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM):
+            return PermissionError(f"storage {self.path!r} and its folder must be writable ({error})")
+        return self.damaged(error)
+
+
+def _checked_path(storage: object, create: bool) -> str:
+    if not isinstance(storage, str | os.PathLike):
+        raise TypeError(f"storage must be the path of a file, not {type(storage).__name__}")
+    text = os.fsdecode(storage)
+    if "://" in text or text in ("", ":memory:"):
+        raise ValueError(f"storage must be the path of a file, such as 'runs.db', not {text!r}")
+    path = Path(text).expanduser().absolute()
+    if path.is_dir():
+        raise ValueError(f"storage {text!r} is a folder; name a file in it")
+    if not path.parent.is_dir():
+        raise FileNotFoundError(f"the folder of storage {text!r} does not exist")
+    if not create and not path.exists():
+        raise FileNotFoundError(f"storage {text!r} does not exist; the first Study that names it creates it")
+    # SQLite takes a file of one byte for an empty one, and would overwrite it.
+    if path.exists() and path.stat().st_size == 1:
+        raise ValueError(f"storage {text!r} is damaged or is not a fastls database; it was left as it is")
+    return str(path)
+
+
+def _primary_code(error: sqlite3.Error) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _patiently(connection: sqlite3.Connection, statement: str) -> sqlite3.Cursor:
+    """Run a statement that takes a lock, waiting for other workers to release theirs."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            return connection.execute(statement)
+        except sqlite3.OperationalError as error:
+            if _primary_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise

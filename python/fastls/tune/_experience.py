@@ -1,0 +1,222 @@
+"""Past tuning runs, from wherever they are kept."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from fastls._inputs import as_flag
+from fastls._stored import Stored
+from fastls.tune import _display, _imports, _storage
+from fastls.tune._alignment import Omissions, align
+from fastls.tune._cells import objects
+from fastls.tune._database import Database
+from fastls.tune._frames import dataset_name, make_frame, read_columns
+from fastls.tune._runs import Runs
+from fastls.tune._space import Space, SpaceLike
+from fastls.tune.strategies import Past
+
+
+class Experience(Stored):
+    """The scores that one model's hyperparameters got on other data sets.
+
+    The class methods make one, `a + b` joins two, and `Experience()` is empty. `len` counts the runs.
+    It never changes, and needs no space: each study takes what overlaps with its own.
+
+    Examples
+    --------
+    >>> from fastls import tune
+    >>> table = {"data": ["iris", "iris", "wine"], "C": [1, 10, 1], "accuracy": [0.9, 0.96, 0.98]}
+    >>> past = tune.Experience.from_frame(table, dataset="data", score="accuracy", maximize=True)
+    >>> past.datasets, len(past.without("wine"))
+    (['iris', 'wine'], 2)
+    """
+
+    def __init__(self) -> None:
+        self._sources: tuple[Runs, ...] = ()
+        self._space: Any = None
+        # Set on experience that the user did not pass, whose misfit is therefore not worth a warning.
+        self._unasked = False
+
+    @classmethod
+    def from_frame(
+        cls,
+        frame: Any,
+        *,
+        dataset: str = "dataset",
+        score: str = "score",
+        maximize: bool,
+        meta_features: Any = None,
+    ) -> Self:
+        """Read a table with one run in each row.
+
+        Empty rows, and runs without a finite score, are skipped. Stray spaces, letter case and numbers held
+        as text make no difference.
+
+        Parameters
+        ----------
+        frame : pandas, polars or Arrow table, or dict of columns
+            Every column but the next two is a hyperparameter, whose cell is empty where it was inactive.
+        dataset, score : str
+            The columns that hold the data set's name and the score.
+        maximize : bool
+            Whether a higher score was better.
+        meta_features : table, dict or list of str, optional
+            The data sets' characteristics: a table with the `dataset` column and one row each, a dict
+            `{dataset: {feature: value}}`, or the names of columns of `frame`.
+        """
+        maximize = as_flag(maximize, "maximize")
+        return cls._of(
+            [Runs.from_columns(read_columns(frame, "frame"), dataset, score, maximize, meta_features)]
+        )
+
+    @classmethod
+    def from_optuna(cls, studies: Any, *, meta_features: Any = None) -> Self:
+        """Read the complete trials of Optuna studies, each on a data set of its own.
+
+        Parameters
+        ----------
+        studies : optuna.Study, list of them, or dict
+            A data set is named by its key in the dict, or else by the study's name.
+        meta_features : table or dict, optional
+            As in `from_frame`.
+        """
+        return cls._of(_imports.optuna_runs(studies, meta_features))
+
+    @classmethod
+    def from_search(
+        cls, search: Any, *, dataset: str, score: str | None = None, meta_features: Any = None
+    ) -> Self:
+        """Read a fitted `GridSearchCV`, `RandomizedSearchCV`, `SMBOSearchCV` or the like.
+
+        Parameters
+        ----------
+        search : estimator
+            Anything with `cv_results_`. Of a halving search, the first round is read.
+        dataset : str
+            The name of the data set that it was fitted on.
+        score : str, optional
+            Which of several metrics to read; by default the one that `refit` names.
+        meta_features : dict, optional
+            That data set's characteristics.
+        """
+        return cls._of([_imports.search_runs(search, dataset, score, meta_features)])
+
+    @classmethod
+    def open(cls, path: str | os.PathLike[str], *, model: str | None = None) -> Self:
+        """Read the complete trials that a storage file holds now. A study's name is its data set's.
+
+        Parameters
+        ----------
+        path : path
+            The `storage` of earlier studies. It must exist.
+        model : str, optional
+            Read only this model's studies, of which there may be none yet. A file of several models needs it.
+        """
+        if model is not None and not isinstance(model, str):
+            raise TypeError(f"model must be a string, not {model!r}")
+        return cls._of(_storage.read_runs(Database(path, create=False), model))
+
+    @property
+    def datasets(self) -> list[Any]:
+        """The data sets' names."""
+        return list({str(name): name for runs in self._sources for name in runs.datasets}.values())
+
+    @property
+    def space(self) -> "SpaceLike | None":
+        """The space that bundled experience covers; None for any other."""
+        if isinstance(self._space, list):
+            return [dict(alternative) for alternative in self._space]
+        return None if self._space is None else dict(self._space)
+
+    def without(self, *datasets: Any) -> Self:
+        """The experience from all other data sets."""
+        unwanted = {str(dataset_name(name)) for name in datasets}
+        unknown = unwanted - set(map(str, self.datasets))
+        if unknown:
+            raise ValueError(f"datasets: the experience has no data set {min(unknown)!r}; see its .datasets")
+        sources = []
+        for runs in self._sources:
+            keep = np.array([str(name) not in unwanted for name in runs.datasets])
+            sources.append(runs if keep.all() else runs.take(keep[runs.codes]))
+        return self._of(sources, self._space)
+
+    def to_frame(self) -> Any:
+        """The runs as a pandas frame (polars, if only that is installed): dataset, hyperparameters, score.
+
+        Where some sources maximized and others minimized, the latter's scores are negated.
+        """
+        sources, empty = self._sources, np.empty(0)
+        mixed = len({runs.maximize for runs in sources}) > 1
+        scores = [-runs.scores if mixed and not runs.maximize else runs.scores for runs in sources]
+        datasets = [objects(runs.datasets)[runs.codes] for runs in sources]
+        params = {
+            name: np.concatenate([runs.column(name) for runs in sources])
+            for name in dict.fromkeys(name for runs in sources for name in runs.columns)
+        }
+        return make_frame(
+            {"dataset": np.concatenate([empty, *datasets]), "score": np.concatenate([empty, *scores])}, params
+        )
+
+    def __len__(self) -> int:
+        return sum(len(runs.scores) for runs in self._sources)
+
+    def __add__(self, other: "Experience") -> Self:
+        if not isinstance(other, Experience):
+            return NotImplemented
+        # Two readings of one study count once, by the later and so longer one.
+        sources: dict[object, Runs] = {}
+        for runs in self._sources + other._sources:
+            key = id(runs) if runs.origin is None else (runs.origin, *runs.datasets)
+            if key not in sources or len(runs.scores) > len(sources[key].scores):
+                sources[key] = runs
+        return self._of(sources.values(), self._space or other._space)
+
+    def __radd__(self, other: int) -> Self:
+        """Lets `sum` join a list."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __repr__(self) -> str:
+        return _display.experience_summary(self._sources, self.datasets).text()
+
+    def _repr_html_(self) -> str:
+        return _display.experience_summary(self._sources, self.datasets).html()
+
+    @classmethod
+    def _of(cls, sources: Iterable[Runs], space: Any = None) -> Self:
+        experience = cls()
+        experience._sources = tuple(runs for runs in sources if len(runs.scores))
+        experience._space = space
+        return experience
+
+    @classmethod
+    def _from_columns(
+        cls,
+        columns: Mapping[str, Any],
+        *,
+        datasets: Any,
+        scores: Any,
+        maximize: bool,
+        meta_features: Any = None,
+        space: Any = None,
+    ) -> Self:
+        """Like `from_frame`, for a program's own table and the space that it covers."""
+        table = read_columns({**columns, "<dataset>": datasets, "<score>": scores}, "columns")
+        runs = Runs.from_columns(table, "<dataset>", "<score>", maximize, meta_features)
+        return cls._of([runs], space)
+
+    def _renamed(self, names: Mapping[str, str]) -> Self:
+        """The same runs under other hyperparameter names, without a space."""
+        return self._of(
+            replace(runs, columns={names.get(name, name): cells for name, cells in runs.columns.items()})
+            for runs in self._sources
+        )
+
+    def _aligned(
+        self, space: Space, omissions: Omissions | None = None, own: str | None = None
+    ) -> Past | None:
+        """The runs that overlap with a space, except those of the study whose identity is `own`."""
+        sources = [runs for runs in self._sources if own is None or runs.origin != own]
+        return align(sources, space, Omissions() if omissions is None or self._unasked else omissions)

@@ -1,0 +1,157 @@
+"""A study's trials in memory, kept in step with its file. No operation's cost grows with their number."""
+
+import math
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from fastls.tune._alignment import Omissions, place
+from fastls.tune._runs import Runs
+from fastls.tune._space import Labels, Space
+from fastls.tune._storage import StoredStudy
+from fastls.tune._trial import Record, Trial
+from fastls.tune._workers import is_alive
+from fastls.tune.strategies import History
+
+# A worker that cannot be seen from here is given up after this long, and after this many times the longest
+# trial so far. Giving up too early costs little, since a late result is still accepted.
+LEASE_SECONDS = 3600.0
+LEASE_TRIALS = 5
+
+
+class Ledger:
+    """The trials, the best of them, and the history that the strategy sees.
+
+    Attributes
+    ----------
+    changes : how many records have been taken in, so that a caller can tell whether any has since
+    omissions : what was left out of trials that were stored under another space
+    """
+
+    def __init__(self, space: Space, maximize: bool, stored: StoredStudy | None) -> None:
+        self.space, self.sign, self.stored = space, 1.0 if maximize else -1.0, stored
+        self.lock = threading.RLock()
+        self.trials: list[Trial] = []
+        self.history = History(space)
+        self.pending: dict[str | None, set[int]] = {}
+        self.interrupted: set[int] = set()
+        self.changes = 0
+        self.omissions = Omissions()
+        self._params: dict[int, dict[str, Any]] = {}
+        # What the strategy sees of each trial that was stored under another space, if anything.
+        self._overlaps: dict[int, Labels | None] = {}
+        self._top = (-math.inf, 0)
+        self._longest = 0.0
+
+    @property
+    def best(self) -> Trial | None:
+        """The first of the trials with the best score."""
+        return self.trials[-self._top[1]] if self._top[0] > -math.inf else None
+
+    @contextmanager
+    def changing(self) -> Iterator[list[Record]]:
+        """Catch up and keep other workers out. Records appended to the list are stored, or none is."""
+        with self.lock:
+            if self.stored is None:
+                writes: list[Record] = []
+                yield writes
+            else:
+                with self.stored.exchange(write=True) as (news, writes):
+                    self.take_in(news)
+                    writes.extend(self._abandoned())
+                    yield writes
+            self.take_in(writes)
+
+    def refresh(self) -> None:
+        """Catch up with other workers."""
+        if self.stored is not None:
+            with self.lock:
+                with self.stored.exchange(write=False) as (news, _):
+                    self.take_in(news)
+                if self._abandoned():
+                    with self.changing():
+                        pass
+
+    def take_in(self, records: list[Record]) -> None:
+        """Apply records, new trials in order. Doing so again is harmless, even after Ctrl-C midway."""
+        fresh: list[Trial] = []
+        misfits = []
+        for record in records:
+            if record.number < len(self.trials):
+                continue
+            if record.number != len(self.trials) + len(fresh) and self.stored is not None:
+                raise self.stored.database.damaged(f"trials before number {record.number} are missing")
+            try:
+                params = self.space.params(record.labels)
+            except ValueError:
+                params = self._objects(record.labels)
+                misfits.append(record)
+            self._params[record.number] = params
+            # No record equals this blank, so the last loop applies the real one.
+            fresh.append(Trial(record._replace(state="pending", worker=None, started=-1.0), dict(params)))
+        if misfits:
+            self._place(misfits)
+        self.trials += fresh
+        for record in records:
+            if record != self.trials[record.number]._record:
+                self._update(self.trials[record.number], record)
+
+    def params(self, number: int) -> dict[str, Any]:
+        """A fresh copy, whatever the user has done to `trial.params`."""
+        return dict(self._params[number])
+
+    def _update(self, trial: Trial, record: Record) -> None:
+        number, worker = record.number, trial._record.worker
+        self.pending.get(worker, set()).discard(number)
+        if not self.pending.get(worker, True):
+            del self.pending[worker]
+        self.interrupted.discard(number)
+        score = History.PENDING
+        if record.score is not None:
+            score = self.sign * record.score
+            self._top = max(self._top, (score, -number))
+            self._longest = max(self._longest, record.duration or 0.0)
+        elif record.state == "failed":
+            score = History.FAILED
+        elif record.state == "pending":
+            self.pending.setdefault(record.worker, set()).add(number)
+        elif number not in self._overlaps:
+            self.interrupted.add(number)
+        labels = self._overlaps.get(number, record.labels)
+        if labels is not None:
+            self.history.record(number, labels, score)
+        self.changes += 1
+        trial._record = record
+
+    def _objects(self, labels: Labels) -> dict[str, Any]:
+        """The params of a trial from another space: objects for the labels that this space still has."""
+        params: dict[str, Any] = dict(labels)
+        for branch in reversed(self.space.branches):
+            for name in labels.keys() & branch.by_name.keys():
+                with suppress(ValueError):
+                    params[name] = branch.by_name[name].value(branch.by_name[name].code(labels[name]))
+        return params
+
+    def _place(self, misfits: list[Record]) -> None:
+        runs = Runs.from_trials("", [r.labels for r in misfits], [0.0] * len(misfits), maximize=True)
+        rows, keep = place(runs, self.space, self.omissions)
+        for record, row, kept in zip(misfits, rows.tolist(), keep, strict=True):
+            codes = zip(self.space.axes, row, strict=True)
+            labels = {name: record.labels[name] for name, code in codes if not math.isnan(code)}
+            self._overlaps[record.number] = labels if kept else None
+
+    def _abandoned(self) -> list[Record]:
+        """Failures for the pending trials of workers that have died."""
+        failures = []
+        for worker, numbers in self.pending.items():
+            alive = is_alive(worker or "")
+            if alive:
+                continue
+            overdue = time.time() - max(LEASE_SECONDS, LEASE_TRIALS * self._longest)
+            error = "its worker died" if alive is False else "its worker did not report back in time"
+            for record in (self.trials[number]._record for number in numbers):
+                if alive is False or record.started < overdue:
+                    failures.append(record._replace(state="failed", error=error))
+        return failures

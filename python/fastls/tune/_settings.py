@@ -1,0 +1,48 @@
+"""Checks of the arguments that `Study`, `SMBOSearchCV` and `OptunaSampler` share."""
+
+import secrets
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from fastls._inputs import as_count
+from fastls.tune._experience import Experience
+from fastls.tune._space import Labels, Space
+
+
+def checked_text(argument: str, text: str | None) -> str | None:
+    if text is not None and not isinstance(text, str):
+        raise TypeError(f"{argument} must be a string, not {text!r}")
+    if text == "":
+        raise ValueError(f"{argument} must not be empty")
+    return text
+
+
+def checked_seed(seed: object) -> int:
+    return secrets.randbits(31) if seed is None else as_count(seed, "seed", minimum=0, maximum=2**64 - 1)
+
+
+def checked_experience(experience: object) -> Experience:
+    if experience is None:
+        return Experience()
+    if not isinstance(experience, Experience):
+        raise TypeError(
+            f"experience must be a tune.Experience or None, not {type(experience).__name__}; "
+            "Experience.from_frame makes one from a table"
+        )
+    return experience
+
+
+def checked_candidates(candidates: Iterable[Mapping[str, Any]] | None, space: Space) -> list[Labels] | None:
+    if candidates is None:
+        return None
+    if isinstance(candidates, Mapping | str) or hasattr(candidates, "columns"):
+        raise TypeError(f"candidates must be a list of dicts, not a {type(candidates).__name__}")
+    pool = []
+    for index, params in enumerate(candidates):
+        try:
+            pool.append(space.check(params))
+        except (TypeError, ValueError) as error:
+            raise type(error)(f"candidates[{index}]: {error}") from None
+    if not pool:
+        raise ValueError("candidates is empty")
+    return pool
