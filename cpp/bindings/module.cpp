@@ -2,11 +2,13 @@
 
 namespace fastls::bindings {
 
+void register_fmlp(pybind11::module_& module);
 void register_runtime(pybind11::module_& module);
 
 PYBIND11_MODULE(core, module) {
   // One call for each file of this folder.
   register_runtime(module);
+  register_fmlp(module);
 }
 
 }  // namespace fastls::bindings

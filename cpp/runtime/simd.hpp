@@ -35,9 +35,9 @@ inline constexpr int kRegisters = 16;
 #endif
 
 // A vector of float or double. Loads and stores need no alignment; a scalar converts to all lanes.
-template <class T>
+template <class T, class P = typename packets::packet_traits<T>::type>
 struct Vec {
-  using Packet = typename packets::packet_traits<T>::type;
+  using Packet = P;
   static constexpr int kLanes = packets::unpacket_traits<Packet>::size;
   Packet raw;
 
@@ -75,6 +75,9 @@ struct Vec {
 
 using Doubles = Vec<double>;
 using Floats = Vec<float>;
+// The widest vector whose lanes divide N.
+template <class T, int N>
+using VecWithin = Vec<T, typename packets::find_best_packet<T, N>::type>;
 
 // Doubles::kLanes values of type T (float or double) from any address.
 template <class T>

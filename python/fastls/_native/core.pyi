@@ -17,3 +17,33 @@ def thread_limit() -> int: ...
 def set_thread_limit(threads: int, /) -> None: ...
 def require_memory(size: float, purpose: str, /) -> None: ...
 def find_non_finite(table: _Table, /) -> tuple[int, int] | None: ...
+
+# fmlp
+
+# A table, its shifts and scales, and each row's indicator.
+_Inputs: TypeAlias = tuple[_Table, _Doubles | None, NDArray[np.int64] | None]
+
+def fmlp_forward(sizes: tuple[int, ...], n_factors: int, weights: _Doubles, x: _Table, /) -> _Doubles: ...
+def fmlp_backward(
+    sizes: tuple[int, ...], n_factors: int, weights: _Doubles, x: _Table, output_grad: NDArray[Any], /
+) -> _Doubles: ...
+def fmlp_train(
+    sizes: tuple[int, ...],
+    n_factors: int,
+    weights: NDArray[np.float32],
+    inputs: _Inputs,
+    y: NDArray[np.float32],
+    held_out: NDArray[np.uint8] | None,
+    visits: NDArray[np.int64],
+    first_rate: float,
+    last_rate: float,
+    /,
+) -> None: ...
+def fmlp_predict(
+    sizes: tuple[int, ...],
+    n_factors: int,
+    weights: NDArray[np.float32],
+    inputs: _Inputs,
+    visits: NDArray[np.int64],
+    /,
+) -> NDArray[np.float32]: ...
