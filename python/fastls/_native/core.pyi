@@ -47,3 +47,7 @@ def fmlp_predict(
     visits: NDArray[np.int64],
     /,
 ) -> NDArray[np.float32]: ...
+
+# ids
+
+def encode_integers(values: NDArray[Any], /) -> tuple[NDArray[np.int64], NDArray[np.int32]]: ...

@@ -1,0 +1,141 @@
+#include "runtime/ids.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <limits>
+
+#include "runtime/memory.hpp"
+#include "runtime/random.hpp"
+#include "runtime/team.hpp"
+
+namespace fastls {
+namespace {
+
+// Rows between two polls. Their values stay in the first-level cache.
+constexpr Index kBatch = 2048;
+constexpr std::int32_t kFree = -1;
+
+template <class T>
+void widen(const char* from, Index stride, Index count, std::int64_t* out) {
+  for (Index i = 0; i < count; ++i) {
+    T value;
+    std::memcpy(&value, from + i * stride, sizeof value);
+    out[i] = value;
+  }
+}
+
+// Calls visit(values, first row, number of rows) on consecutive batches.
+template <class Visit>
+void in_batches(const Column& column, Index count, Team& team, Visit visit) {
+  const auto read = column.type == Type::i64   ? widen<std::int64_t>
+                    : column.type == Type::i32 ? widen<std::int32_t>
+                    : column.type == Type::i16 ? widen<std::int16_t>
+                    : column.type == Type::i8  ? widen<std::int8_t>
+                                               : nullptr;
+  if (!read) throw std::invalid_argument("ids must be signed integers");
+  std::int64_t values[kBatch];
+  for (Index first = 0; first < count; first += kBatch) {
+    team.poll();
+    const Index size = std::min(kBatch, count - first);
+    read(column.data + first * column.stride, column.stride, size, values);
+    visit(values, first, size);
+  }
+}
+
+// For values that lie close together: one cell for each possible value.
+class DirectMap {
+ public:
+  DirectMap(std::int64_t lowest, std::uint64_t span) : lowest_(lowest), codes_(span + 1, kFree) {}
+
+  std::int32_t& operator[](std::int64_t value) {
+    // Clamped, because another thread may have written to the caller's array since its range was measured.
+    return codes_[std::min<std::uint64_t>(static_cast<std::uint64_t>(value) - lowest_, codes_.size() - 1)];
+  }
+
+ private:
+  std::uint64_t lowest_;
+  std::vector<std::int32_t> codes_;
+};
+
+// Linear probing, at most half full. The caller must fill a free cell that it is handed.
+class HashMap {
+ public:
+  std::int32_t& operator[](std::int64_t value) {
+    Slot* slot = find(value);
+    if (slot->code == kFree) {
+      if (2 * ++used_ > slots_.size()) {
+        grow();
+        slot = find(value);
+      }
+      slot->value = value;
+    }
+    return slot->code;
+  }
+
+ private:
+  struct Slot {
+    std::int64_t value = 0;
+    std::int32_t code = kFree;
+  };
+
+  Slot* find(std::int64_t value) {
+    const std::size_t mask = slots_.size() - 1;
+    std::size_t at = Random::mix(static_cast<std::uint64_t>(value)) & mask;
+    while (slots_[at].code != kFree && slots_[at].value != value) at = (at + 1) & mask;
+    return &slots_[at];
+  }
+
+  void grow() {
+    require_memory(3.0 * sizeof(Slot) * static_cast<double>(slots_.size()), "the table of ids");
+    for (const Slot& slot : std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
+      if (slot.code != kFree) *find(slot.value) = slot;
+    }
+  }
+
+  std::vector<Slot> slots_ = std::vector<Slot>(256);
+  std::size_t used_ = 0;
+};
+
+template <class Map>
+std::vector<std::int64_t> encode(const Column& column, Index count, Team& team, Map map,
+                                 std::int32_t* codes) {
+  std::vector<std::int64_t> firsts;
+  in_batches(column, count, team, [&](const std::int64_t* values, Index first, Index size) {
+    for (Index i = 0; i < size; ++i) {
+      std::int32_t& code = map[values[i]];
+      if (code == kFree) {
+        if (firsts.size() == std::size_t{std::numeric_limits<std::int32_t>::max()}) {
+          throw std::invalid_argument("there are more than 2147483647 distinct ids");
+        }
+        code = static_cast<std::int32_t>(firsts.size());
+        firsts.push_back(first + i);
+      }
+      codes[first + i] = code;
+    }
+  });
+  return firsts;
+}
+
+}  // namespace
+
+std::vector<std::int64_t> encode_integers(const Column& values, Index count, std::int32_t* codes) {
+  Team team(0);
+  std::int64_t lowest = std::numeric_limits<std::int64_t>::max(), highest = ~lowest;
+  in_batches(values, count, team, [&](const std::int64_t* batch, Index, Index size) {
+    std::int64_t low = lowest, high = highest;
+    for (Index i = 0; i < size; ++i) {
+      low = std::min(low, batch[i]);
+      high = std::max(high, batch[i]);
+    }
+    lowest = low;
+    highest = high;
+  });
+  const std::uint64_t span = static_cast<std::uint64_t>(highest) - static_cast<std::uint64_t>(lowest);
+  // A direct map is never much larger than the codes themselves.
+  if (span <= static_cast<std::uint64_t>(count + kBatch)) {
+    return encode(values, count, team, DirectMap(lowest, span), codes);
+  }
+  return encode(values, count, team, HashMap(), codes);
+}
+
+}  // namespace fastls
