@@ -11,53 +11,8 @@ constexpr double kLargestInput = 1e6;
 // A step outlasts a trip to memory, so the next row but one is early enough.
 constexpr Index kPrefetchSteps = 2;
 
-// One value for each member of a group: a register, or two where registers have 128 bits.
-struct Group {
-  using Part = simd::VecWithin<float, kGroup>;
-  static constexpr int kParts = kGroup / Part::kLanes;
-  Part parts[kParts];
-
-  Group() = default;
-  FASTLS_INLINE Group(float value) {
-    for (int p = 0; p < kParts; ++p) parts[p] = value;
-  }
-  template <class Make>
-  FASTLS_INLINE static Group of(Make part) {
-    Group group;
-    FASTLS_UNROLL
-    for (int p = 0; p < kParts; ++p) group.parts[p] = part(p);
-    return group;
-  }
-  FASTLS_INLINE static Group load(const float* from) {
-    return of([=](int p) { return Part::load(from + p * Part::kLanes); });
-  }
-  FASTLS_INLINE void store(float* to) const {
-    for (int p = 0; p < kParts; ++p) parts[p].store(to + p * Part::kLanes);
-  }
-};
-
-#define FASTLS_EACH_PART(expression) Group::of([&](int p) { return expression; })
-FASTLS_INLINE Group operator+(Group a, Group b) { return FASTLS_EACH_PART(a.parts[p] + b.parts[p]); }
-FASTLS_INLINE Group operator-(Group a, Group b) { return FASTLS_EACH_PART(a.parts[p] - b.parts[p]); }
-FASTLS_INLINE Group operator*(Group a, Group b) { return FASTLS_EACH_PART(a.parts[p] * b.parts[p]); }
-FASTLS_INLINE Group operator/(Group a, Group b) { return FASTLS_EACH_PART(a.parts[p] / b.parts[p]); }
-FASTLS_INLINE Group abs(Group a) { return FASTLS_EACH_PART(abs(a.parts[p])); }
-FASTLS_INLINE Group min(Group a, Group b) { return FASTLS_EACH_PART(min(a.parts[p], b.parts[p])); }
-FASTLS_INLINE Group madd(Group a, Group b, Group c) {
-  return FASTLS_EACH_PART(madd(a.parts[p], b.parts[p], c.parts[p]));
-}
-#undef FASTLS_EACH_PART
-
-struct MemberLanes {
-  using Scalar = float;
-  using Vector = Group;
-  using Input = float;
-  static constexpr int kStride = kGroup;
-  // Eight chains hide the latency of a multiply-add on two ports.
-  static constexpr int kBlock = 8 / Group::kParts;
-  FASTLS_INLINE static Group load(const float* w) { return Group::load(w); }
-  FASTLS_INLINE static void add(float* w, Group a, Group b) { madd(a, b, load(w)).store(w); }
-};
+// One value for each member of a group.
+using Group = MemberLanes::Block<1>;
 
 // One thread's scratch space.
 struct alignas(kCacheLine) Worker {
@@ -91,7 +46,7 @@ void train(const Shape& shape, float* weights, Index groups, const Inputs& input
   const double work = shape.work(inputs);
   const Index n = visits.count, slice = rows_per_slice(work);
   const float rate_change = (last_rate - first_rate) / static_cast<float>(std::max<Index>(n - 1, 1));
-  Team team(work * static_cast<double>(n * groups));
+  Team team(2 * work * static_cast<double>(n * groups));
   team.run(groups, [&](Index group, int) {
     Worker worker(shape, inputs);
     float* const own = weights + group * shape.weights * kGroup;
@@ -117,7 +72,7 @@ void predict(const Shape& shape, const float* weights, Index groups, const Input
              float* outputs) {
   const double work = shape.work(inputs);
   const Index slice = rows_per_slice(work * static_cast<double>(groups));
-  Team team(work / 2 * static_cast<double>(visits.count * groups));
+  Team team(work * static_cast<double>(visits.count * groups));
   std::vector<Worker> workers(team.size(), Worker(shape, inputs));
   team.run(ceil_div(visits.count, slice), [&](Index task, int w) {
     const Index end = std::min(visits.count, (task + 1) * slice);

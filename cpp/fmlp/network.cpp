@@ -10,19 +10,9 @@
 namespace fastls::fmlp {
 namespace {
 
-using simd::Doubles;
-constexpr Index kRows = Doubles::kLanes;
-
-struct RowLanes {
-  using Scalar = double;
-  using Vector = Doubles;
-  using Input = Doubles;
-  static constexpr int kStride = 1;
-  // Each sum also needs a register for its broadcast weight.
-  static constexpr int kBlock = 4;
-  FASTLS_INLINE static Doubles load(const double* w) { return *w; }
-  FASTLS_INLINE static void add(double* w, Doubles a, Doubles b) { *w += sum(a * b); }
-};
+// One value for each of kRows rows.
+using Rows = RowLanes::Block<1>;
+constexpr Index kRows = simd::Doubles::kLanes;
 
 // One thread's scratch space.
 struct alignas(kCacheLine) Worker {
@@ -30,7 +20,7 @@ struct alignas(kCacheLine) Worker {
       : passes(shape), row(inputs.most_entries()), place(inputs.most_entries(), -1) {}
 
   // The outputs of `count` ≤ kRows rows. Every input that is non-zero in one of them becomes an entry.
-  Doubles forward(const double* weights, const Inputs& inputs, Index first, Index count) {
+  Rows forward(const double* weights, const Inputs& inputs, Index first, Index count) {
     for (const auto& entry : merged) place[entry.input] = -1;
     merged.clear();
     values.clear();
@@ -46,13 +36,13 @@ struct alignas(kCacheLine) Worker {
         values[at + lane] = row[e].value;
       }
     }
-    for (auto& entry : merged) entry.value = Doubles::load(&values[place[entry.input]]);
+    for (auto& entry : merged) entry.value = Rows::load(&values[place[entry.input]]);
     return passes.forward(weights, merged.data(), static_cast<Index>(merged.size()));
   }
 
   Passes<RowLanes> passes;
   Buffer<Entry<double>> row;
-  Buffer<Entry<Doubles>> merged;
+  Buffer<Entry<Rows>> merged;
   // Where each input's lanes lie in `values`, or −1.
   Buffer<Index> place;
   Buffer<double> values, gradient;
@@ -109,7 +99,7 @@ void backward(const Shape& shape, const double* weights, const Inputs& inputs, c
       output_grad.read(first, count, factors);
       worker.forward(weights, inputs, first, count);
       worker.passes.backward();
-      worker.passes.add_gradient(Doubles::load(factors), worker.gradient.data());
+      worker.passes.add_gradient(Rows::load(factors), worker.gradient.data());
     }
   };
   team.reduce(ceil_div(rows, slice), task, [&](Index, int w) {

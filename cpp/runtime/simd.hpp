@@ -13,6 +13,12 @@
 #else
 #define FASTLS_UNROLL
 #endif
+// Goes after the parameters of a lambda that must be inlined.
+#if defined(__GNUC__)
+#define FASTLS_INLINE_LAMBDA __attribute__((always_inline))
+#else
+#define FASTLS_INLINE_LAMBDA
+#endif
 #if defined(__GNUC__) && !defined(__clang__)
 // Packet types carry an aliasing attribute that does not matter in a template argument.
 #pragma GCC diagnostic ignored "-Wignored-attributes"
@@ -97,6 +103,30 @@ FASTLS_INLINE Doubles load_as_doubles(const void* from) {
     std::memcpy(narrow, from, sizeof narrow);
     for (int i = 0; i < Doubles::kLanes; ++i) wide[i] = narrow[i];
     return Doubles::load(wide);
+#endif
+  }
+}
+
+// `part` repeated to fill a vector of floats that is as wide or, with AVX-512, twice as wide.
+template <class Whole, class Part>
+FASTLS_INLINE Whole tile(Part part) {
+  if constexpr (Whole::kLanes == Part::kLanes) {
+    return part;
+  } else {
+#if defined(EIGEN_VECTORIZE_AVX512)
+    return Whole(_mm512_broadcast_f32x8(part.raw));
+#endif
+  }
+}
+
+// The sum of the parts that tile() would fill.
+template <class Part, class Whole>
+FASTLS_INLINE Part fold(Whole whole) {
+  if constexpr (Whole::kLanes == Part::kLanes) {
+    return whole;
+  } else {
+#if defined(EIGEN_VECTORIZE_AVX512)
+    return Part(_mm512_castps512_ps256(whole.raw)) + Part(_mm512_extractf32x8_ps(whole.raw, 1));
 #endif
   }
 }

@@ -1,4 +1,4 @@
-"""The ensemble behind `FMLPRegressor` and the tuning strategies: weights, steps and outputs, and no policy."""
+"""The ensemble behind `FMLPRegressor` and the tuning strategies: weights, steps and outputs."""
 
 import copy
 from collections.abc import Sequence
@@ -80,7 +80,7 @@ class Ensemble(Stored):
 
     @property
     def input_weights(self) -> NDArray[np.float32]:
-        """A writable view of w and v in all members, whose first axis is the input. `train` may replace it."""
+        """A writable view of all w and v, with the input first. Take it anew after `train`."""
         size = self.sizes[1] * (1 + self.n_factors)
         rows = self.weights[:, : self.sizes[0] * size]
         return rows.reshape(len(rows), self.sizes[0], size, GROUP).swapaxes(0, 1)
