@@ -1,17 +1,46 @@
 """The strategies, by name. `_protocol` says what they are given and what they answer."""
 
 from collections.abc import Callable
+from functools import partial
 
+from fastls.tune.strategies import _catalogue
 from fastls.tune.strategies._baselines import Grid, Random
+from fastls.tune.strategies._past import require_meta_features
 from fastls.tune.strategies._protocol import Exhausted, History, Past, Problem, Strategy
+from fastls.tune.strategies._regressor import is_regressor
+from fastls.tune.strategies._smbo import SMBO
 
 __all__ = ["STRATEGIES", "Exhausted", "History", "Past", "Problem", "Strategy", "make_strategy"]
 
-STRATEGIES: dict[str, Callable[[Problem], Strategy]] = {"grid": Grid, "random": Random}
+STRATEGIES: dict[str, Callable[[Problem], Strategy]] = {
+    "auto": partial(SMBO, _catalogue.auto),
+    "gp": partial(SMBO, _catalogue.gp),
+    "smac": partial(SMBO, _catalogue.smac),
+    "scot": partial(SMBO, _catalogue.scot),
+    "mkl-gp": partial(SMBO, _catalogue.mkl_gp),
+    "random": Random,
+    "grid": Grid,
+}
+_NEED_META_FEATURES = ("smac", "scot", "mkl-gp")
 
 
 def make_strategy(strategy: object, problem: Problem) -> Strategy:
-    """The strategy of this name. An error says what is wrong with it, or what the problem lacks for it."""
-    if not isinstance(strategy, str) or strategy not in STRATEGIES:
-        raise ValueError(f"strategy must be one of {list(STRATEGIES)}, got {strategy!r}")
-    return STRATEGIES[strategy](problem)
+    """The strategy for a name, a regressor or a class that follows the protocol.
+
+    An error says what is wrong with it, or what the problem lacks for it.
+    """
+    if isinstance(strategy, str):
+        if strategy not in STRATEGIES:
+            raise ValueError(f"strategy must be one of {list(STRATEGIES)} or a regressor, got {strategy!r}")
+        if strategy in _NEED_META_FEATURES:
+            require_meta_features(problem, strategy)
+        return STRATEGIES[strategy](problem)
+    if is_regressor(strategy):
+        return SMBO(partial(_catalogue.regressor, strategy), problem)
+    if isinstance(strategy, type) and hasattr(strategy, "propose"):
+        built: Strategy = strategy(problem)
+        return built
+    raise TypeError(
+        f"strategy must be one of {list(STRATEGIES)}, or a regressor object with fit(X, y) and "
+        f"predict(X, return_std=True), got {strategy!r}"
+    )

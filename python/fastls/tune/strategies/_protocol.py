@@ -31,7 +31,7 @@ class Past:
     Attributes
     ----------
     rows : (runs, names of the space) codes, see `Axis.code`. NaN where a hyperparameter was inactive
-        or not recorded. Numbers may lie outside the bounds or between the allowed values.
+        or not recorded. Numbers may lie between the allowed values.
     scores : (runs,) finite
     datasets : (runs,) positions in `names`
     names : the data sets; some may have no run

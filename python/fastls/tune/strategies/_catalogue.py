@@ -1,0 +1,43 @@
+"""Which surrogate each model-based strategy uses, with experience and without."""
+
+import numpy as np
+
+from fastls.tune.strategies._gp import GaussianProcess
+from fastls.tune.strategies._kernel import Kernel
+from fastls.tune.strategies._mkl import MultipleKernelProcess
+from fastls.tune.strategies._past import Tasks
+from fastls.tune.strategies._prior import Prior
+from fastls.tune.strategies._protocol import Problem
+from fastls.tune.strategies._regressor import Regressor
+from fastls.tune.strategies._scot import RankingProcess
+from fastls.tune.strategies._smbo import Surrogate
+from fastls.tune.strategies._transfer import TransferProcess
+
+
+def gp(problem: Problem, rng: np.random.Generator) -> Surrogate:
+    return GaussianProcess(Kernel.default(sum(axis.width for axis in problem.space.axes.values())))
+
+
+def auto(problem: Problem, rng: np.random.Generator) -> Surrogate:
+    tasks = Tasks.of(problem, rng)
+    return TransferProcess(Prior(tasks, rng)) if tasks.samples else gp(problem, rng)
+
+
+def smac(problem: Problem, rng: np.random.Generator) -> Surrogate:
+    from fastls.tune.strategies._forest import Forest  # scikit-learn takes a second to import
+
+    return Forest(Tasks.of(problem, rng))
+
+
+def scot(problem: Problem, rng: np.random.Generator) -> Surrogate:
+    tasks = Tasks.of(problem, rng)
+    return RankingProcess(tasks, rng) if tasks.samples else gp(problem, rng)
+
+
+def mkl_gp(problem: Problem, rng: np.random.Generator) -> Surrogate:
+    tasks = Tasks.of(problem, rng)
+    return MultipleKernelProcess(tasks, rng) if tasks.samples else gp(problem, rng)
+
+
+def regressor(template: object, problem: Problem, rng: np.random.Generator) -> Surrogate:
+    return Regressor(template, Tasks.of(problem, rng), rng)

@@ -1,0 +1,71 @@
+"""The search for the acquisition function's maximum in a space too large to list.
+
+It uses no gradients, so it serves every surrogate and every kind of hyperparameter: random rows first,
+then ever smaller steps from the best of them and from the best trials.
+"""
+
+from collections.abc import Callable
+from typing import TypeAlias
+
+import numpy as np
+
+from fastls.tune._dimensions import Array
+from fastls.tune._space import Space, row_key
+from fastls.tune.strategies._protocol import History
+
+Objective: TypeAlias = Callable[[Array], Array]
+
+# About a thousand predictions in seven calls: what a suggestion can afford in 20 ms.
+N_RANDOM = 400
+N_CLIMBERS = 6
+N_TRIES = 18
+STEPS = (0.2, 0.1, 0.05, 0.03, 0.015, 0.005)
+
+
+def ranked_rows(objective: Objective, space: Space, history: History, rng: np.random.Generator) -> Array:
+    """Rows of the space, by falling `objective` of their features."""
+
+    def evaluate(unit: Array) -> tuple[Array, Array]:
+        rows = space.at(unit)
+        values = objective(space.features(rows))
+        if not space.continuous or any(len(axis.labels) for axis in space.axes.values()):
+            values[[row_key(row) in history.seen for row in rows]] = -np.inf
+        return rows, values
+
+    width = len(space.axes) + 1
+    unit = rng.random((N_RANDOM, width))
+    rows, values = evaluate(unit)
+    found = [(rows, values)]
+    complete = np.flatnonzero(np.isfinite(history.scores))
+    leaders = history.rows[complete[np.argsort(-history.scores[complete])[: N_CLIMBERS // 3]]]
+    top = np.argsort(-values)[: N_CLIMBERS - len(leaders)]
+    places = np.vstack([unit[top], _places(space, leaders, rng)])
+    heights = np.append(values[top], np.full(len(leaders), -np.inf))
+    climbers = np.arange(N_CLIMBERS)
+    for step in STEPS:
+        shape = N_CLIMBERS, N_TRIES, width
+        moves = step * rng.standard_normal(shape) * np.exp(rng.normal(-0.5, 0.7, (*shape[:2], 1)))
+        moves *= rng.random(shape) < max(0.3, 4 / width)
+        tries = np.clip(places[:, None] + moves, 0, 1)
+        # Small steps never leave a label or a coarse value, so some coordinates are drawn afresh.
+        tries = np.where(rng.random(shape) < 0.2 / width, rng.random(shape), tries)
+        rows, values = evaluate(tries.reshape(-1, width))
+        found.append((rows, values))
+        values = values.reshape(shape[:2])
+        winners = values.argmax(axis=1)
+        higher = values[climbers, winners] > heights
+        places[higher], heights[higher] = tries[climbers, winners][higher], values[climbers, winners][higher]
+    rows, values = (np.concatenate(part) for part in zip(*found, strict=True))
+    return rows[np.argsort(-values, kind="stable")]
+
+
+def _places(space: Space, rows: Array, rng: np.random.Generator) -> Array:
+    """Places in the unit cube at or near `rows`."""
+    unit = rng.random((len(rows), len(space.axes) + 1))
+    for place, row in zip(unit, rows, strict=True):
+        index = next((i for i, branch in enumerate(space.branches[:-1]) if branch.holds(row[None])[0]), -1)
+        place[-1] = (index % len(space.branches) + 0.5) / len(space.branches)
+        for slot in space.branches[index].slots:
+            if not np.isnan(row[slot.column]):
+                place[slot.column] = slot.domain.unit(row[slot.column, None])[0]
+    return unit
