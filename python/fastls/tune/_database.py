@@ -1,7 +1,7 @@
 """The SQLite file behind stored studies: its schema, its transactions and its errors.
 
-Each transaction has a connection of its own and uses the rollback journal. Between transactions the database
-is therefore one complete file that nobody holds open, which is what makes forks, threads and copies safe.
+It uses the rollback journal, not the write-ahead log. Between transactions the database is therefore one
+complete file on which nobody holds a lock, which is what makes forks and copies safe.
 """
 
 import errno
@@ -10,7 +10,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 APPLICATION_ID = int.from_bytes(b"fstl", "big")
@@ -48,7 +48,12 @@ _SCHEMA = (
 
 
 class Database:
-    """A checked fastls database. It holds nothing but the path."""
+    """A checked fastls database. Its user keeps threads from sharing it."""
+
+    _connection: sqlite3.Connection | None = None
+    # The process that opened the connection, and the file that the path then led to.
+    _opened_as: tuple[int, ...] = ()
+    _keeps_journal = False
 
     def __init__(self, storage: str | os.PathLike[str], *, create: bool) -> None:
         self.path = _checked_path(storage, create)
@@ -64,6 +69,16 @@ class Database:
                         connection.execute(statement)
             self.blank = False
 
+    def __getstate__(self) -> dict[str, object]:
+        return {"path": self.path, "blank": self.blank}
+
+    def __del__(self) -> None:
+        if self._connection is not None:
+            if self._keeps_journal and self._opened_as[:1] == (os.getpid(),):
+                with suppress(sqlite3.Error):
+                    self._connection.execute("PRAGMA journal_mode = DELETE")
+            self._connection.close()
+
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[sqlite3.Connection]:
         """All or nothing; once a writing block has ended, its changes are on the disk."""
@@ -71,6 +86,11 @@ class Database:
             if self._is_blank(connection):
                 raise self.damaged("it has been emptied")
             yield connection
+        # Creating and deleting the journal is a third of a commit. Only now is the file known to be ours.
+        if write and not self._keeps_journal:
+            with suppress(sqlite3.Error):
+                connection.execute("PRAGMA journal_mode = PERSIST")
+                self._keeps_journal = True
 
     def damaged(self, cause: object) -> ValueError:
         return ValueError(
@@ -79,19 +99,42 @@ class Database:
 
     @contextmanager
     def _transaction(self, mode: str, *, write: bool) -> Iterator[sqlite3.Connection]:
-        uri = f"{Path(self.path).as_uri()}?mode={mode}"
         try:
-            # Closing rolls back whatever was not committed.
-            with closing(
-                sqlite3.connect(uri, uri=True, timeout=WAIT_SLICE_SECONDS, isolation_level=None)
-            ) as connection:
+            connection = self._connect(mode)
+            try:
                 _patiently(connection, "BEGIN IMMEDIATE" if write else "BEGIN")
                 yield connection
                 _patiently(connection, "COMMIT")
+            except BaseException:
+                with suppress(sqlite3.Error):
+                    connection.rollback()
+                raise
         except sqlite3.Error as error:
             raise self._translated(error) from error
         except json.JSONDecodeError as error:
             raise self.damaged(error) from error
+
+    def _connect(self, mode: str) -> sqlite3.Connection:
+        """The last connection, which halves the cost of a trial, unless it can no longer be trusted."""
+        try:
+            status = os.stat(self.path)
+            identity: tuple[int, ...] = os.getpid(), status.st_dev, status.st_ino
+        except OSError:
+            identity = ()
+        if self._connection is not None:
+            # Ctrl-C can strike where nothing ends the transaction.
+            if identity and identity == self._opened_as and not self._connection.in_transaction:
+                return self._connection
+            self._connection.close()
+        self._opened_as, self._keeps_journal = (), False
+        uri = f"{Path(self.path).as_uri()}?mode={mode}"
+        self._connection = sqlite3.connect(
+            uri, uri=True, timeout=WAIT_SLICE_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        # The journal and the file are each flushed once at a commit.
+        _patiently(self._connection, "PRAGMA synchronous = NORMAL")
+        self._opened_as = identity
+        return self._connection
 
     def _is_blank(self, connection: sqlite3.Connection) -> bool:
         """Whether the file is new. Anything else that this version cannot use is refused."""

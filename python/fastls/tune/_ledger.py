@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from fastls.tune._alignment import Omissions, place
+from fastls.tune._dimensions import Choice
 from fastls.tune._runs import Runs
 from fastls.tune._space import Labels, Space
 from fastls.tune._storage import StoredStudy
@@ -42,6 +43,15 @@ class Ledger:
         self._params: dict[int, dict[str, Any]] = {}
         # What the strategy sees of each trial that was stored under another space, if anything.
         self._overlaps: dict[int, Labels | None] = {}
+        choices = [d for axis in space.axes.values() for d in axis.dimensions if isinstance(d, Choice)]
+        # Whether labels are their own params, which saves looking up those that this study has just made.
+        self._plain = all(
+            type(v) is type(label) and v == label
+            for c in choices
+            for v, label in zip(c.values, c.labels, strict=True)
+        )
+        self._backlog: list[Record] = []
+        self._torn = False
         self._top = (-math.inf, 0)
         self._longest = 0.0
 
@@ -54,6 +64,7 @@ class Ledger:
     def changing(self) -> Iterator[list[Record]]:
         """Catch up and keep other workers out. Records appended to the list are stored, or none is."""
         with self.lock:
+            self._settle()
             if self.stored is None:
                 writes: list[Record] = []
                 yield writes
@@ -62,19 +73,22 @@ class Ledger:
                     self.take_in(news)
                     writes.extend(self._abandoned())
                     yield writes
-            self.take_in(writes)
+            self._backlog = writes
+            self._settle()
 
     def refresh(self) -> None:
         """Catch up with other workers."""
-        if self.stored is not None:
-            with self.lock:
+        with self.lock:
+            self._settle()
+            if self.stored is not None:
                 with self.stored.exchange(write=False) as (news, _):
                     self.take_in(news)
                 if self._abandoned():
-                    with self.changing():
+                    # An archive on a read-only disk can still be looked at.
+                    with suppress(PermissionError), self.changing():
                         pass
 
-    def take_in(self, records: list[Record]) -> None:
+    def take_in(self, records: list[Record], *, own: bool = False) -> None:
         """Apply records, new trials in order. Doing so again is harmless, even after Ctrl-C midway."""
         fresh: list[Trial] = []
         misfits = []
@@ -84,7 +98,7 @@ class Ledger:
             if record.number != len(self.trials) + len(fresh) and self.stored is not None:
                 raise self.stored.database.damaged(f"trials before number {record.number} are missing")
             try:
-                params = self.space.params(record.labels)
+                params = record.labels if own and self._plain else self.space.params(record.labels)
             except ValueError:
                 params = self._objects(record.labels)
                 misfits.append(record)
@@ -93,14 +107,30 @@ class Ledger:
             fresh.append(Trial(record._replace(state="pending", worker=None, started=-1.0), dict(params)))
         if misfits:
             self._place(misfits)
+        if self._torn:
+            self._rebuild_history()
+        self._torn = True
         self.trials += fresh
         for record in records:
             if record != self.trials[record.number]._record:
                 self._update(self.trials[record.number], record)
+        self._torn = False
 
     def params(self, number: int) -> dict[str, Any]:
         """A fresh copy, whatever the user has done to `trial.params`."""
         return dict(self._params[number])
+
+    def _settle(self) -> None:
+        """Apply the last writes: again, if Ctrl-C came while they were being applied."""
+        if self._backlog:
+            self.take_in(self._backlog, own=True)
+            self._backlog = []
+
+    def _rebuild_history(self) -> None:
+        """Start it afresh: Ctrl-C may have left a trial half entered."""
+        self.history = History(self.space)
+        for trial in self.trials:
+            self._update(trial, trial._record)
 
     def _update(self, trial: Trial, record: Record) -> None:
         number, worker = record.number, trial._record.worker

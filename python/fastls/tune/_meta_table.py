@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fastls.tune._cells import Cells
 from fastls.tune._frames import dataset_name, find_name, read_columns, read_datasets
+from fastls.tune.strategies import Past
 
 Features = dict[str, float]
 
@@ -74,8 +75,11 @@ def from_rows(
     return {name: one_dataset(features, f"meta_features of {name!r}") for name, features in found.items()}
 
 
-def renamed(features: Features, known: list[str]) -> Features:
+def renamed(features: Features, past: Past | None) -> Features | None:
     """A data set's features under the experience's names: by position where either side has none."""
+    if not (features and past and past.meta_features):
+        return features or None
+    known = list(past.meta_features)
     if any(list(names) == [str(i) for i in range(len(names))] for names in (features, known)):
         if len(features) != len(known):
             raise ValueError(

@@ -1,5 +1,6 @@
 """Studies and their trials as rows of a `Database`. Every value is a number, text or JSON."""
 
+import itertools
 import json
 import sqlite3
 import uuid
@@ -51,13 +52,7 @@ class StoredStudy:
             if self._resume(connection):
                 return
             self.uid = self.uid or uuid.uuid4().hex
-            name, model, maximize, space, features = self.header
-            connection.execute(
-                """INSERT INTO studies (uid, name, model, maximize, space, meta_features)
-                VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (name) DO UPDATE
-                SET model = excluded.model, space = excluded.space, meta_features = excluded.meta_features""",
-                (self.uid, name, model, maximize, json.dumps(space), json.dumps(features)),
-            )
+            _write_header(connection, self.uid, self.header)
 
     @contextmanager
     def exchange(self, *, write: bool) -> Iterator[Exchange]:
@@ -106,6 +101,16 @@ class StoredStudy:
         return self.header == stored
 
 
+def claim_name(database: Database, header: Header) -> str:
+    """Start a new study, with a number after its name if that is taken. Returns the name."""
+    with database.transaction(write=True) as connection:
+        taken = {name for (name,) in connection.execute("SELECT name FROM studies")}
+        names = itertools.chain([header.name], (f"{header.name} #{n}" for n in itertools.count(2)))
+        name = next(name for name in names if name not in taken)
+        _write_header(connection, uuid.uuid4().hex, header._replace(name=name))
+    return name
+
+
 def read_runs(database: Database, model: str | None) -> list[Runs]:
     """The complete trials of each study of a model; with None, of the file's only model."""
     if database.blank:
@@ -128,11 +133,23 @@ def read_runs(database: Database, model: str | None) -> list[Runs]:
                     scores.append(score)
                 # One call parses them several times faster than one call each.
                 labels = json.loads(f"[{','.join(params)}]")
+                if set(map(type, labels)) - {dict} or set(map(type, scores)) - {float}:
+                    raise database.damaged(f"a trial of {name!r} is unreadable")
                 found.append((name, labels, scores, bool(maximize), json.loads(features), uid))
     return [
         Runs.from_trials(name, labels, scores, maximize=maximize, meta_features=features, origin=uid)
         for name, labels, scores, maximize, features, uid in found
     ]
+
+
+def _write_header(connection: sqlite3.Connection, uid: str, header: Header) -> None:
+    name, model, maximize, space, features = header
+    connection.execute(
+        """INSERT INTO studies (uid, name, model, maximize, space, meta_features)
+        VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (name) DO UPDATE
+        SET model = excluded.model, space = excluded.space, meta_features = excluded.meta_features""",
+        (uid, name, model, maximize, json.dumps(space), json.dumps(features)),
+    )
 
 
 def _record(row: Sequence[Any], database: Database) -> Record:

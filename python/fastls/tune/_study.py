@@ -92,9 +92,7 @@ class Study(Stored):
             features = stored.header.meta_features
         omissions = Omissions()
         past = experience._aligned(checked, omissions, own=stored.uid if stored else None)
-        if past and past.meta_features and features:
-            features = _meta_table.renamed(features, list(past.meta_features))
-        self._problem = Problem(checked, pool, past, features or None, seed)
+        self._problem = Problem(checked, pool, past, _meta_table.renamed(features, past), seed)
         self._strategy = make_strategy(strategy, self._problem)
         self._ledger = Ledger(checked, self._maximize, stored)
         if stored and stored.uid:
@@ -195,7 +193,7 @@ class Study(Stored):
         del state["_strategy"]
         with self._ledger.lock:
             records = [trial._record for trial in self._ledger.trials]
-            return state | {"_ledger": (copy.copy(self._ledger.stored), records)}
+            return state | {"_ledger": (copy.deepcopy(self._ledger.stored), records)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
