@@ -98,6 +98,7 @@ def test_an_ambiguous_value_is_an_error_that_names_it(dimension, value):
         (table(C=[1, 2], accuracy=[np.nan, None]), "'accuracy' holds no finite score"),
         (table(C=[1, 2], dataset=["a", " "]), "'dataset' is empty in row 1"),
         (table(C=[1, 2], dataset=["iris", "Iris"]), "'dataset' has both 'iris' and 'Iris'"),
+        (table(C=[1, 2], dataset=["a b", "ａ  b"]), "'dataset' has both"),
         (table(C=[1, 2], dataset=["a"]), "'accuracy' has 2 rows"),
         (table(C=[None]), "no hyperparameter column"),
         (table(**{"C": [1], "C ": [2]}), "two columns named 'C'"),

@@ -1,6 +1,7 @@
 """Columns of past runs, whose cells may be numbers, labels or empty, in a form that NumPy can work on."""
 
 import math
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
@@ -77,9 +78,14 @@ def objects(values: Sequence[Any]) -> NDArray[Any]:
     return np.fromiter(values, object, len(values))
 
 
+def folded(value: object) -> str:
+    """Its text without spaces, letter case and the variants of one Unicode character."""
+    return "".join(unicodedata.normalize("NFKC", str(value)).split()).casefold()
+
+
 def spelling(value: object) -> str | float:
     """What the spellings of one value have in common: `3`, `"3.0"`; `"RBF "`, `"rbf"`; `True`, `"TRUE"`."""
-    text = "".join(str(value).split()).casefold()
+    text = folded(value)
     try:
         number = float(text)
     except ValueError:

@@ -1,13 +1,14 @@
 """The way in from pandas, polars and Arrow tables, and the way out."""
 
 import importlib.util
+import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls.tune._cells import factorize, is_whole, objects, spelling
+from fastls.tune._cells import factorize, folded, is_whole, objects, spelling
 
 
 def read_columns(frame: Any, argument: str) -> dict[str, NDArray[Any]]:
@@ -69,7 +70,12 @@ def make_frame(fixed: Mapping[str, NDArray[Any]], params: Mapping[str, NDArray[A
     if importlib.util.find_spec("pandas"):
         import pandas as pd
 
-        return pd.DataFrame(columns).infer_objects()
+        frame = pd.DataFrame(columns).infer_objects()
+        for name in columns.keys() - fixed.keys():
+            # pandas would turn the value None into NaN, which stands for an inactive hyperparameter.
+            if columns[name].dtype == object and None in columns[name].tolist():
+                frame[name] = pd.Series(columns[name], dtype=object)
+        return frame
     if importlib.util.find_spec("polars"):
         import polars as pl
 
@@ -114,13 +120,13 @@ def read_datasets(values: NDArray[Any], column: str) -> tuple[list[Any], NDArray
     for code, name in enumerate(map(dataset_name, distinct)):
         if name is None:
             continue
-        merged[code] = place = places.setdefault(str(name).casefold(), len(names))
+        merged[code] = place = places.setdefault(folded(name), len(names))
         if place == len(names):
             names.append(name)
         elif str(names[place]) != str(name):
             raise ValueError(
                 f"column {column!r} has both {names[place]!r} and {name!r}; spell one data set one way, and "
-                "let two differ by more than letter case"
+                "let two differ by more than letter case and spaces"
             )
     return names, merged[codes]
 
@@ -133,5 +139,5 @@ def dataset_name(value: Any) -> str | int | None:
         return None
     if isinstance(value, int) or (isinstance(value, float) and value.is_integer()):
         return int(value)
-    text = str(value).strip()
+    text = unicodedata.normalize("NFC", str(value).strip())
     return (text[:-2] if text.endswith(".0") and text[:-2].isdigit() else text) or None
