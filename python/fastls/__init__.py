@@ -6,17 +6,20 @@ from typing import TYPE_CHECKING, Any
 from fastls._native import config, set_num_threads
 
 if TYPE_CHECKING:
-    pass
+    from fastls.tune._search import SMBOSearchCV
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "SMBOSearchCV",
     "config",
     "set_num_threads",
 ]
 
 # Whatever needs more than NumPy loads on first use, from the module named here.
-_LAZY: dict[str, str] = {}
+_LAZY: dict[str, str] = {
+    "SMBOSearchCV": "fastls.tune._search",
+}
 _SUBPACKAGES = ("fmlp", "plot", "tune")
 
 

@@ -1,0 +1,250 @@
+import pickle
+import warnings
+
+import numpy as np
+import pytest
+import sklearn
+from scipy import stats
+from sklearn.base import clone
+from sklearn.datasets import load_iris
+from sklearn.exceptions import FitFailedWarning
+from sklearn.experimental import enable_halving_search_cv  # noqa: F401
+from sklearn.feature_extraction.text import CountVectorizer
+from sklearn.linear_model import Ridge, RidgeClassifier
+from sklearn.model_selection import GridSearchCV, GroupKFold, HalvingGridSearchCV, KFold
+from sklearn.naive_bayes import MultinomialNB
+from sklearn.neighbors import KernelDensity
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils.estimator_checks import check_estimator
+
+from fastls import SMBOSearchCV, tune
+from fastls.tune._grids import as_alternatives
+
+X, y = load_iris(return_X_y=True)
+GROUPS, WEIGHTS = np.arange(150) % 5, 1.0 + np.arange(150) % 7
+TREE = DecisionTreeClassifier(random_state=0)
+DEPTHS = {"max_depth": [1, 2, None]}
+
+
+def assert_as_grid_search(estimator, grid, data=(X, y), fit=None, **options):
+    options = {"cv": 2} | options
+    ours = SMBOSearchCV(estimator, param_grid=grid, strategy="grid", **options).fit(*data, **fit or {})
+    theirs = GridSearchCV(estimator, grid, **options).fit(*data, **fit or {})
+    assert ours.cv_results_.keys() == theirs.cv_results_.keys()
+    for key, values in theirs.cv_results_.items():
+        if not key.endswith("_time"):
+            np.testing.assert_array_equal(ours.cv_results_[key], values, err_msg=key)
+    for name in ("best_params_", "best_score_", "best_index_", "n_splits_", "multimetric_"):
+        assert getattr(ours, name, "none") == getattr(theirs, name, "none")
+    return ours
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"scoring": "neg_log_loss", "return_train_score": True},
+        {"scoring": ["accuracy", "f1_macro"], "refit": "f1_macro"},
+        {"scoring": ["accuracy", "f1_macro"], "refit": False},
+        {"scoring": lambda model, X, y: {"a": model.score(X, y), "b": 0}, "refit": "a"},
+        {"refit": lambda results: 0},
+        {"cv": GroupKFold(2), "fit": {"groups": GROUPS, "sample_weight": WEIGHTS}},
+        {"cv": list(KFold(2, shuffle=True, random_state=0).split(X))},
+    ],
+)
+def test_results_equal_a_grid_searchs(options):
+    assert_as_grid_search(TREE, DEPTHS, **options)
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [
+        {},
+        [{}, DEPTHS],
+        {"max_features": [1, 1.0]},
+        {"max_depth": range(1, 3)},
+        {"class_weight": [{0: 1, 1: 9, 2: 1}, None]},
+    ],
+)
+def test_grids_of_every_kind(grid):
+    assert_as_grid_search(TREE, grid)
+
+
+def test_text_no_target_and_precomputed_kernels():
+    texts = ["good film", "bad film", "good book", "bad book"] * 3
+    assert_as_grid_search(
+        make_pipeline(CountVectorizer(), MultinomialNB()),
+        {"countvectorizer__ngram_range": [(1, 1), (1, 2)]},
+        (texts, [0, 1] * 6),
+    )
+    assert_as_grid_search(KernelDensity(), {"bandwidth": [0.5, 2]}, (X,))
+    assert_as_grid_search(SVC(kernel="precomputed"), {"C": [0.01, 1]}, (X @ X.T, y))
+
+
+def test_metadata_routing():
+    with sklearn.config_context(enable_metadata_routing=True):
+        tree = clone(TREE).set_fit_request(sample_weight=True).set_score_request(sample_weight=False)
+        assert_as_grid_search(
+            tree, DEPTHS, fit={"groups": GROUPS, "sample_weight": WEIGHTS}, cv=GroupKFold(2)
+        )
+
+
+@pytest.mark.filterwarnings("ignore:One or more of the")
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"error_score": 0, "return_train_score": True},
+        {"scoring": ["accuracy", "f1_macro"], "refit": "accuracy"},
+        {"scoring": lambda model, X, y: {"a": model.score(X, y)}, "refit": "a"},
+    ],
+)
+def test_failed_candidates_are_reported_as_in_a_grid_search(options):
+    with pytest.warns(FitFailedWarning, match="4 fits failed out of a total of 8") as caught:
+        search = assert_as_grid_search(TREE, {"max_depth": [-1, 1, 2, -2]}, **options)
+    assert sum(warning.category is FitFailedWarning for warning in caught) == 2
+    assert [trial.state for trial in search.study_.trials] == ["failed", "complete", "complete", "failed"]
+    assert "'max_depth' parameter" in search.study_.trials[0].error
+
+
+@pytest.mark.parametrize("error_score", [np.nan, "raise"])
+def test_a_search_that_fails_raises_the_cause_and_keeps_the_last_fit(error_score):
+    search = SMBOSearchCV(TREE, DEPTHS, cv=2, error_score=error_score, strategy="random").fit(X, y)
+    study = search.study_
+    with pytest.raises(ValueError, match="'max_depth' parameter"):
+        search.set_params(space={"max_depth": [-1, -2]}, cv=3).fit(X, y)
+    assert (search.study_, search.n_splits_) == (study, 2)
+
+
+@pytest.mark.parametrize("cv", [lambda: KFold(2, shuffle=True), lambda: KFold(2, shuffle=True).split(X)])
+def test_every_candidate_gets_the_same_folds(cv):
+    search = SMBOSearchCV(Ridge(), {"max_iter": [10, 20, 30]}, cv=cv(), strategy="random").fit(X, y)
+    assert len(set(search.cv_results_["split0_test_score"])) == 1
+
+
+def test_spare_jobs_run_several_candidates_at_a_time():
+    import joblib
+
+    with joblib.parallel_config("threading"):
+        search = assert_as_grid_search(TREE, {"max_depth": [1, 2, 3, 4, 5]}, n_jobs=4)
+    assert [trial.score for trial in search.study_.trials] == search.cv_results_["mean_test_score"].tolist()
+
+
+class Coin:
+    def rvs(self, random_state):
+        return ["heads", "tails"][random_state.randint(2)]
+
+
+def test_distributions_keep_their_range_scale_and_type():
+    given = {
+        "a": stats.loguniform(1, 9),
+        "b": stats.randint(2, 5),
+        "c": stats.uniform(0, 4),
+        "d": stats.expon(),
+        "e": stats.poisson(3),
+        "f": Coin(),
+    }
+    (space,) = as_alternatives(given, "space")
+    assert (space["a"], space["b"]) == (tune.Float(1, 9, log=True), tune.Int(2, 4))
+    assert 0 < space["c"].low < 1e-5 < 3.9999 < space["c"].high < 4
+    assert np.mean(space["d"].values) == pytest.approx(1, rel=0.01)
+    assert {type(value) for value in space["e"].values} == {int}
+    assert set(space["f"].values) == {"heads", "tails"}
+
+
+def test_a_seed_repeats_and_a_pickle_predicts():
+    search = SMBOSearchCV(
+        SVC(),
+        param_distributions={"C": stats.expon(), "gamma": stats.loguniform(0.01, 1)},
+        n_iter=5,
+        cv=2,
+        random_state=0,
+    )
+    first, second = clone(search).fit(X, y), pickle.loads(pickle.dumps(search.fit(X, y)))
+    assert first.cv_results_["params"] == second.cv_results_["params"]
+    assert first.best_params_ == second.study_.best_params
+    np.testing.assert_array_equal(first.decision_function(X), second.decision_function(X))
+
+
+def test_a_space_chooses_the_steps_of_a_pipeline(tmp_path):
+    svc, path = SVC(), tmp_path / "runs.db"
+    space = {
+        "scale": tune.Choice({"z": StandardScaler(), "unit": MinMaxScaler(), "none": "passthrough"}),
+        "model": tune.Choice({"svc": svc, "tree": TREE}),
+        "model__C": tune.Float(0.1, 10, log=True, when={"model": "svc"}),
+        "model__max_depth": tune.Int(1, 4, when={"model": "tree"}),
+    }
+    pipeline = Pipeline([("scale", "passthrough"), ("model", RidgeClassifier())])
+    search = SMBOSearchCV(pipeline, space, n_iter=10, cv=2, random_state=0, storage=path).fit(X, y)
+    assert {
+        (p["model"] is svc, "model__C" in p, "model__max_depth" in p) for p in search.cv_results_["params"]
+    } == {(True, True, False), (False, False, True)}
+    assert search.score(X, y) > 0.9
+    assert (svc.C, hasattr(svc, "classes_")) == (1.0, False)
+    stored = tune.Experience.open(path, model="DecisionTreeClassifier or SVC")
+    assert set(stored.to_frame()["model"]) == {"svc", "tree"}
+    again = tune.Study(
+        space,
+        maximize=True,
+        strategy="random",
+        experience=tune.Experience.from_search(search, dataset="iris"),
+    )
+    assert len(again._problem.past.scores) == 10
+
+
+def test_stored_fits_teach_later_ones_of_the_same_model_only(tmp_path):
+    options = {"cv": 2, "storage": tmp_path / "runs.db", "name": "iris", "strategy": "random"}
+    SMBOSearchCV(RidgeClassifier(), {"alpha": [1, 2, 99]}, **options).fit(X, y)
+    other = SMBOSearchCV(MultinomialNB(), {"alpha": [1, 2]}, **options).fit(X, y)
+    same = SMBOSearchCV(
+        make_pipeline(StandardScaler(), RidgeClassifier()), {"ridgeclassifier__alpha": [1, 2]}, **options
+    ).fit(X, y)
+    past = same.study_._problem.past
+    assert other.study_._problem.past is None
+    assert (past.names, sorted(past.rows[:, 0]), past.meta_features["n_classes"]) == (["iris"], [1, 2], [3])
+    assert tune.Experience.open(options["storage"], model="RidgeClassifier").datasets == ["iris", "iris #3"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "space is needed"),
+        ({"space": DEPTHS, "param_grid": DEPTHS}, "only one"),
+        ({"param_grid": {"max_depth": 3}}, r"param_grid\['max_depth'\]"),
+        ({"space": {"max_depth": []}}, "at least one value"),
+        ({"space": {"depth": [1]}}, "Invalid parameter 'depth'"),
+        ({"space": DEPTHS, "n_iter": 0}, "n_iter"),
+        ({"space": DEPTHS, "experience": "svc"}, "experience"),
+    ],
+)
+def test_bad_arguments_are_named(options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        SMBOSearchCV(TREE, strategy="random", **options).fit(X, y)
+
+
+def test_experience_from_searches():
+    search = GridSearchCV(TREE, DEPTHS, cv=2, scoring=["accuracy", "neg_log_loss"], refit=False)
+    with pytest.raises(ValueError, match="fitted"):
+        tune.Experience.from_search(search, dataset="iris")
+    with pytest.raises(ValueError, match="neg_log_loss"):
+        tune.Experience.from_search(search.fit(X, y), dataset="iris")
+    frame = tune.Experience.from_search(search, dataset="iris", score="accuracy").to_frame()
+    assert frame["max_depth"].tolist() == [1, 2, None]
+    assert frame["score"].tolist() == search.cv_results_["mean_test_accuracy"].tolist()
+    halving = HalvingGridSearchCV(TREE, DEPTHS, cv=2, random_state=0).fit(X, y)
+    assert len(tune.Experience.from_search(halving, dataset="iris")) == 3 < len(halving.cv_results_["params"])
+
+
+@pytest.mark.parametrize(
+    ("estimator", "options"), [(Ridge(), {}), (RidgeClassifier(), {"error_score": "raise"})]
+)
+def test_check_estimator(estimator, options):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        results = check_estimator(
+            SMBOSearchCV(estimator, {"alpha": [0.1, 1.0]}, cv=2, **options), on_fail=None
+        )
+    assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
