@@ -1,5 +1,8 @@
 """Hyperparameter tuning that learns from earlier runs."""
 
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
 from fastls.tune._dimensions import Choice, Float, Int
 from fastls.tune._experience import Experience
 from fastls.tune._meta_features import meta_features
@@ -7,4 +10,32 @@ from fastls.tune._study import Study
 from fastls.tune._trial import Trial
 from fastls.tune.strategies import Exhausted
 
-__all__ = ["Choice", "Exhausted", "Experience", "Float", "Int", "Study", "Trial", "meta_features"]
+if TYPE_CHECKING:
+    from fastls.tune._optuna import OptunaSampler
+
+__all__ = [
+    "Choice",
+    "Exhausted",
+    "Experience",
+    "Float",
+    "Int",
+    "OptunaSampler",
+    "Study",
+    "Trial",
+    "meta_features",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "OptunaSampler":
+        raise AttributeError(f"module 'fastls.tune' has no attribute {name!r}")
+    if find_spec("optuna") is None:
+        # Refusing only the call keeps `import *` and `help` working without Optuna.
+        return _without_optuna
+    from fastls.tune._optuna import OptunaSampler
+
+    return OptunaSampler
+
+
+def _without_optuna(*arguments: object, **options: object) -> None:
+    raise ImportError("tune.OptunaSampler needs Optuna: pip install optuna")
