@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 # `make dev` builds this instruction set alone; by default, the best that this CPU runs.
 ISA ?= $(shell grep -qs avx512vl /proc/cpuinfo && echo avx512 || (grep -qs avx2 /proc/cpuinfo && echo avx2) || echo baseline)
-CPP = $(shell find cpp -name '*.cpp' -o -name '*.hpp')
+CPP = $(shell find cpp bench -name '*.cpp' -o -name '*.hpp')
 
 export PATH := $(BIN):$(PATH)
 export PYTHONPATH := $(CURDIR)/python
@@ -37,7 +37,7 @@ define compile
 		-DFASTLS_WERROR=$(if $(CI),ON,OFF) -DPython_EXECUTABLE=$(BIN)/python \
 		-DCMAKE_PREFIX_PATH="$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))');$$($(BIN)/python -m pybind11 --cmakedir)" \
 		-DFASTLS_ISAS=$(1) >/dev/null
-	@$(BIN)/cmake --build build/native --parallel $$(getconf _NPROCESSORS_ONLN)
+	@$(BIN)/cmake --build build/native --parallel $$(getconf _NPROCESSORS_ONLN) -- -k 0
 	@rm -rf $(addprefix python/fastls/_native/,baseline avx2 avx512)
 	@$(BIN)/cmake --install build/native --prefix python >/dev/null
 endef

@@ -5,10 +5,12 @@ namespace fastls::bindings {
 void register_fmlp(pybind11::module_& module);
 void register_ids(pybind11::module_& module);
 void register_runtime(pybind11::module_& module);
+void register_linear(pybind11::module_& module);
 
 PYBIND11_MODULE(core, module) {
   // One call for each file of this folder.
   register_runtime(module);
+  register_linear(module);
   register_fmlp(module);
   register_ids(module);
 }

@@ -22,6 +22,17 @@ T dot(const T* a, const T* b, Index n) {
       }
       total = sum(lanes);
     }
+  } else if (constexpr int kChains = 8; n >= 2 * kChains) {
+    // Independent sums, which the compiler can put in the lanes of a vector.
+    double hi[kChains] = {}, lo[kChains] = {};
+    for (; i + kChains <= n; i += kChains) {
+      for (int c = 0; c < kChains; ++c) {
+        const Wide next = Wide(hi[c], lo[c]) + loose_product(a[i + c], b[i + c]);
+        hi[c] = next.hi;
+        lo[c] = next.lo;
+      }
+    }
+    for (int c = 0; c < kChains; ++c) total += Wide(hi[c], lo[c]);
   }
   for (; i < n; ++i) total += a[i] * b[i];
   return total;

@@ -3,6 +3,8 @@
 #include <new>
 #include <vector>
 
+#include "runtime/memory.hpp"
+
 namespace fastls {
 
 inline constexpr std::size_t kCacheLine = 64;
@@ -16,7 +18,9 @@ struct CacheAligned {
   // Whole lines, so that the buffers of two threads never share one.
   T* allocate(std::size_t n) {
     const std::size_t bytes = (n * sizeof(T) + kCacheLine - 1) / kCacheLine * kCacheLine;
-    return static_cast<T*>(::operator new(bytes, std::align_val_t{kCacheLine}));
+    void* const start = ::operator new(bytes, std::align_val_t{kCacheLine});
+    prefer_huge_pages(start, bytes);
+    return static_cast<T*>(start);
   }
   void deallocate(T* p, std::size_t) { ::operator delete(p, std::align_val_t{kCacheLine}); }
   friend bool operator==(CacheAligned, CacheAligned) { return true; }

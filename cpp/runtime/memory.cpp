@@ -1,6 +1,7 @@
 #include "runtime/memory.hpp"
 
 #include <algorithm>
+#include <cstdint>
 #include <cstdio>
 #include <fstream>
 
@@ -8,6 +9,7 @@
 #define NOMINMAX
 #include <windows.h>
 #else
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 #endif
@@ -54,6 +56,15 @@ void require_memory(double bytes, const char* purpose) {
   std::snprintf(message, sizeof message, "%s needs %.2f GB of memory, and this process can have %.2f GB",
                 purpose, bytes / 1e9, std::max(available, 0.0) / 1e9);
   throw OutOfMemory(message);
+}
+
+void prefer_huge_pages([[maybe_unused]] void* start, [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t kHugePage = 2 << 20;
+  if (bytes < 2 * kHugePage) return;
+  const std::size_t skipped = -reinterpret_cast<std::uintptr_t>(start) % kHugePage;
+  madvise(static_cast<char*>(start) + skipped, (bytes - skipped) / kHugePage * kHugePage, MADV_HUGEPAGE);
+#endif
 }
 
 }  // namespace fastls

@@ -20,4 +20,7 @@ class OutOfMemory : public std::bad_alloc {
 // input.
 void require_memory(double bytes, const char* purpose);
 
+// Asks for huge pages behind a large, untouched allocation, which makes its first use several times faster.
+void prefer_huge_pages(void* start, std::size_t bytes);
+
 }  // namespace fastls

@@ -4,21 +4,31 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from fastls._native import config, set_num_threads
+from fastls.linear._fit import Fit
+from fastls.linear._solve import lstsq, ridge
 
 if TYPE_CHECKING:
+    from fastls.linear._estimators import LinearRegression, Ridge
     from fastls.tune._search import SMBOSearchCV
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Fit",
+    "LinearRegression",
+    "Ridge",
     "SMBOSearchCV",
     "config",
+    "lstsq",
+    "ridge",
     "set_num_threads",
 ]
 
 # Whatever needs more than NumPy loads on first use, from the module named here.
 _LAZY: dict[str, str] = {
     "SMBOSearchCV": "fastls.tune._search",
+    "LinearRegression": "fastls.linear._estimators",
+    "Ridge": "fastls.linear._estimators",
 }
 _SUBPACKAGES = ("fmlp", "plot", "tune")
 

@@ -1,12 +1,13 @@
 """The one place where arrays, frames and ids become checked NumPy views."""
 
 from fastls._inputs._features import check_features, estimator_features, estimator_table, remember_features
-from fastls._inputs._rows import as_targets, as_weights
+from fastls._inputs._rows import as_alpha, as_targets, as_weights
 from fastls._inputs._scalars import as_count, as_flag, as_number, as_seed
 from fastls._inputs._table import Table, as_table, check_finite
 
 __all__ = [
     "Table",
+    "as_alpha",
     "as_count",
     "as_flag",
     "as_number",

@@ -33,8 +33,8 @@ def check_features(table: Table, n_columns: int, names: Sequence[str] | None, ow
         raise ValueError(f"The feature names should match those that were passed during fit.\n{cause}")
     if table.n_columns != n_columns:
         raise ValueError(
-            f"{table.argument} has {table.n_columns} features, but {owner} is expecting {n_columns} "
-            "features as input"
+            f"{table.argument} has {table.n_columns} features, but {owner} is expecting "
+            f"{n_columns} features as input"
         )
 
 

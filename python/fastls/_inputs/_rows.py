@@ -1,4 +1,4 @@
-"""The targets and weights that go with the rows of X."""
+"""The targets, weights and penalties that go with the rows of X."""
 
 from numbers import Real
 from typing import Any
@@ -49,3 +49,15 @@ def as_weights(sample_weight: Any, n_rows: int, *, allow_all_zero: bool = False)
     if highest == 0 and not allow_all_zero:
         raise ValueError("sample_weight is zero for every row: at least one weight must be non-zero")
     return weights
+
+
+def as_alpha(alpha: Any, n_targets: int) -> float | NDArray[np.float64]:
+    """One penalty for all targets, or a copy of one for each."""
+    if type(alpha) is float or isinstance(alpha, str) or np.ndim(alpha) == 0:
+        return as_number(alpha, "alpha")
+    alphas = [as_number(value, "alpha") for value in np.ravel(alpha)]
+    if len(alphas) not in (1, n_targets):
+        raise ValueError(
+            f"alpha has {len(alphas)} values for {n_targets} target(s): give one, or one for each"
+        )
+    return alphas[0] if len(alphas) == 1 else np.array(alphas)

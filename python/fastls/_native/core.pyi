@@ -51,3 +51,18 @@ def fmlp_predict(
 # ids
 
 def encode_integers(values: NDArray[Any], /) -> tuple[NDArray[np.int64], NDArray[np.int32]]: ...
+
+# linear
+
+# sums, shift, scale, epsilon, weight_scale, rows, exact
+_Moments: TypeAlias = tuple[Any, ...]
+# coef, intercept, rss, rank
+_Solution: TypeAlias = tuple[_Doubles, list[float], list[float], list[int]]
+
+def fit(
+    x: _Table, y: _Table, weights: NDArray[Any] | None, alpha: float | _Doubles, fit_intercept: bool, /
+) -> tuple[str, _Solution, int, _Moments | None, bool, bool]: ...
+def describe(
+    moments: _Moments, alpha: float, fit_intercept: bool, /
+) -> tuple[int, float, _Doubles, float, _Doubles, _Doubles, float]: ...
+def predict(x: _Table, coef: _Doubles, intercept: _Doubles, /) -> _Doubles: ...

@@ -1,0 +1,59 @@
+#include <algorithm>
+
+#include "linear/gram.hpp"
+
+namespace fastls {
+namespace {
+
+// Rows are summed in about this many blocks, each apart from the totals, to keep rounding from building up.
+constexpr Index kBlocks = 16;
+constexpr Index kRowsBetweenPolls = 1024;
+
+}  // namespace
+
+void add_sparse_gram(const Rows& rows, Moments& moments, Team& team) {
+  const SparseRows& x = *rows.x.sparse;
+  const Frame& frame = moments.frame;
+  const Index n = rows.count(), p = moments.features, m = moments.width();
+  // A merge touches every sum, which a block must have enough rows to hide.
+  const Index block_rows = std::max(ceil_div(n, kBlocks), p * m / 16);
+  std::vector<Wide> block(moments.sums.size(), 0.0);
+
+  // Every task reads all the rows, and owns the sums of every `tasks`-th column. Each sum gets its terms in
+  // row order, so this division may follow the number of threads without changing a bit.
+  const Index tasks = team.size();
+  team.run(tasks, [&](Index task, int) {
+    std::vector<char> owned(m);
+    for (Index j = task; j < m; j += tasks) owned[j] = true;
+    std::vector<Index> columns(m);
+    std::vector<double> stored(p);
+    std::vector<Wide> z(m);
+    for (Index r = 0; r < n; ++r) {
+      if (r % kRowsBetweenPolls == 0) team.poll();
+      const double w = rows.weights ? (*rows.weights)[r] * frame.weight_scale : 1, counts = w > 0;
+      const Index start = x.starts[r], entries = x.starts[r + 1] - start, size = entries + m - p;
+      x.values.read(start, entries, stored.data());
+      for (Index e = 0; e < size; ++e) {
+        const Index j = columns[e] = e < entries ? x.columns[start + e] : p + e - entries;
+        const double value = j < p ? stored[e] : j == p ? 1 : rows.y.columns[j - p - 1][r];
+        z[e] = two_sum(value * counts * frame.scale[j], -frame.shift[j] * frame.scale[j]);
+      }
+      for (Index e = 0; e < size; ++e) {
+        const Index i = columns[e];
+        if (!owned[i]) continue;
+        const Wide wz = loose_product(z[e], w);
+        Wide* const out = &block[std::min(i, p + 1) * m];
+        for (Index f = e, end = i <= p ? size : e + 1; f < end; ++f)
+          out[columns[f]] += loose_product(wz, z[f]);
+      }
+      if ((r + 1) % block_rows != 0 && r + 1 != n) continue;
+      for (Index i = task; i < m; i += tasks) {
+        Wide* const from = &block[std::min(i, p + 1) * m];
+        for (Index j = i, end = i <= p ? m : i + 1; j < end; ++j)
+          moments.sum(i, j) += std::exchange(from[j], 0.0);
+      }
+    }
+  });
+}
+
+}  // namespace fastls

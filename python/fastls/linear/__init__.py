@@ -1,0 +1,1 @@
+"""Linear models. The estimators load scikit-learn; the functions do not."""

@@ -1,0 +1,24 @@
+"""Fitted values of a linear model."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastls import _native
+from fastls._inputs import Table, check_finite
+
+
+def fitted_values(x: Table, coef: Any, intercept: Any) -> NDArray[np.float64]:
+    """X · coef + intercept, where `coef` is features, or features × targets."""
+    coef = np.asarray(coef, dtype=np.float64)
+    matrix = coef.reshape(len(coef), -1)
+    intercepts = np.full(matrix.shape[1], intercept, dtype=np.float64)
+    try:
+        values = _native.core.predict(x.data, matrix, intercepts)
+    except _native.core.NotFinite:
+        check_finite(x)
+        raise ValueError(
+            "a prediction is not finite: X or the coefficients are too large for float64"
+        ) from None
+    return values[:, 0] if coef.ndim == 1 else values
