@@ -1,4 +1,4 @@
-#include "bindings/arrays.hpp"
+#include "bindings/descent.hpp"
 #include "fmlp/network.hpp"
 #include "runtime/memory.hpp"
 
@@ -21,37 +21,24 @@ fmlp::Shape to_shape(const Sizes& sizes, Index factors) {
 // `rows` is a table, its 2 × columns shifts and scales or None, and each row's indicator or None.
 fmlp::Inputs to_inputs(const py::tuple& rows, Index n_inputs) {
   require(rows.size() == 3, "the inputs have three parts");
-  Table table = to_table(rows[0]);
-  require(table.cols <= n_inputs, "X has more columns than the network has inputs");
-  std::vector<double> shift, scale;
-  if (!rows[1].is_none()) {
-    const auto scaling = rows[1].cast<Array<double>>();
-    require_shape(scaling, {2, table.cols}, "the scaling");
-    shift.assign(scaling.data(), scaling.data() + table.cols);
-    scale.assign(scaling.data() + table.cols, scaling.data() + 2 * table.cols);
-  }
-  const std::int64_t* indicator = nullptr;
-  if (!rows[2].is_none()) {
-    require(py::isinstance<Array<std::int64_t>>(rows[2]), "indicators must be contiguous 64-bit integers");
-    const auto array = rows[2].cast<Array<std::int64_t>>();
-    require_shape(array, {table.rows}, "the indicator");
-    indicator = array.data();
-  }
-  return {std::move(table), n_inputs, std::move(shift), std::move(scale), indicator};
+  ScaledRows scaled = to_scaled_rows(rows[0], rows[1]);
+  const Index n = scaled.table().rows, n_indicators = n_inputs - scaled.table().cols;
+  require(n_indicators >= 0, "X has more columns than the network has inputs");
+  return {std::move(scaled), optional_values<std::int64_t>(rows[2], n, "the indicator"), n_indicators};
 }
 
 fmlp::Inputs plain_inputs(py::handle x, Index n_inputs) {
   Table table = to_table(x);
   require(table.cols == n_inputs, "X has the wrong shape");
-  return {std::move(table), n_inputs};
+  return {ScaledRows(std::move(table))};
 }
 
 Array<double> forward(const Sizes& sizes, Index factors, const Array<double>& weights, py::handle x) {
   const fmlp::Shape shape = to_shape(sizes, factors);
   require_shape(weights, {shape.weights}, "weights");
   const fmlp::Inputs inputs = plain_inputs(x, sizes[0]);
-  require_memory(8 * static_cast<double>(inputs.table().rows), "the outputs");
-  Array<double> outputs(inputs.table().rows);
+  require_memory(8 * static_cast<double>(inputs.rows()), "the outputs");
+  Array<double> outputs(inputs.rows());
   double* const out = outputs.mutable_data();
   without_gil([&] { fmlp::forward(shape, weights.data(), inputs, out); });
   return outputs;
@@ -62,7 +49,7 @@ Array<double> backward(const Sizes& sizes, Index factors, const Array<double>& w
   const fmlp::Shape shape = to_shape(sizes, factors);
   require_shape(weights, {shape.weights}, "weights");
   const fmlp::Inputs inputs = plain_inputs(x, sizes[0]);
-  require_shape(output_grad, {inputs.table().rows}, "output_grad");
+  require_shape(output_grad, {inputs.rows()}, "output_grad");
   const Column column = to_column(output_grad);
   Array<double> gradient(shape.weights);
   double* const out = gradient.mutable_data();
@@ -72,17 +59,17 @@ Array<double> backward(const Sizes& sizes, Index factors, const Array<double>& w
 }
 
 void train(const Sizes& sizes, Index factors, Array<float> weights, const py::tuple& rows,
-           const Array<float>& y, const std::optional<Array<std::uint8_t>>& held_out,
-           const Array<std::int64_t>& visits, float first_rate, float last_rate) {
+           const Array<float>& y, py::handle held_out, const Array<std::int64_t>& visits, float first_rate,
+           float last_rate) {
   const fmlp::Shape shape = to_shape(sizes, factors);
   require_shape(weights, {-1, shape.weights, fmlp::kGroup}, "weights");
   const fmlp::Inputs inputs = to_inputs(rows, sizes[0]);
-  require_shape(y, {inputs.table().rows}, "y");
-  if (held_out) require_shape(*held_out, {inputs.table().rows}, "held_out");
+  require_shape(y, {inputs.rows()}, "y");
+  const fmlp::Targets targets{y.data(), optional_values<std::uint8_t>(held_out, inputs.rows(), "held_out")};
   float* const out = weights.mutable_data();
   without_gil([&] {
-    fmlp::train(shape, out, weights.shape(0), inputs, {y.data(), held_out ? held_out->data() : nullptr},
-                {visits.data(), visits.size()}, first_rate, last_rate);
+    fmlp::train(shape, out, weights.shape(0), inputs, targets, {visits.data(), visits.size()}, first_rate,
+                last_rate);
   });
 }
 

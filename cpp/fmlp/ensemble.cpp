@@ -33,6 +33,13 @@ struct alignas(kCacheLine) Worker {
   Buffer<Entry<float>> row;
 };
 
+void prefetch(const Inputs& inputs, Targets targets, Index row) {
+  if (row < 0 || row >= inputs.rows()) return;
+  inputs.scaled.prefetch(row);
+  simd::prefetch(targets.values + row);
+  if (inputs.indicator) simd::prefetch(inputs.indicator + row);
+}
+
 // 0 for the member that holds a row out, and 1 for the others.
 Group learners(int held_out) {
   static constexpr float kWindow[2 * kGroup + 1] = {1, 1, 1, 1, 1, 1, 1, 1, 0, 1, 1, 1, 1, 1, 1, 1, 1};
@@ -52,7 +59,7 @@ void train(const Shape& shape, float* weights, Index groups, const Inputs& input
     float* const own = weights + group * shape.weights * kGroup;
     for (Index step = 0, at = n / groups * group, next_poll = slice; step < n; ++step) {
       if (step == next_poll) team.poll(), next_poll += slice;
-      if (at + kPrefetchSteps < n) inputs.prefetch(visits.rows[at + kPrefetchSteps]);
+      if (at + kPrefetchSteps < n) prefetch(inputs, targets, visits.rows[at + kPrefetchSteps]);
       const Index i = visits.rows[at];
       if (++at == n) at = 0;
 

@@ -61,13 +61,13 @@ Shape::Shape(const std::vector<Index>& sizes, Index n_factors) : factors(n_facto
 }
 
 double Shape::work(const Inputs& inputs) const {
-  return inputs.mean_entries() * static_cast<double>(layers[0].row_size) +
+  return (inputs.scaled.mean_entries() + 1) * static_cast<double>(layers[0].row_size) +
          static_cast<double>(weights - layers[0].first_bias);
 }
 
 void forward(const Shape& shape, const double* weights, const Inputs& inputs, double* outputs) {
   const double work = shape.work(inputs);
-  const Index rows = inputs.table().rows, slice = round_up(rows_per_slice(work), kRows);
+  const Index rows = inputs.rows(), slice = round_up(rows_per_slice(work), kRows);
   Team team(work / 4 * static_cast<double>(rows));
   std::vector<Worker> workers(team.size(), Worker(shape, inputs));
   team.run(ceil_div(rows, slice), [&](Index task, int w) {
@@ -84,7 +84,7 @@ void backward(const Shape& shape, const double* weights, const Inputs& inputs, c
               double* gradient) {
   const double work = shape.work(inputs), size = static_cast<double>(shape.weights);
   // A task clears and merges a whole gradient, so it takes rows enough to outweigh that.
-  const Index rows = inputs.table().rows;
+  const Index rows = inputs.rows();
   const Index slice = round_up(rows_per_slice(work) + static_cast<Index>(8 * size / work), kRows);
   Team team(work * static_cast<double>(rows));
   require_memory(8 * size * team.size(), "the gradients");

@@ -18,6 +18,28 @@ def set_thread_limit(threads: int, /) -> None: ...
 def require_memory(size: float, purpose: str, /) -> None: ...
 def find_non_finite(table: _Table, /) -> tuple[int, int] | None: ...
 
+# descent
+
+# A table, its shifts and scales, fit_intercept, the weights, and whether the output is a sign.
+_Neuron: TypeAlias = tuple[_Table, _Doubles, bool, _Doubles | None, bool]
+
+def column_averages(x: _Table, weights: _Doubles | None, origin_row: int, /) -> _Doubles: ...
+def batch_pass(neuron: _Neuron, y: _Doubles | None, coef: _Doubles, /) -> tuple[_Doubles, float]: ...
+def stochastic_pass(
+    neuron: _Neuron,
+    y: _Doubles | None,
+    coef: _Doubles,
+    rate: float,
+    slowing: float,
+    seen: float,
+    cut: bool,
+    decay: _Doubles | None,
+    drift: _Doubles | None,
+    lump: int,
+    shuffle: int | None,
+    /,
+) -> tuple[_Doubles, float]: ...
+
 # fmlp
 
 # A table, its shifts and scales, and each row's indicator.
