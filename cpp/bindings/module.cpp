@@ -5,6 +5,7 @@ namespace fastls::bindings {
 void register_descent(pybind11::module_& module);
 void register_fmlp(pybind11::module_& module);
 void register_ids(pybind11::module_& module);
+void register_many(pybind11::module_& module);
 void register_runtime(pybind11::module_& module);
 void register_linear(pybind11::module_& module);
 
@@ -12,6 +13,7 @@ PYBIND11_MODULE(core, module) {
   // One call for each file of this folder.
   register_runtime(module);
   register_linear(module);
+  register_many(module);
   register_descent(module);
   register_fmlp(module);
   register_ids(module);

@@ -10,6 +10,25 @@
 
 namespace fastls {
 
+// Conditions are those of the scaled Gram matrix: the square of X's. The float64 error is a few times
+// 2⁻⁵³ · condition, so up to here it is below 1e-12.
+inline constexpr double kWellConditioned = 400;
+// Up to here, residuals in float64 refine to QR's accuracy with room to spare.
+inline constexpr double kMildlyConditioned = 1e6;
+// Past this, refinement on a float64 factor gains under 5 bits a step.
+inline constexpr double kRefinable = 0x1p46;
+// Past this, standard errors from a float64 factor have fewer than 9 digits.
+inline constexpr double kGoodStatistics = 1e7;
+
+// Sizes, as rows × columns². Up to the first, exact moments take about 0.1 ms, and refinement far less; up to
+// the second, 20 ms.
+inline constexpr double kSmall = 3e5, kModerate = 1e8;
+// Up to this many features, a double-double factor takes about a millisecond.
+inline constexpr Index kSmallFactor = 100;
+
+// An rss below this share of its magnitude has lost too much to cancellation, leaving under 9 digits.
+inline constexpr double kFloat64Cancels = 0x1p-22, kExactCancels = 0x1p-66;
+
 using Regressions = std::vector<Regression*>;
 // Fills in the gradient and rss of each regression.
 using Measure = std::function<void(const Regressions&)>;

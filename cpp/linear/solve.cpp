@@ -7,24 +7,6 @@
 namespace fastls {
 namespace {
 
-// Conditions are those of the scaled Gram matrix: the square of X's. The float64 error is a few times
-// 2⁻⁵³ · condition, so up to here it is below 1e-12.
-constexpr double kWellConditioned = 400;
-// Up to here, residuals in float64 refine to QR's accuracy with room to spare.
-constexpr double kMildlyConditioned = 1e6;
-// Past this, refinement on a float64 factor gains under 5 bits a step.
-constexpr double kRefinable = 0x1p46;
-// Past this, standard errors from a float64 factor have fewer than 9 digits.
-constexpr double kGoodStatistics = 1e7;
-
-// Sizes, as rows × columns². Up to the first, exact moments take about 0.1 ms, and refinement far less; up to
-// the second, 20 ms.
-constexpr double kSmall = 3e5, kModerate = 1e8;
-// Up to this many features, a double-double factor takes about a millisecond.
-constexpr Index kSmallFactor = 100;
-
-// An rss below this share of its magnitude has lost too much to cancellation, leaving under 9 digits.
-constexpr double kFloat64Cancels = 0x1p-22, kExactCancels = 0x1p-66;
 // An error in the rss that is a thousandth of the rounding of y itself.
 constexpr double kRssFloor = 0x1p-116;
 // The error of the rss that exact moments give.
@@ -147,7 +129,7 @@ Ladder::Outcome Ladder::solve(std::vector<Regression>& regressions, double alpha
   return *attempt<Wide>(regressions, alpha, statistics);
 }
 
-Solution Ladder::solve(const std::vector<double>& alphas) {
+Solution Ladder::solve(const std::vector<double>& alphas, Statistics* statistics) {
   const Index p = moments_.features, k = moments_.targets;
   const Frame& frame = moments_.frame;
   Solution solution(p, k);
@@ -155,7 +137,9 @@ Solution Ladder::solve(const std::vector<double>& alphas) {
     team_.poll();
     std::vector<Regression> regressions(targets.size());
     for (std::size_t i = 0; i < targets.size(); ++i) regressions[i].column = moments_.target(targets[i]);
-    const Index rank = solve(regressions, alpha).rank;
+    const Index rank = solve(regressions, alpha, statistics).rank;
+    std::vector<Regression> none;
+    if (statistics && alpha > 0) statistics->rank = solve(none, 0).rank;
 
     for (std::size_t i = 0; i < targets.size(); ++i) {
       const Regression& r = regressions[i];

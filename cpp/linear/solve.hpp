@@ -45,8 +45,8 @@ class Ladder {
   Ladder(Moments& moments, const Rows* rows, bool fit_intercept, Team& team)
       : moments_(moments), rows_(rows), fit_intercept_(fit_intercept), team_(team) {}
 
-  // Every target, each with its own alpha.
-  Solution solve(const std::vector<double>& alphas);
+  // Every target, each with its own alpha. `statistics`, if given, becomes describe() of the largest alpha.
+  Solution solve(const std::vector<double>& alphas, Statistics* statistics = nullptr);
 
   Statistics describe(double alpha);
 
