@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from fastls._native import config, set_num_threads
 from fastls.linear._fit import Fit
+from fastls.linear._fits import Fits
 from fastls.linear._solve import lstsq, ridge
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Fit",
+    "Fits",
     "LinearRegression",
     "Ridge",
     "SMBOSearchCV",

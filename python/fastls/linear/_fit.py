@@ -68,6 +68,7 @@ class Fit(Stored):
         method: str = "primal",
         feature_names: tuple[str, ...] | None = None,
         target_names: tuple[str, ...] | None = None,
+        known: dict[str, Doubles] | None = None,
     ) -> None:
         coef, intercept, rss, ranks = solution
         self.coef: Doubles = coef[:, 0] if flat else coef
@@ -81,6 +82,9 @@ class Fit(Stored):
         self._fit_intercept = fit_intercept
         self._moments = moments
         self._method = method
+        # One fit of many keeps no moments, but what they gave: `effective_dof`, `errors`, `intercept_errors`
+        # and `total_squares` (of y, about its mean if there is an intercept). The last axis is the targets'.
+        self._known = known
 
     @property
     def rank(self) -> int | None:
@@ -97,7 +101,7 @@ class Fit(Stored):
         """
         if np.ndim(self._alpha) == 0 and self._alpha == 0 and self._rank >= 0:
             return float(self._rank)
-        if self._moments is None:
+        if self._moments is None and self._known is None:
             return None
         dof = self._inference.effective_dof
         return dof.copy() if np.ndim(self._alpha) else float(dof[0])
@@ -138,6 +142,9 @@ class Fit(Stored):
 
     @cached_property
     def _inference(self) -> _Inference:
+        if self._known is not None:
+            parts = [self._known[name] for name in ("effective_dof", "errors", "intercept_errors")]
+            return _Inference(self._rank, *parts)
         assert self._moments is not None
         alphas, which = np.unique(np.full(np.size(self.rss), self._alpha), return_inverse=True)
         # A dual fit's moments have the intercept already removed.
