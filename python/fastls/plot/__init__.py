@@ -1,5 +1,7 @@
 """Pictures of fits and studies. They need matplotlib, return their axes, and never call `show`."""
 
+from fastls.plot._comparison import comparison
+from fastls.plot._step import smbo_step
 from fastls.plot._study import history, slices
 
-__all__ = ["history", "slices"]
+__all__ = ["comparison", "history", "slices", "smbo_step"]

@@ -3,6 +3,8 @@
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from fastls.tune._compare import compare
+from fastls.tune._comparison import Comparison
 from fastls.tune._dimensions import Choice, Float, Int
 from fastls.tune._experience import Experience
 from fastls.tune._meta_features import meta_features
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Choice",
+    "Comparison",
     "Exhausted",
     "Experience",
     "Float",
@@ -22,6 +25,7 @@ __all__ = [
     "OptunaSampler",
     "Study",
     "Trial",
+    "compare",
     "meta_features",
 ]
 

@@ -14,6 +14,9 @@ from fastls.tune._domain import domain_of
 
 # A number this close to an allowed one is that one: float32 rounds by up to 6e-8.
 TOLERANCE = 2e-7
+_PLAIN = (str, int, float, bool, type(None))
+# A slot remembers the codes of at most so many values.
+_MAX_REMEMBERED = 10_000
 
 
 class Slot:
@@ -27,6 +30,8 @@ class Slot:
         self.conditions: dict[Slot, list[float]] = {}
         listed = dimension.labels if isinstance(dimension, Choice) else ()
         self._positions = {axis.code(label): i for i, label in enumerate(listed)}
+        # The codes of values that were met before: long lists of candidates repeat them.
+        self._codes: dict[tuple[type, object], float] = {(type(v), v): axis.code(v) for v in listed}
 
     def label(self, code: float) -> Label:
         if isinstance(self.dimension, Choice):
@@ -46,6 +51,8 @@ class Slot:
 
     def code(self, value: object) -> float:
         """The code of an allowed value or label."""
+        if type(value) in _PLAIN and (type(value), value) in self._codes:
+            return self._codes[type(value), value]
         if isinstance(self.dimension, Choice) and (found := self.dimension._find(value)) is not None:
             return self.axis.code(self.dimension.labels[found])
         if self.axis.numeric and is_number(value):
@@ -53,6 +60,8 @@ class Slot:
             nearest = float(self.nearest(np.array([number]))[0])
             tolerance = 0 if isinstance(self.dimension, Int) else TOLERANCE
             if math.isclose(number, nearest, rel_tol=tolerance):
+                if self.domain.size <= _MAX_REMEMBERED and value == nearest:
+                    self._codes[type(value), value] = nearest
                 return nearest
         raise ValueError(f"{self.axis.name!r} is {value!r}, which is not in {self.dimension!r}")
 

@@ -24,10 +24,15 @@ Labels: TypeAlias = dict[str, Label]
 _KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Float, Int, Choice)}
 
 
-def row_key(row: Array | Sequence[float]) -> bytes:
+def row_keys(rows: Array) -> list[bytes]:
     """Equal for equal rows, whatever the sign of their zeros and NaNs."""
-    values = np.asarray(row)
-    return np.where(np.isnan(values), np.inf, values + 0.0).tobytes()
+    values = np.ascontiguousarray(np.where(np.isnan(rows), np.inf, rows + 0.0))
+    keys: list[bytes] = values.view(f"V{8 * rows.shape[1]}").ravel().tolist()
+    return keys
+
+
+def row_key(row: Array) -> bytes:
+    return row_keys(row[None])[0]
 
 
 class Space(Stored):
@@ -46,6 +51,7 @@ class Space(Stored):
         for name in dict.fromkeys(itertools.chain(*self.alternatives)):
             found = [mapping[name] for mapping in self.alternatives if name in mapping]
             self.axes[name] = Axis(name, found, optional=len(found) < len(self.alternatives))
+        self.n_features = sum(axis.width for axis in self.axes.values())
         self.branches = [Branch(mapping, self.axes) for mapping in self.alternatives]
         slots = [slot for branch in self.branches for slot in branch.slots]
         self.continuous = list(dict.fromkeys(s.axis.name for s in slots if s.domain.size == math.inf))
@@ -94,9 +100,20 @@ class Space(Stored):
 
     def labels(self, row: Array) -> Labels:
         """The labels of a row that is in the space."""
-        branch = next((b for b in self.branches[:-1] if b.holds(row[None])[0]), self.branches[-1])
-        slots = [slot for slot in branch.by_name.values() if not math.isnan(row[slot.column])]
-        return {slot.axis.name: slot.label(row[slot.column]) for slot in slots}
+        return self.labels_of_each(row[None])[0]
+
+    def labels_of_each(self, rows: Array) -> list[Labels]:
+        """The labels of rows that are in the space."""
+        slots = [list(branch.by_name.values()) for branch in self.branches]
+        return [
+            {s.axis.name: s.label(row[s.column]) for s in slots[index] if not math.isnan(row[s.column])}
+            for index, row in zip(self.alternative_of(rows), rows.tolist(), strict=True)
+        ]
+
+    def alternative_of(self, rows: Array) -> list[int]:
+        """The position of the first alternative that holds each row, or else of the last one."""
+        held = [branch.holds(rows) for branch in self.branches[:-1]]
+        return list(np.argmax([*held, np.ones(len(rows), dtype=bool)], axis=0))
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """Random rows. The alternatives are equally likely."""
@@ -117,7 +134,7 @@ class Space(Stored):
     def features(self, rows: Array) -> Array:
         """The surrogates' inputs, one row each."""
         columns = [c for j, axis in enumerate(self.axes.values()) for c in axis.features(rows[:, j])]
-        return np.column_stack(columns or [np.zeros(len(rows))])
+        return np.column_stack(columns)
 
 
 def _describe(slot: Slot) -> dict[str, Any]:

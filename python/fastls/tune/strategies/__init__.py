@@ -14,6 +14,8 @@ __all__ = ["STRATEGIES", "Exhausted", "History", "Past", "Problem", "Strategy", 
 
 STRATEGIES: dict[str, Callable[[Problem], Strategy]] = {
     "auto": partial(SMBO, _catalogue.auto),
+    "fmlp": partial(SMBO, partial(_catalogue.networks, 4)),
+    "mlp": partial(SMBO, partial(_catalogue.networks, 0)),
     "gp": partial(SMBO, _catalogue.gp),
     "smac": partial(SMBO, _catalogue.smac),
     "scot": partial(SMBO, _catalogue.scot),

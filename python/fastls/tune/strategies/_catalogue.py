@@ -5,6 +5,7 @@ import numpy as np
 from fastls.tune.strategies._gp import GaussianProcess
 from fastls.tune.strategies._kernel import Kernel
 from fastls.tune.strategies._mkl import MultipleKernelProcess
+from fastls.tune.strategies._neural import Networks
 from fastls.tune.strategies._past import Tasks
 from fastls.tune.strategies._prior import Prior
 from fastls.tune.strategies._protocol import Problem
@@ -15,7 +16,7 @@ from fastls.tune.strategies._transfer import TransferProcess
 
 
 def gp(problem: Problem, rng: np.random.Generator) -> Surrogate:
-    return GaussianProcess(Kernel.default(sum(axis.width for axis in problem.space.axes.values())))
+    return GaussianProcess(Kernel.default(problem.space.n_features))
 
 
 def auto(problem: Problem, rng: np.random.Generator) -> Surrogate:
@@ -37,6 +38,10 @@ def scot(problem: Problem, rng: np.random.Generator) -> Surrogate:
 def mkl_gp(problem: Problem, rng: np.random.Generator) -> Surrogate:
     tasks = Tasks.of(problem, rng)
     return MultipleKernelProcess(tasks, rng) if tasks.samples else gp(problem, rng)
+
+
+def networks(n_factors: int, problem: Problem, rng: np.random.Generator) -> Surrogate:
+    return Networks(n_factors, problem.space.n_features, Tasks.of(problem, rng), rng)
 
 
 def regressor(template: object, problem: Problem, rng: np.random.Generator) -> Surrogate:

@@ -29,6 +29,11 @@ def squared_distances(A: Array, B: Array) -> Array:
     return np.asarray(np.maximum(squares, 0, out=squares))
 
 
+def nearest_distances(points: Array, X: Array) -> Array:
+    """From each row of X to the nearest of `points`; large if there are none."""
+    return np.asarray(np.sqrt(squared_distances(X, points).min(axis=1, initial=1e9)))
+
+
 def inverse_factor(K: Array) -> Array:
     """The lower triangular R with R K Rᵀ = I. Products with it are faster than triangular solves."""
     for jitter in (0.0, 1e-8, 1e-5, 1e-2):

@@ -10,7 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from fastls.tune._dimensions import Array
-from fastls.tune._space import Space, row_key
+from fastls.tune._space import Space, row_keys
 from fastls.tune.strategies._protocol import History
 
 Objective: TypeAlias = Callable[[Array], Array]
@@ -28,8 +28,7 @@ def ranked_rows(objective: Objective, space: Space, history: History, rng: np.ra
     def evaluate(unit: Array) -> tuple[Array, Array]:
         rows = space.at(unit)
         values = objective(space.features(rows))
-        if not space.continuous or any(len(axis.labels) for axis in space.axes.values()):
-            values[[row_key(row) in history.seen for row in rows]] = -np.inf
+        values[[key in history.seen for key in row_keys(rows)]] = -np.inf
         return rows, values
 
     width = len(space.axes) + 1
@@ -62,9 +61,8 @@ def ranked_rows(objective: Objective, space: Space, history: History, rng: np.ra
 def _places(space: Space, rows: Array, rng: np.random.Generator) -> Array:
     """Places in the unit cube at or near `rows`."""
     unit = rng.random((len(rows), len(space.axes) + 1))
-    for place, row in zip(unit, rows, strict=True):
-        index = next((i for i, branch in enumerate(space.branches[:-1]) if branch.holds(row[None])[0]), -1)
-        place[-1] = (index % len(space.branches) + 0.5) / len(space.branches)
+    for place, row, index in zip(unit, rows, space.alternative_of(rows), strict=True):
+        place[-1] = (index + 0.5) / len(space.branches)
         for slot in space.branches[index].slots:
             if not np.isnan(row[slot.column]):
                 place[slot.column] = slot.domain.unit(row[slot.column, None])[0]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls.tune._dimensions import Array
-from fastls.tune._space import Labels, row_key
+from fastls.tune._space import Labels, row_key, row_keys
 from fastls.tune.strategies._protocol import Exhausted, History, Problem
 
 # A finite space up to this size is listed and scored whole: that costs no more than searching it.
@@ -28,14 +28,14 @@ class Pool:
     @cached_property
     def _by_key(self) -> dict[bytes, Array] | None:
         if self._candidates is not None:
-            return {row_key(row): row for row in map(self.space.row, self._candidates)}
+            return _keyed([self.space.row(labels) for labels in self._candidates])
         if self.space.continuous:
             return None
         for branch in self.space.branches:
             if math.prod(slot.domain.size for slot in branch.slots if not slot.conditions) > MAX_LISTED:
                 return None
         rows = list(itertools.islice(self.space.grid(), MAX_LISTED + 1))
-        return {row_key(row): row for row in rows} if len(rows) <= MAX_LISTED else None
+        return _keyed(rows) if len(rows) <= MAX_LISTED else None
 
     @cached_property
     def listed(self) -> Array | None:
@@ -75,3 +75,7 @@ class Pool:
         if self.listed is None:
             return self.first_new(np.empty(0), history, rng)
         return self.space.labels(self.listed[rng.choice(self.free(history))])
+
+
+def _keyed(rows: list[Array]) -> dict[bytes, Array]:
+    return dict(zip(row_keys(np.array(rows)), rows, strict=True))

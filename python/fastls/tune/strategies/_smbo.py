@@ -10,7 +10,7 @@ from fastls.tune._dimensions import Array
 from fastls.tune._space import Labels
 from fastls.tune.strategies._acquisition import Prediction
 from fastls.tune.strategies._blas import one_blas_thread
-from fastls.tune.strategies._kernel import squared_distances
+from fastls.tune.strategies._kernel import nearest_distances
 from fastls.tune.strategies._maximise import Objective, ranked_rows
 from fastls.tune.strategies._pool import MAX_LISTED, Pool
 from fastls.tune.strategies._protocol import History, Problem
@@ -67,7 +67,10 @@ class SMBO:
                 self.surrogate.fit(seen, rng)
                 objective, n_draws = self._acquisition(seen), None
             else:
-                objective, n_draws = partial(_distance, np.vstack([seen.X, seen.pending])), INITIAL_DRAWS
+                objective, n_draws = (
+                    partial(nearest_distances, np.vstack([seen.X, seen.pending])),
+                    INITIAL_DRAWS,
+                )
             if listed is not None and free is not None:
                 # The shuffle also settles ties, whatever the order of the list.
                 free = rng.permutation(free)[: n_draws or 10 * MAX_LISTED]
@@ -94,15 +97,10 @@ class SMBO:
             values = self.surrogate.predict(X).log_expected_improvement()
             room = np.ones(len(X))
             if len(seen.pending):
-                room = _distance(seen.pending, X) / PENDING_RADIUS
+                room = nearest_distances(seen.pending, X) / PENDING_RADIUS
             if failed.any():
-                reach = np.clip(_distance(seen.X[~failed], X), 1e-9, FAILURE_RADIUS)
-                room = np.minimum(room, _distance(seen.X[failed], X) / reach)
+                reach = np.clip(nearest_distances(seen.X[~failed], X), 1e-9, FAILURE_RADIUS)
+                room = np.minimum(room, nearest_distances(seen.X[failed], X) / reach)
             return np.where(room < 1, (room - 1) * 1e100, values)
 
         return objective
-
-
-def _distance(points: Array, X: Array) -> Array:
-    """From each row of X to the nearest of `points`."""
-    return np.asarray(np.sqrt(squared_distances(X, points).min(axis=1, initial=1e9)))

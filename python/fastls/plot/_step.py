@@ -1,0 +1,89 @@
+"""One step of sequential model-based optimisation over one hyperparameter."""
+
+import copy
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fastls.plot._axes import many_axes, plain
+from fastls.tune import Study
+from fastls.tune._dimensions import Array
+from fastls.tune.strategies._scores import Observations, scaled
+from fastls.tune.strategies._smbo import SMBO
+from fastls.tune.strategies._transfer import PORTFOLIO_SIZE
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_N_POINTS = 400
+
+
+def smbo_step(study: Study, *, axes: "Sequence[Axes] | None" = None) -> "list[Axes]":
+    """Draw what the surrogate believes now: its mean and uncertainty, and the expected improvement.
+
+    The study is left as it was.
+
+    Parameters
+    ----------
+    study : tune.Study
+        One numeric hyperparameter, a strategy with a surrogate, and three results that are not all equal.
+    axes : list of matplotlib.axes.Axes, optional
+        Two axes to draw in; by default those of a new figure.
+
+    Returns
+    -------
+    list of matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> from fastls import plot, tune
+    >>> study = tune.Study({"x": tune.Float(-1, 1)}, maximize=False, strategy="gp", seed=0)
+    >>> study.optimize(lambda params: params["x"] ** 2, n_trials=5)
+    >>> plot.smbo_step(study)[1].get_ylabel()
+    'relative expected improvement'
+    """
+    if not isinstance(study, Study):
+        raise TypeError(f"study must be a tune.Study, not {type(study).__name__}")
+    space, (axis, *others) = study._problem.space, study._problem.space.axes.values()
+    if others or axis.labels:
+        raise ValueError(f"study must have one hyperparameter, a number, but it has {list(space.axes)}")
+    if not isinstance(study._strategy, SMBO):
+        raise ValueError(f"study has no surrogate to draw: its strategy is {study._method!r}")
+    with study._ledger.lock:
+        study._ledger.refresh()
+        history = study._ledger.history
+        seen, complete = Observations.of(history, space), np.isfinite(history.scores)
+        tried, scores = history.rows[complete, 0], history.scores[complete]
+        if len(scores) < PORTFOLIO_SIZE or scores.min() == scores.max():
+            raise ValueError(f"study needs {PORTFOLIO_SIZE} complete trials whose scores are not all equal")
+        surrogate = copy.deepcopy(study._strategy.surrogate)
+    surrogate.fit(seen, np.random.default_rng(study._problem.seed))
+    unit = np.linspace(0, 1, _N_POINTS)
+    x = np.unique(np.concatenate([branch.at(unit[:, None]) for branch in space.branches]))
+    x = x[~np.isnan(x)]
+    prediction = surrogate.predict(space.features(x[:, None]))
+    mean, std = prediction.moments()
+    logs = prediction.log_expected_improvement()
+    sign = 1 if study._maximize else -1
+    low, middle, high = sign * _unscaled(np.array([mean - 2 * std, mean, mean + 2 * std]), scores)
+
+    belief, improvement = panels = many_axes(axes, 2)
+    belief.plot(x, middle, label="mean")
+    belief.fill_between(x, low, high, alpha=0.2, linewidth=0, label="± 2 sd")
+    belief.scatter(tried, sign * scores, color="black", s=18, zorder=3, label="trials")
+    belief.set_ylabel("score")
+    belief.legend(loc="best", fontsize="small")
+    improvement.plot(x, np.exp(logs - logs.max()), color="tab:green")
+    improvement.set_ylabel("relative expected improvement")
+    for ax in panels:
+        ax.axvline(x[logs.argmax()], color="tab:green", linestyle=":")
+        ax.set(xlabel=plain(axis.name), xscale="log" if axis.log and axis.low > 0 else "linear")
+    return panels
+
+
+def _unscaled(values: Array, scores: Array) -> Array:
+    """From the surrogate's scale back to the scores': a line, except where outliers were pulled in."""
+    knots, first = np.unique(scaled(scores), return_index=True)
+    beyond = values - np.clip(values, -1, 1)
+    return np.asarray(np.interp(values, knots, scores[first]) + beyond * np.ptp(scores) / 2)
