@@ -20,8 +20,9 @@ from typing import NamedTuple, NoReturn
 
 from fastls import tune
 
-# A worker lives for up to this long after its first result: a few trials.
-LIFE_SECONDS = 0.02
+# A worker lives on for up to this many times its second trial's length, so that on any disk the kills reach
+# every stage of a trial.
+LIFE_TRIALS = 3
 # Reopening reads every trial, so the kills are spread over several studies in the one file.
 KILLS_PER_STUDY = 10
 _RESULT = struct.Struct("qd")
@@ -51,7 +52,7 @@ def _work(path: Path, name: str, pipe: int) -> NoReturn:
         os._exit(1)
 
 
-def _kill_one(path: Path, name: str, delay: float) -> dict[int, float]:
+def _kill_one(path: Path, name: str, life: float) -> dict[int, float]:
     """The results for which `tell` had returned before the worker was killed."""
     reading, writing = os.pipe()
     pid = os.fork()
@@ -61,7 +62,9 @@ def _kill_one(path: Path, name: str, delay: float) -> dict[int, float]:
     os.close(writing)
     with open(reading, "rb") as pipe:
         first = pipe.read(_RESULT.size)
-        time.sleep(delay)
+        started = time.perf_counter()
+        first += pipe.read(_RESULT.size)
+        time.sleep(life * min(time.perf_counter() - started, 1.0))
         os.kill(pid, signal.SIGKILL)
         if os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) != -signal.SIGKILL:
             raise AssertionError("a worker failed by itself")
@@ -76,7 +79,7 @@ def run(kills: int) -> Outcome:
         path, journal = Path(folder, "runs.db"), Path(folder, "runs.db-journal")
         for kill in range(kills):
             name = f"study {kill // KILLS_PER_STUDY}"
-            told.setdefault(name, {}).update(_kill_one(path, name, rng.uniform(0, LIFE_SECONDS)))
+            told.setdefault(name, {}).update(_kill_one(path, name, rng.uniform(0, LIFE_TRIALS)))
             # A commit ends by blanking the journal's header.
             while_writing += journal.exists() and any(journal.read_bytes()[:28])
         for name, results in told.items():

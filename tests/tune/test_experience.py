@@ -128,6 +128,11 @@ def test_a_keyword_or_an_empty_cell_is_not_taken_for_a_number():
         ).scores.tolist() == [0]
 
 
+@pytest.mark.parametrize("column", ["param_C", "params_C"])
+def test_the_column_names_of_scikit_learn_and_optuna_are_understood(column):
+    assert seen(read(table(**{column: [1, 2]})), {"C": SPACE["C"]}).rows.tolist() == [[1], [2]]
+
+
 def test_experience_of_another_model_is_left_out_whole():
     with pytest.warns(UserWarning, match="0 of 1 past runs"):
         assert seen(read(table(alpha=[1]))) is None
@@ -213,6 +218,12 @@ def test_meta_features_in_every_form(features):
 def test_bad_meta_features_are_named(features, message):
     with pytest.raises(ValueError, match=message):
         read(table(x=[1, 2], y=[1, 1]), meta_features=features)
+
+
+@pytest.mark.parametrize("pick", [lambda f: f, lambda f: f.iloc[0], lambda f: f.iloc[0].to_dict()])
+def test_a_row_of_the_meta_feature_table_describes_a_study(pick):
+    row = pick(pd.DataFrame({"dataset": ["a"], "rows": [7]}))
+    assert tune.Study(SPACE, maximize=True, meta_features=row)._problem.meta_features == {"rows": 7}
 
 
 def test_summaries_count_and_escape():

@@ -52,7 +52,7 @@ def test_a_score_that_is_no_number_leaves_the_trial_pending(score):
 def test_a_trial_is_told_once_and_to_its_own_study():
     study = make()
     trial = study.ask()
-    for stranger in (make(seed=1).ask(), 1, -1):
+    for stranger in (make(seed=1).ask(), make().ask(), 1, -1):
         with pytest.raises(ValueError, match="not asked of this study"):
             study.tell(stranger, 1.0)
     study.tell(pickle.loads(pickle.dumps(trial)), 1.0)
@@ -131,6 +131,28 @@ def test_the_frame_has_labels_and_keeps_clashing_names_apart():
     assert list(frame) == ["number", "param_score", "n", "score", "state", "duration", "error"]
     assert (list(frame["param_score"]), list(frame["score"])) == (["small", "big"], [1, 2])
     assert frame["n"].dtype == np.int64
+
+
+def test_the_frame_is_polars_where_pandas_is_missing(monkeypatch):
+    monkeypatch.setattr("importlib.util.find_spec", lambda name: name == "polars")
+    study = make({"x": tune.Choice([1, "a"]), "y": tune.Int(2, 2, when={"x": 1})}, strategy="grid")
+    study.tell(study.ask(), 0.5)
+    study.ask()
+    assert study.to_frame().select("x", "y", "score").rows() == [("1", 2, 0.5), ("a", None, None)]
+
+
+def test_the_default_strategy_survives_hard_scores():
+    def search(objective, first):
+        study = make({"x": tune.Float(0, 1)}, maximize=False, strategy="auto")
+        study.add({"x": 0.9}, first)
+        study.optimize(lambda params: objective(params["x"]), 14)
+        return study
+
+    assert len({trial.params["x"] for trial in search(lambda x: 1.0, 1.0).trials}) == 15
+    assert search(lambda x: (x - 0.3) ** 2, 1e300).best_score < 1e-3
+    failing = search(lambda x: (x - 0.3) ** 2 if x < 0.5 else np.nan, np.nan)
+    assert failing.best_score < 1e-3
+    assert sum(trial.state == "failed" for trial in failing.trials[-7:]) <= 1
 
 
 def test_summaries_show_the_best_and_escape_text():

@@ -60,7 +60,7 @@ def slices(
 ) -> "list[Axes]":
     """Draw the score against each hyperparameter, over the trials in which it was active.
 
-    Colour shows the order of the trials, and a ring marks the best.
+    Colour shows the order of the trials, a ring marks the best, and crosses mark failures.
 
     Parameters
     ----------

@@ -120,8 +120,10 @@ def _columns(runs: Runs, space: Space, omissions: Omissions) -> dict[str, Cells]
     spare = dict(runs.columns)
     columns = {name: spare.pop(name) for name in space.axes if name in spare}
     for name in space.axes:
-        if name not in columns and (found := find_name(name, spare)) is not None:
-            columns[name] = spare.pop(found)
+        # The prefixes are those of scikit-learn's cv_results_ and Optuna's trials_dataframe.
+        for wanted in (name, f"param_{name}", f"params_{name}"):
+            if name not in columns and (found := find_name(wanted, spare)) is not None:
+                columns[name] = spare.pop(found)
     omissions.extra |= dict.fromkeys(spare)
     return columns
 

@@ -25,6 +25,8 @@ def one_dataset(features: Any, argument: str = "meta_features") -> Features:
         raise TypeError(f"{argument} must be a dict or a sequence of numbers, not {type(features).__name__}")
     result = {}
     for name, value in features.items() if hasattr(features, "items") else enumerate(features):
+        if name == "dataset":  # A row of the table of all data sets still carries its name.
+            continue
         try:
             number = float(value)
         except (TypeError, ValueError):

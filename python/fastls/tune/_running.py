@@ -131,7 +131,7 @@ class Run:
             score = checked_score(outcome())
         except Exception as error:
             score, cause = math.nan, error
-        self.study._tell(trial, score, None if cause is None else _describe(cause))
+        self.study._tell(trial, score, None if cause is None else f"{type(cause).__name__}: {cause}")
         if not math.isfinite(score):
             self.failures += 1
             if self.first_cause is None:
@@ -152,11 +152,6 @@ class Run:
 
     def _hopeless(self) -> bool:
         return self.study._ledger.best is None
-
-
-def _describe(error: Exception) -> str:
-    """The error as text that SQLite can store, which a file name that is not UTF-8 would not be."""
-    return f"{type(error).__name__}: {error}".encode(errors="backslashreplace").decode()
 
 
 def _executor_and_width(executor: Any, n_jobs: int | None) -> tuple[Executor | None, int]:

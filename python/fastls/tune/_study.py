@@ -239,7 +239,7 @@ class Study(Stored):
         with self._ledger.changing() as writes:
             known = self._ledger.trials
             record = known[number]._record if 0 <= number < len(known) else None
-            if record is None or (isinstance(trial, Trial) and trial._record.labels != record.labels):
+            if record is None or (isinstance(trial, Trial) and not trial._is_of(record)):
                 raise ValueError(f"trial {number} was not asked of this study")
             if record.worker is None:
                 raise ValueError(f"trial {number} has already been told: it is {record.state}")

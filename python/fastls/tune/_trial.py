@@ -74,6 +74,10 @@ class Trial(Stored):
     def duration(self) -> float | None:
         return self._record.duration
 
+    def _is_of(self, record: Record) -> bool:
+        """Whether this is that record's trial or a copy of it, and not its twin in another study."""
+        return (self._record.started, self._record.labels) == (record.started, record.labels)
+
     def __repr__(self) -> str:
         outcome = "".join(
             f", {name}={value!r}"
@@ -99,6 +103,6 @@ def finished(record: Record, score: float, error: str | None, duration: float | 
     """The record with its result."""
     if math.isfinite(score):
         return record._replace(state="complete", score=score, error=None, duration=duration, worker=None)
-    return record._replace(
-        state="failed", error=error or f"the score is {score}", duration=duration, worker=None
-    )
+    # SQLite would refuse the lone surrogates that stand for a file name which is not UTF-8.
+    error = (error or f"the score is {score}").encode(errors="backslashreplace").decode()
+    return record._replace(state="failed", error=error, duration=duration, worker=None)
