@@ -9,15 +9,21 @@ from fastls.linear._fits import Fits
 from fastls.linear._solve import lstsq, ridge
 
 if TYPE_CHECKING:
+    from fastls.fmlp._regressor import FMLPRegressor
+    from fastls.linear._adaline import Adaline
     from fastls.linear._estimators import LinearRegression, Ridge
+    from fastls.linear._perceptron import Perceptron
     from fastls.tune._search import SMBOSearchCV
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Adaline",
+    "FMLPRegressor",
     "Fit",
     "Fits",
     "LinearRegression",
+    "Perceptron",
     "Ridge",
     "SMBOSearchCV",
     "config",
@@ -28,6 +34,9 @@ __all__ = [
 
 # Whatever needs more than NumPy loads on first use, from the module named here.
 _LAZY: dict[str, str] = {
+    "Adaline": "fastls.linear._adaline",
+    "FMLPRegressor": "fastls.fmlp._regressor",
+    "Perceptron": "fastls.linear._perceptron",
     "SMBOSearchCV": "fastls.tune._search",
     "LinearRegression": "fastls.linear._estimators",
     "Ridge": "fastls.linear._estimators",

@@ -1,7 +1,8 @@
 """Pictures of fits and studies. They need matplotlib, return their axes, and never call `show`."""
 
 from fastls.plot._comparison import comparison
+from fastls.plot._descent import loss_curves
 from fastls.plot._step import smbo_step
 from fastls.plot._study import history, slices
 
-__all__ = ["comparison", "history", "slices", "smbo_step"]
+__all__ = ["comparison", "history", "loss_curves", "slices", "smbo_step"]
