@@ -20,6 +20,8 @@ import numpy as np
 
 TOPICS = [
     "least_squares",
+    "descent",
+    "fmlp",
     "tuning_storage",
 ]
 THREADS = 2
