@@ -13,7 +13,7 @@ constexpr Index kPrivateSums = 65536;
 // while 32 strips down stream past them.
 constexpr Index kBlockAcross = 18, kBlockDown = 32;
 // The block of a shared panel that one task copies: long runs of memory, whether X lies by rows or columns.
-constexpr Index kCopyRows = 128, kCopyStrips = 32;
+constexpr Index kCopyRows = 128, kCopyStrips = 16;
 
 // The float64 sums of one chunk. Products of two different targets are never needed, so the strips that hold
 // only targets get their squares alone, in a last row.
@@ -78,10 +78,9 @@ void by_rows(const Rows& rows, const PanelReader& reader, Moments& moments, Team
     ChunkSums sums;
     Lookahead ahead;
   };
-  // Up to 40 columns, 64 rows fit the first-level cache. Past that, more rows spread the cost of a tile's
-  // sums.
-  const Chunks chunks(rows.count(), rows.width() <= 16 || rows.width() > 40 ? 128 : 64);
-  std::vector<std::optional<Worker>> workers(team.size());
+  // 128 rows hide the set-up of a panel and its tiles, but from 17 to 40 columns only 64 fit the first level.
+  const Chunks chunks(rows.count(), rows.width() > 16 && rows.width() <= 40 ? 64 : 128);
+  std::vector<std::optional<Worker>> workers(2 * team.size() - 1);
   team.reduce(
       chunks.count(),
       [&](Index chunk, int id) {
@@ -96,7 +95,7 @@ void by_rows(const Rows& rows, const PanelReader& reader, Moments& moments, Team
           worker.sums.add(worker.panel, count, {0, worker.sums.full_strips()}, all, &worker.ahead);
         });
       },
-      [&](Index, int id) { workers[id]->sums.move_to(moments); });
+      [&](Index, int id) { workers[id]->sums.move_to(moments); }, static_cast<int>(workers.size()));
 }
 
 // Many columns: the threads share one panel and take different blocks of the sums.

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <vector>
 
@@ -21,23 +23,17 @@ class Lookahead {
   class Cursor {
    public:
     FASTLS_INLINE void step() {
-      for (Index line = 0; line < burst_; ++line) {
+      const std::uintptr_t stop = std::min(span_.at + burst_, span_.end);
+      for (; span_.at < stop; span_.at += kCacheLine)
         simd::prefetch<2>(reinterpret_cast<const void*>(span_.at));
-        span_.at += kCacheLine;
-        if (span_.at < span_.end) continue;
-        if (next_ == last_) {
-          burst_ = 0;
-        } else {
-          span_ = *next_++;
-        }
-      }
+      if (span_.at >= span_.end && next_ != last_) span_ = *next_++;
     }
 
    private:
     friend Lookahead;
     Span span_{};
     const Span *next_ = nullptr, *last_ = nullptr;
-    Index burst_ = 0;
+    std::uintptr_t burst_ = 0;  // In bytes.
   };
 
   void clear() {
@@ -47,8 +43,10 @@ class Lookahead {
 
   void add(const char* start, Index bytes) {
     const auto address = reinterpret_cast<std::uintptr_t>(start);
-    spans_.push_back({address - address % kCacheLine, address + bytes});
-    lines_ += ceil_div(spans_.back().end - spans_.back().at, kCacheLine);
+    Span& span = spans_.emplace_back();
+    span.at = address - address % kCacheLine;
+    span.end = address + bytes;
+    lines_ += (address % kCacheLine + bytes + kCacheLine - 1) / kCacheLine;
   }
 
   // A cursor that covers all the lines in this many steps. The spans must not change while it is in use.
@@ -58,7 +56,11 @@ class Lookahead {
     cursor.span_ = spans_.front();
     cursor.next_ = spans_.data() + 1;
     cursor.last_ = spans_.data() + spans_.size();
-    cursor.burst_ = ceil_div(lines_, steps);
+    // A step ends with its span, so each span can waste most of one.
+    const Index spans = static_cast<Index>(spans_.size());
+    const auto useful_steps = static_cast<float>(std::max(steps - spans, ceil_div(steps, 2)));
+    cursor.burst_ =
+        static_cast<std::uintptr_t>(std::ceil(static_cast<float>(lines_) / useful_steps)) * kCacheLine;
     return cursor;
   }
 

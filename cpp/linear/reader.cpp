@@ -2,6 +2,12 @@
 
 #include <cstdlib>
 
+#if defined(__GNUC__)
+#define FASTLS_UNROLL_BY_4 _Pragma("GCC unroll 4")
+#else
+#define FASTLS_UNROLL_BY_4
+#endif
+
 namespace fastls {
 namespace {
 
@@ -81,14 +87,15 @@ void PanelReader::read_across(Index strip, Index first, Index count, double* out
   const char* const start = sources_[head]->data + first * stride;
   // A load past the adjacent columns reads into later rows, and so is safe while enough of those follow.
   const Index excess = (kStrip - adjacent) * Index{sizeof(T)};
-  const Index safe_rows = excess == 0  ? rows_.count()
-                          : stride > 0 ? rows_.count() - ceil_div(excess, stride)
-                                       : 0;
+  const Index safe_rows = excess == 0                  ? rows_.count()
+                          : stride >= Index{sizeof(T)} ? rows_.count() - kStrip
+                                                       : 0;
   const Index fast = std::clamp<Index>(safe_rows - first, 0, count);
 
   for (int lane = 0; lane < kStrip; lane += kLanes) {
     const Doubles scale = Doubles::load(&scale_[head + lane]), offset = Doubles::load(&offset_[head + lane]);
     const Doubles wanted = less(Doubles::load(kLaneNumbers + lane), static_cast<double>(adjacent));
+    FASTLS_UNROLL_BY_4
     for (Index i = 0; i < fast; ++i) {
       const Doubles values = simd::load_as_doubles<T>(start + i * stride + lane * Index{sizeof(T)});
       madd(values & wanted, scale, offset).store(out + i * kStrip + lane);
@@ -101,12 +108,14 @@ void PanelReader::read_across(Index strip, Index first, Index count, double* out
     if (source && source->type == Type::f64) {
       const char* const data = source->data + first * source->stride;
       const Index step = source->stride;
+      FASTLS_UNROLL_BY_4
       for (Index i = from; i < count; ++i)
         out[i * kStrip + lane] = madd(double_at(data + i * step), scale, offset);
     } else if (from < count) {
       double converted[kMostPanelRows];
       if (source) source->read(first + from, count - from, converted + from);
       const double* const values = source ? converted : kZeros;
+      FASTLS_UNROLL_BY_4
       for (Index i = from; i < count; ++i) out[i * kStrip + lane] = madd(values[i], scale, offset);
     }
   }

@@ -162,17 +162,30 @@ void Team::run(Index count, const Task& task) {
   if (crew.failed.exchange(false)) std::rethrow_exception(std::exchange(crew.error, nullptr));
 }
 
-void Team::reduce(Index count, const Task& task, const Task& merge) {
+void Team::reduce(Index count, const Task& task, const Task& merge, int slots) {
   Crew& crew = *crew_;
-  std::atomic<Index> turn{0};
-  run(count, [&](Index i, int worker) {
-    task(i, worker);
-    while (turn != i) {
-      crew.await([&] { return turn == i || crew.failed; });
+  if (size_ == 1 || count <= 1) {
+    return run(count, [&](Index i, int) {
+      task(i, 0);
+      merge(i, 0);
+    });
+  }
+  if (slots == 0) slots = size_;
+  std::atomic<Index> merged{0};
+  std::vector<char> finished(slots);
+  std::mutex merging;
+  run(count, [&](Index i, int) {
+    while (i >= merged + slots) {
+      crew.await([&] { return i < merged + slots || crew.failed; });
       crew.poll();
     }
-    merge(i, worker);
-    crew.announce([&] { ++turn; });
+    task(i, static_cast<int>(i % slots));
+    const std::lock_guard lock(merging);
+    finished[i % slots] = true;
+    while (std::exchange(finished[merged % slots], false)) {
+      merge(merged, static_cast<int>(merged % slots));
+      crew.announce([&] { ++merged; });
+    }
   });
 }
 

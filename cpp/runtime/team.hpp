@@ -34,8 +34,10 @@ class Team {
   // into tasks nor a task's result may depend on size() or `worker`. Tasks must not call run() on their team.
   void run(Index count, const Task& task);
 
-  // As run(), and each task is followed by its `merge`, on the same worker, one at a time and in task order.
-  void reduce(Index count, const Task& task, const Task& merge);
+  // As run(), and each task is followed by its `merge`: one at a time, in task order. In place of a worker,
+  // both get a slot below `slots` (by default size()) that is theirs alone from the task's start to the
+  // merge's end. With more slots than threads, a fast thread need not wait for a slow one.
+  void reduce(Index count, const Task& task, const Task& merge, int slots = 0);
 
   // Throws if the call was interrupted or another task failed. It is called between tasks; work that can
   // last over 0.1 s calls it too, from any thread. It costs about one reading of the clock.

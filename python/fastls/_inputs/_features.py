@@ -43,8 +43,8 @@ def estimator_table(X: Any) -> Table:
     table = as_table(X, "X")
     if table.flat:
         raise ValueError(
-            "X must have two dimensions, but it has one. Reshape your data with X.reshape(-1, 1) if it is one "
-            "feature, or X.reshape(1, -1) if it is one row"
+            "X must have two dimensions, but it has one. Reshape your data with X.reshape(-1, 1) if it is "
+            "one feature, or X.reshape(1, -1) if it is one row"
         )
     return table
 
