@@ -22,7 +22,9 @@ TOPICS = [
     "least_squares",
     "descent",
     "fmlp",
+    "accuracy",
     "tuning_storage",
+    "loading",
 ]
 THREADS = 2
 
