@@ -1,8 +1,10 @@
 cmake_minimum_required(VERSION 3.20...4.0)
 project(fastls LANGUAGES CXX)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 set(FASTLS_ISAS "" CACHE STRING "Instruction sets to build; empty means all that the target has")
 option(FASTLS_WERROR "Treat compiler warnings as errors" OFF)
+option(FASTLS_UNITY "Compile many files as one: faster from clean, slower after an edit" ON)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -49,7 +51,11 @@ file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
 add_library(bindings OBJECT ${binding_sources})
 target_include_directories(bindings PRIVATE cpp)
 target_link_libraries(bindings PRIVATE pybind11::headers Python::Module)
-target_precompile_headers(bindings PRIVATE <pybind11/numpy.h> <pybind11/pybind11.h> <pybind11/stl.h>)
+if(FASTLS_UNITY)
+  set_target_properties(bindings PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+else()
+  target_precompile_headers(bindings PRIVATE <pybind11/numpy.h> <pybind11/pybind11.h> <pybind11/stl.h>)
+endif()
 target_compile_options(bindings PRIVATE $<$<AND:$<CONFIG:Release>,$<NOT:$<CXX_COMPILER_ID:MSVC>>>:-O1>)
 
 # One module for each instruction set: in a single binary the linker could hand an old CPU the AVX-512

@@ -9,7 +9,7 @@ CPP = $(shell find cpp bench -name '*.cpp' -o -name '*.hpp')
 export PATH := $(BIN):$(PATH)
 export PYTHONPATH := $(CURDIR)/python
 
-.PHONY: demo test lint format bench build dev clean
+.PHONY: demo test lint format bench wheel sanitize build dev compile isa clean
 
 demo: build $(VENV)/.demo
 	$(BIN)/python examples/quickstart.py
@@ -31,22 +31,36 @@ format: $(VENV)/.lint
 bench: build $(VENV)/.bench
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m bench $(ARGS)
 
-# Builds are incremental, and put their modules beside the Python sources.
-define compile
-	@$(BIN)/cmake -S . -B build/native -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
+wheel: $(VENV)/.wheel
+	rm -rf dist
+	$(BIN)/python -m build
+	$(BIN)/twine check --strict dist/*
+	[ "$$(uname)" != Linux ] || $(BIN)/auditwheel show dist/*.whl
+	scripts/try_install.sh $(BIN)/python "$(CURDIR)"/dist/*.whl
+
+sanitize: $(VENV)/.test
+	VENV=$(VENV) scripts/sanitize.sh address
+	VENV=$(VENV) scripts/sanitize.sh thread
+
+build:
+	@$(MAKE) --no-print-directory compile BUILD=build/all
+
+dev:
+	@$(MAKE) --no-print-directory compile BUILD=build/native CMAKE_ARGS="-DFASTLS_ISAS=$(ISA) -DFASTLS_UNITY=OFF"
+
+# An incremental build in $(BUILD), which puts its modules beside the Python sources in $(PREFIX).
+PREFIX = python
+compile: $(VENV)/.build
+	@$(BIN)/cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
 		-DFASTLS_WERROR=$(if $(CI),ON,OFF) -DPython_EXECUTABLE=$(BIN)/python \
 		-DCMAKE_PREFIX_PATH="$$($(BIN)/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))');$$($(BIN)/python -m pybind11 --cmakedir)" \
-		-DFASTLS_ISAS=$(1) >/dev/null
-	@$(BIN)/cmake --build build/native --parallel $$(getconf _NPROCESSORS_ONLN) -- -k 0
-	@rm -rf $(addprefix python/fastls/_native/,baseline avx2 avx512)
-	@$(BIN)/cmake --install build/native --prefix python >/dev/null
-endef
+		$(CMAKE_ARGS) >/dev/null
+	@$(BIN)/cmake --build $(BUILD) --parallel $$(getconf _NPROCESSORS_ONLN) -- -k 0
+	@rm -rf $(addprefix $(PREFIX)/fastls/_native/,baseline avx2 avx512)
+	@$(BIN)/cmake --install $(BUILD) --prefix $(PREFIX) >/dev/null
 
-build: $(VENV)/.build
-	$(call compile,)
-
-dev: $(VENV)/.build
-	$(call compile,$(ISA))
+isa:
+	@echo $(ISA)
 
 clean:
 	rm -rf build dist $(addprefix python/fastls/_native/,baseline avx2 avx512 *.so)

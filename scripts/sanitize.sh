@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# sanitize.sh address|thread [PYTEST ARGUMENT...]
+# Runs the tests under ASan and UBSan, or the threaded kernels under TSan. Needs GCC on Linux.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+kind=$1
+shift
+case $kind in
+  address)
+    flags="-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
+    runtime=libasan.so
+    tests=(-m "not memory" tests/{contracts,factorization,fmlp,inputs,linear,native})
+    ;;
+  thread)
+    flags="-fsanitize=thread"
+    runtime=libtsan.so
+    tests=(-m threads tests)
+    ;;
+  *) echo "usage: sanitize.sh address|thread [PYTEST ARGUMENT...]" >&2 && exit 2 ;;
+esac
+scripts/variant.sh "$kind" -DFASTLS_ISAS="$(make -s isa)" -DCMAKE_CXX_FLAGS_RELEASE="-O1 -g1 $flags"
+
+# Python is not instrumented, so the runtime is preloaded, with libstdc++ for it to find C++ exceptions in.
+# The interpreter leaks at exit by design, and OpenBLAS's own threads are not ours to check.
+ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 UBSAN_OPTIONS=print_stacktrace=1 \
+  TSAN_OPTIONS=halt_on_error=1:die_after_fork=0 OPENBLAS_NUM_THREADS=1 PYTHONPATH="$PWD/build/$kind/python" \
+  setarch -R env LD_PRELOAD="$(g++ -print-file-name=$runtime) $(g++ -print-file-name=libstdc++.so)" \
+  "${VENV:-.venv}/bin/python" -m pytest -q --capture=sys "${tests[@]}" "$@"
