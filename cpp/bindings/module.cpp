@@ -3,6 +3,7 @@
 namespace fastls::bindings {
 
 void register_descent(pybind11::module_& module);
+void register_factorization(pybind11::module_& module);
 void register_fmlp(pybind11::module_& module);
 void register_ids(pybind11::module_& module);
 void register_many(pybind11::module_& module);
@@ -17,6 +18,7 @@ PYBIND11_MODULE(core, module) {
   register_descent(module);
   register_fmlp(module);
   register_ids(module);
+  register_factorization(module);
 }
 
 }  // namespace fastls::bindings

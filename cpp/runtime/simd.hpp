@@ -3,7 +3,11 @@
 #pragma once
 
 #include <Eigen/Core>
+#include <cstdint>
 #include <cstring>
+#if defined(_MSC_VER)
+#include <intrin.h>
+#endif
 
 #define FASTLS_INLINE EIGEN_ALWAYS_INLINE
 #if defined(__clang__)
@@ -141,6 +145,46 @@ FASTLS_INLINE void transpose(Vec<T>* square) {
   FASTLS_UNROLL
   for (int i = 0; i < Vec<T>::kLanes; ++i) square[i].raw = block.packet[i];
 }
+
+// Bit i says whether lane i is above the bar.
+FASTLS_INLINE unsigned lanes_above(Floats values, Floats bar) {
+#if defined(EIGEN_VECTORIZE_AVX512)
+  return _mm512_cmp_ps_mask(bar.raw, values.raw, _CMP_LT_OQ);
+#elif defined(EIGEN_VECTORIZE_AVX)
+  return static_cast<unsigned>(_mm256_movemask_ps(less(bar, values).raw));
+#elif defined(EIGEN_VECTORIZE_SSE2)
+  return static_cast<unsigned>(_mm_movemask_ps(less(bar, values).raw));
+#else
+  static_assert(Floats::kLanes <= 4);
+  constexpr float kBits[] = {1, 2, 4, 8};
+  return static_cast<unsigned>(sum(less(bar, values) & Floats::load(kBits)));
+#endif
+}
+
+// The position of the lowest set bit, of which there must be one.
+FASTLS_INLINE int lowest_bit(std::uint64_t bits) {
+#if defined(__GNUC__)
+  return __builtin_ctzll(bits);
+#else
+  unsigned long position;
+  _BitScanForward64(&position, bits);
+  return static_cast<int>(position);
+#endif
+}
+
+// While one exists, this thread takes subnormal numbers for zero on x86, where they cost over 100 cycles
+// each.
+class FlushSubnormals {
+#if defined(EIGEN_VECTORIZE_SSE2)
+ public:
+  FlushSubnormals() { _mm_setcsr(saved_ | kFlushResults | kFlushOperands); }
+  ~FlushSubnormals() { _mm_setcsr(saved_); }
+
+ private:
+  static constexpr unsigned kFlushResults = 0x8000, kFlushOperands = 0x40;
+  const unsigned saved_ = _mm_getcsr();
+#endif
+};
 
 // Asks for a cache line in the first or second level. Any address is allowed.
 template <int Level = 1>

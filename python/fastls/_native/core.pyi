@@ -92,3 +92,85 @@ def predict(x: _Table, coef: _Doubles, intercept: _Doubles, /) -> _Doubles: ...
 # many
 
 def add_moments(a: _Moments, b: _Moments, /) -> _Moments: ...
+
+# factorization
+
+_Floats: TypeAlias = NDArray[np.float32]
+_Codes: TypeAlias = NDArray[np.int32]
+_Offsets: TypeAlias = NDArray[np.int64]
+
+class RatingBlocks: ...
+
+def sort_ratings(
+    users: _Codes,
+    n_users: int,
+    items: _Codes,
+    n_items: int,
+    values: NDArray[Any],
+    centre: float,
+    scale: float,
+    held_out_share: float,
+    seed: int,
+    /,
+) -> RatingBlocks: ...
+def rating_counts(blocks: RatingBlocks, axis: int, part: int, /) -> _Offsets: ...
+def residual_sums(
+    blocks: RatingBlocks, axis: int, part: int, other_biases: _Floats, /
+) -> tuple[_Doubles, float]: ...
+def list_ratings(blocks: RatingBlocks, axis: int, part: int, /) -> tuple[_Offsets, _Codes, _Floats]: ...
+def sgd_epoch(
+    blocks: RatingBlocks,
+    part: int,
+    user_factors: _Floats,
+    user_biases: _Floats,
+    item_factors: _Floats,
+    item_biases: _Floats,
+    user_decay: _Floats,
+    item_decay: _Floats,
+    rate: float,
+    bias_rate: float,
+    alpha: float,
+    seed: int,
+    /,
+) -> float: ...
+def squared_error(
+    blocks: RatingBlocks,
+    part: int,
+    user_factors: _Floats,
+    user_biases: _Floats,
+    item_factors: _Floats,
+    item_biases: _Floats,
+    /,
+) -> float: ...
+def ridge_rows(
+    starts: _Offsets,
+    ends: _Offsets,
+    others: _Codes,
+    values: _Floats,
+    fixed_factors: _Floats,
+    fixed_biases: _Floats,
+    alpha: float,
+    least_penalty: float,
+    bias_penalty: float,
+    /,
+) -> tuple[_Floats, _Floats]: ...
+def score_pairs(
+    user_factors: _Floats,
+    user_biases: _Floats,
+    item_factors: _Floats,
+    item_biases: _Floats,
+    users: _Codes,
+    items: _Codes,
+    /,
+) -> _Doubles: ...
+def top_n(
+    queries: _Floats,
+    starts: _Offsets,
+    ends: _Offsets,
+    excluded: _Codes,
+    item_factors: _Floats,
+    item_biases: _Floats,
+    candidates: _Codes,
+    n: int,
+    /,
+) -> tuple[_Codes, _Doubles]: ...

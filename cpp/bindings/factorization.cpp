@@ -1,0 +1,185 @@
+#include "bindings/arrays.hpp"
+#include "factorization/ridge_rows.hpp"
+#include "factorization/scores.hpp"
+#include "factorization/sgd.hpp"
+#include "runtime/memory.hpp"
+
+namespace fastls::bindings {
+namespace {
+
+using namespace factorization;
+using Floats = Array<float>;
+using Codes = Array<Code>;
+using Offsets = Array<std::int64_t>;
+
+// The one state that is no array: it lasts for one fit, and is checked once instead of in every epoch.
+// NumPy allocates the ratings because it asks for huge pages, which make the sort much faster.
+struct Blocks {
+  Array<std::uint32_t> storage;
+  RatingBlocks ratings;
+};
+
+Axis to_axis(int axis) {
+  require(axis == kUsers || axis == kItems, "there is no such axis");
+  return Axis(axis);
+}
+
+Part to_part(int part) {
+  require(part >= 0 && part <= static_cast<int>(Part::kAll), "there is no such part");
+  return Part(part);
+}
+
+// A count or width of −1 allows any.
+Side to_side(const Floats& factors, const Floats& biases, Index count = -1, Index width = -1) {
+  require_shape(factors, {count, width}, "the matrix of factors");
+  require_shape(biases, {factors.shape(0)}, "the array of biases");
+  return {factors.data(), biases.data(), factors.shape(0), factors.shape(1)};
+}
+
+MutableSide to_mutable_side(Floats& factors, Floats& biases, Index count, Index width) {
+  const Side side = to_side(factors, biases, count, width);
+  return {factors.mutable_data(), biases.mutable_data(), side.count, side.width};
+}
+
+const Code* to_codes(const Codes& codes, Index length, Index n_ids) {
+  require_shape(codes, {length}, "the array of codes");
+  require(all_within(codes.data(), codes.size(), kUnknown, n_ids), "the model has more ids than factors");
+  return codes.data();
+}
+
+RatingLists to_lists(const Offsets& starts, const Offsets& ends, const Codes& others, Index n_others) {
+  require_shape(starts, {-1}, "the array of starts");
+  require_shape(ends, {starts.size()}, "the array of ends");
+  require_shape(others, {-1}, "the array of codes");
+  const RatingLists lists{starts.data(), ends.data(), starts.size(), others.data(), nullptr};
+  require(well_formed(lists, others.size(), n_others), "the model's lists of ratings are damaged");
+  return lists;
+}
+
+Blocks sort_ratings(const Codes& users, Index n_users, const Codes& items, Index n_items,
+                    const py::array& values, double centre, double scale, double held_out_share,
+                    std::uint64_t seed) {
+  const Index count = values.size();
+  require_shape(users, {count}, "the array of users");
+  require_shape(items, {count}, "the array of items");
+  require(count > 0 && n_users > 0 && n_items > 0, "there are no ratings");
+  require(held_out_share >= 0 && held_out_share <= 1, "the held-out share must be from 0 to 1");
+  const RawRatings raw{
+      {users.data(), items.data()}, {n_users, n_items}, to_column(values), count, centre, scale};
+  require_memory(static_cast<double>(count) * sizeof(Rating), "sorting the ratings");
+  Array<std::uint32_t> storage(count * Index{sizeof(Rating) / sizeof(std::uint32_t)});
+  auto* const ratings = reinterpret_cast<Rating*>(storage.mutable_data());
+  return {storage, without_gil([&] { return RatingBlocks(raw, held_out_share, seed, ratings); })};
+}
+
+Offsets rating_counts(const Blocks& blocks, int axis, int part) {
+  const auto counts = without_gil([&] { return blocks.ratings.counts(to_axis(axis), to_part(part)); });
+  return to_array(counts, {static_cast<Index>(counts.size())});
+}
+
+py::tuple residual_sums(const Blocks& blocks, int axis, int part, const Floats& other_biases) {
+  Array<double> sums(blocks.ratings.n_ids(to_axis(axis)));
+  require_shape(other_biases, {blocks.ratings.n_ids(to_axis(1 - axis))}, "the array of biases");
+  double* const out = sums.mutable_data();
+  const double squares = without_gil(
+      [&] { return blocks.ratings.residual_sums(to_axis(axis), to_part(part), other_biases.data(), out); });
+  return py::make_tuple(sums, squares);
+}
+
+py::tuple list_ratings(const Blocks& blocks, int axis, int part) {
+  auto starts = without_gil([&] { return blocks.ratings.counts(to_axis(axis), to_part(part)); });
+  std::int64_t total = 0;
+  starts.push_back(0);
+  for (std::int64_t& start : starts) total += std::exchange(start, total);
+  const Offsets bounds = to_array(starts, {static_cast<Index>(starts.size())});
+  Codes others(total);
+  Floats values(total);
+  Code* const others_out = others.mutable_data();
+  float* const values_out = values.mutable_data();
+  without_gil([&] { blocks.ratings.list(to_axis(axis), to_part(part), starts, others_out, values_out); });
+  return py::make_tuple(bounds, others, values);
+}
+
+double run_sgd_epoch(const Blocks& blocks, int part, Floats user_factors, Floats user_biases,
+                     Floats item_factors, Floats item_biases, const Floats& user_decay,
+                     const Floats& item_decay, float rate, float bias_rate, float alpha, std::uint64_t seed) {
+  const auto users = to_mutable_side(user_factors, user_biases, blocks.ratings.n_ids(kUsers), -1);
+  const auto items = to_mutable_side(item_factors, item_biases, blocks.ratings.n_ids(kItems), users.width);
+  require(users.width > 0 && users.width % kWidthStep == 0, "the factors must be padded");
+  require_shape(user_decay, {users.count}, "the users' decay");
+  require_shape(item_decay, {items.count}, "the items' decay");
+  const SgdStep step{rate, bias_rate, alpha, {user_decay.data(), item_decay.data()}};
+  return without_gil([&] { return sgd_epoch(blocks.ratings, to_part(part), users, items, step, seed); });
+}
+
+double run_squared_error(const Blocks& blocks, int part, const Floats& user_factors,
+                         const Floats& user_biases, const Floats& item_factors, const Floats& item_biases) {
+  const Side users = to_side(user_factors, user_biases, blocks.ratings.n_ids(kUsers));
+  const Side items = to_side(item_factors, item_biases, blocks.ratings.n_ids(kItems), users.width);
+  return without_gil([&] { return squared_error(blocks.ratings, to_part(part), users, items); });
+}
+
+py::tuple run_ridge_rows(const Offsets& starts, const Offsets& ends, const Codes& others,
+                         const Floats& values, const Floats& fixed_factors, const Floats& fixed_biases,
+                         double alpha, double least_penalty, double bias_penalty) {
+  const Side fixed = to_side(fixed_factors, fixed_biases);
+  RatingLists lists = to_lists(starts, ends, others, fixed.count);
+  require_shape(values, {others.size()}, "the array of ratings");
+  require(least_penalty > 0 && bias_penalty > 0, "the penalties must be positive");
+  lists.values = values.data();
+  require_memory(4.0 * static_cast<double>(lists.count) * static_cast<double>(fixed.width), "the factors");
+  Floats factors({lists.count, fixed.width}), biases(lists.count);
+  const MutableSide out = to_mutable_side(factors, biases, -1, -1);
+  without_gil([&] { ridge_rows(lists, fixed, {alpha, least_penalty, bias_penalty}, out); });
+  return py::make_tuple(factors, biases);
+}
+
+Array<double> run_score_pairs(const Floats& user_factors, const Floats& user_biases,
+                              const Floats& item_factors, const Floats& item_biases, const Codes& user_codes,
+                              const Codes& item_codes) {
+  const Side users = to_side(user_factors, user_biases);
+  const Side items = to_side(item_factors, item_biases, -1, users.width);
+  const Index count = user_codes.size();
+  const Code *const rows = to_codes(user_codes, count, users.count), *const columns = to_codes(
+                                                                         item_codes, count, items.count);
+  Array<double> scores(count);
+  double* const out = scores.mutable_data();
+  without_gil([&] { score_pairs(users, items, rows, columns, count, out); });
+  return scores;
+}
+
+py::tuple run_top_n(const Floats& queries, const Offsets& starts, const Offsets& ends, const Codes& excluded,
+                    const Floats& item_factors, const Floats& item_biases, const Codes& candidates, Index n) {
+  const Side items = to_side(item_factors, item_biases);
+  const Ranking ranking{queries.data(), to_lists(starts, ends, excluded, items.count),
+                        to_codes(candidates, -1, items.count), candidates.size(), n};
+  const Index count = ranking.excluded.count;
+  require_shape(queries, {count, items.width}, "the matrix of factors");
+  require(n > 0, "n must be positive");
+  require_memory(12.0 * static_cast<double>(count) * static_cast<double>(n), "the ranked items");
+  Codes places({count, n});
+  Array<double> scores({count, n});
+  Code* const places_out = places.mutable_data();
+  double* const scores_out = scores.mutable_data();
+  without_gil([&] { top_n(ranking, items, places_out, scores_out); });
+  return py::make_tuple(places, scores);
+}
+
+}  // namespace
+
+void register_factorization(py::module_& module) {
+  py::class_<Blocks>(module, "RatingBlocks", py::module_local());
+  module.def("sort_ratings", &sort_ratings);
+  module.def("rating_counts", &rating_counts);
+  module.def("residual_sums", &residual_sums);
+  module.def("list_ratings", &list_ratings);
+  const auto any = py::arg(), written = py::arg().noconvert();
+  module.def("sgd_epoch", &run_sgd_epoch, any, any, written, written, written, written, any, any, any, any,
+             any, any);
+  module.def("squared_error", &run_squared_error);
+  module.def("ridge_rows", &run_ridge_rows);
+  module.def("score_pairs", &run_score_pairs);
+  module.def("top_n", &run_top_n);
+}
+
+}  // namespace fastls::bindings
