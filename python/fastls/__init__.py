@@ -9,6 +9,7 @@ from fastls.linear._fits import Fits
 from fastls.linear._solve import lstsq, ridge
 
 if TYPE_CHECKING:
+    from fastls.factorization import MatrixFactorization
     from fastls.fmlp._regressor import FMLPRegressor
     from fastls.linear._adaline import Adaline
     from fastls.linear._estimators import LinearRegression, Ridge
@@ -23,6 +24,7 @@ __all__ = [
     "Fit",
     "Fits",
     "LinearRegression",
+    "MatrixFactorization",
     "Perceptron",
     "Ridge",
     "SMBOSearchCV",
@@ -40,6 +42,7 @@ _LAZY: dict[str, str] = {
     "SMBOSearchCV": "fastls.tune._search",
     "LinearRegression": "fastls.linear._estimators",
     "Ridge": "fastls.linear._estimators",
+    "MatrixFactorization": "fastls.factorization",
 }
 _SUBPACKAGES = ("fmlp", "plot", "tune")
 
