@@ -124,7 +124,9 @@ bool reopen(Moments& moments, const double* coef, const double* rss, const std::
   const Index p = moments.features, k = moments.targets;
   const Frame& frame = moments.frame;
   const Rung<double> rung(moments, 0, true, team);
-  if (!(rung.factor.condition <= kGoodStatistics)) return false;
+  const bool clear = rung.factor.condition <= kGoodStatistics;
+  const double least = *std::min_element(alphas.begin(), alphas.end());
+  if (!clear && !(Rung<double>(moments, least, true, team).factor.condition <= kGoodStatistics)) return false;
 
   // With G and c the products about the origin: c = (G + P) β, and Σ w y² = rss + βᵀc + βᵀP β.
   const Normal normal(moments, 0, fit_intercept);
@@ -148,7 +150,7 @@ bool reopen(Moments& moments, const double* coef, const double* rss, const std::
     moments.sum(y, y) += squares - normal.product(y, y);
   }
   // A dependence among the columns shows only to float64's precision, which later solves must know.
-  moments.exact = spans_varying_columns(rung);
+  moments.exact = clear && spans_varying_columns(rung);
   return true;
 }
 

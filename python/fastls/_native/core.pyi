@@ -91,6 +91,33 @@ def predict(x: _Table, coef: _Doubles, intercept: _Doubles, /) -> _Doubles: ...
 
 # many
 
+def fit_groups(
+    x: _Table,
+    y: _Table,
+    weights: NDArray[Any] | None,
+    alpha: float,
+    fit_intercept: bool,
+    drop_missing: bool,
+    codes: NDArray[np.int32],
+    groups: int,
+    /,
+) -> dict[str, NDArray[Any]]: ...
+def fit_windows(
+    x: _Table,
+    y: _Table,
+    weights: NDArray[Any] | None,
+    alpha: float,
+    fit_intercept: bool,
+    drop_missing: bool,
+    window: int,
+    min_rows: int,
+    /,
+) -> dict[str, NDArray[Any]]: ...
+def gather_part(x: _Table, y: _Table, weights: NDArray[Any] | None, /) -> _Moments: ...
+def solve_moments(moments: _Moments, alpha: float | _Doubles, fit_intercept: bool, /) -> _Solution: ...
+def reopen_moments(
+    moments: _Moments, coef: _Doubles, rss: _Doubles, alpha: float | _Doubles, fit_intercept: bool, /
+) -> _Moments | None: ...
 def add_moments(a: _Moments, b: _Moments, /) -> _Moments: ...
 
 # factorization
