@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from fastls._native import config, set_num_threads
 from fastls.linear._fit import Fit
 from fastls.linear._fits import Fits
+from fastls.linear._many import grouped, rolling
+from fastls.linear._moments import Moments
 from fastls.linear._solve import lstsq, ridge
 
 if TYPE_CHECKING:
@@ -25,12 +27,15 @@ __all__ = [
     "Fits",
     "LinearRegression",
     "MatrixFactorization",
+    "Moments",
     "Perceptron",
     "Ridge",
     "SMBOSearchCV",
     "config",
+    "grouped",
     "lstsq",
     "ridge",
+    "rolling",
     "set_num_threads",
 ]
 

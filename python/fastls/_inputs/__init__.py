@@ -3,7 +3,7 @@
 from fastls._inputs._features import check_features, estimator_features, estimator_table, remember_features
 from fastls._inputs._rows import as_alpha, as_targets, as_weights
 from fastls._inputs._scalars import as_count, as_flag, as_number, as_seed
-from fastls._inputs._table import Table, as_table, check_finite
+from fastls._inputs._table import Table, as_table, check_finite, is_dask
 
 __all__ = [
     "Table",
@@ -19,5 +19,6 @@ __all__ = [
     "check_finite",
     "estimator_features",
     "estimator_table",
+    "is_dask",
     "remember_features",
 ]

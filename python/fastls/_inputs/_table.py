@@ -64,6 +64,10 @@ def as_table(value: Any, argument: str, *, allow_empty: bool = False) -> Table:
     return table
 
 
+def is_dask(value: Any) -> bool:
+    return type(value) is not np.ndarray and type(value).__module__.startswith("dask")
+
+
 def _foreign_table(value: Any, argument: str) -> Table | None:
     sparse = sys.modules.get("scipy.sparse")
     if sparse is not None and sparse.issparse(value):

@@ -5,9 +5,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 
-from fastls._inputs import estimator_features, estimator_table, remember_features
+from fastls._inputs import estimator_features, estimator_table, is_dask, remember_features
 from fastls._stored import Stored
-from fastls.linear._fit import Doubles, Fit
+from fastls.linear._fit import Fit
+from fastls.linear._moments import Moments, solve_dask
 from fastls.linear._predict import fitted_values
 from fastls.linear._solve import solve
 
@@ -22,8 +23,13 @@ class LinearModel(Stored, MultiOutputMixin, RegressorMixin, BaseEstimator):  # t
         remember_features(self, len(fit.coef), fit.feature_names)
         return self
 
-    def predict(self, X: Any) -> Doubles:
-        """The fitted values for new rows, which must have the columns of the fit."""
+    def predict(self, X: Any) -> Any:
+        """The fitted values for new rows, which must have the columns of the fit. For Dask, a lazy array."""
+        if is_dask(X) and X.ndim == 2 and hasattr(self, "result_"):
+            from fastls.linear._dask import predict_lazily
+
+            names, owner = self.result_.feature_names, type(self).__name__
+            return predict_lazily(X, np.transpose(self.coef_), self.intercept_, names, owner)
         return fitted_values(estimator_features(self, X), np.transpose(self.coef_), self.intercept_)
 
     def __sklearn_tags__(self) -> Any:
@@ -32,7 +38,34 @@ class LinearModel(Stored, MultiOutputMixin, RegressorMixin, BaseEstimator):  # t
         return tags
 
 
-class LinearRegression(LinearModel):
+class StreamedModel(LinearModel):
+    """An estimator that needs only the `Moments` of its rows, which may so come in chunks."""
+
+    fit_intercept: bool
+
+    def _solve(self, X: Any, y: Any, alpha: Any, sample_weight: Any) -> Fit:
+        if is_dask(X) and X.ndim == 2:
+            return solve_dask(X, y, alpha, self.fit_intercept, sample_weight)
+        return solve(estimator_table(X), y, alpha, self.fit_intercept, sample_weight)
+
+    def _solve_moments(self, moments: Moments) -> Fit:
+        return moments.solve(fit_intercept=self.fit_intercept)
+
+    def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Add rows to those of the last `fit` and of every `partial_fit` since, and fit them all.
+
+        Each call solves, so `Moments` is quicker for many small chunks.
+        """
+        fitted = hasattr(self, "result_")
+        moments = Moments._of_fit(self.result_) if fitted else Moments()
+        if is_dask(X) and X.ndim == 2:
+            moments.update(X, y, sample_weight)
+        else:
+            moments._update(estimator_features(self, X) if fitted else estimator_table(X), y, sample_weight)
+        return self._adopt(self._solve_moments(moments))
+
+
+class LinearRegression(StreamedModel):
     """Least squares: `lstsq` as an estimator.
 
     Parameters
@@ -60,14 +93,14 @@ class LinearRegression(LinearModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X (rows × features) and y, with the inputs and weights that `lstsq` takes."""
-        return self._adopt(solve(estimator_table(X), y, 0.0, self.fit_intercept, sample_weight))
+        return self._adopt(self._solve(X, y, 0.0, sample_weight))
 
     @property
     def rank_(self) -> int | None:
         return self.result_.rank
 
 
-class Ridge(LinearModel):
+class Ridge(StreamedModel):
     """Ridge regression: `ridge` as an estimator.
 
     Parameters
@@ -96,4 +129,7 @@ class Ridge(LinearModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X (rows × features) and y, with the inputs and weights that `ridge` takes."""
-        return self._adopt(solve(estimator_table(X), y, self.alpha, self.fit_intercept, sample_weight))
+        return self._adopt(self._solve(X, y, self.alpha, sample_weight))
+
+    def _solve_moments(self, moments: Moments) -> Fit:
+        return moments.solve(self.alpha, fit_intercept=self.fit_intercept)

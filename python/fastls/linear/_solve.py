@@ -4,8 +4,9 @@ import warnings
 from typing import Any
 
 from fastls import _native
-from fastls._inputs import Table, as_alpha, as_flag, as_table, as_targets, as_weights, check_finite
+from fastls._inputs import Table, as_alpha, as_flag, as_table, as_targets, as_weights, check_finite, is_dask
 from fastls.linear._fit import Fit
+from fastls.linear._moments import solve_dask
 
 
 def lstsq(X: Any, y: Any, *, fit_intercept: bool = False, sample_weight: Any = None) -> Fit:
@@ -16,7 +17,8 @@ def lstsq(X: Any, y: Any, *, fit_intercept: bool = False, sample_weight: Any = N
     Parameters
     ----------
     X : array, frame or sparse matrix of shape (rows, features)
-        One dimension means one feature. Arrays and frame columns are read in place.
+        One dimension means one feature. Arrays and frame columns are read in place. A Dask array or frame
+        is reduced chunk by chunk, where the chunks lie.
     y : array, series or frame of shape (rows,) or (rows, targets)
         Matched to X by position.
     fit_intercept : bool, default False
@@ -35,6 +37,8 @@ def lstsq(X: Any, y: Any, *, fit_intercept: bool = False, sample_weight: Any = N
     >>> fit.coef, fit.intercept
     (array([2., 3.]), 1.0)
     """
+    if is_dask(X):
+        return solve_dask(X, y, 0.0, fit_intercept, sample_weight)
     return solve(as_table(X, "X"), y, 0.0, fit_intercept, sample_weight)
 
 
@@ -58,6 +62,8 @@ def ridge(X: Any, y: Any, alpha: Any, *, fit_intercept: bool = False, sample_wei
     >>> fastls.ridge([-1, 0, 1], [1, 3, 5], 2.0, fit_intercept=True)
     Fit(coef=[1.], intercept=3., n_rows=3)
     """
+    if is_dask(X):
+        return solve_dask(X, y, alpha, fit_intercept, sample_weight)
     return solve(as_table(X, "X"), y, alpha, fit_intercept, sample_weight)
 
 

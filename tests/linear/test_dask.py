@@ -1,0 +1,118 @@
+import os
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import fastls
+from reference import many as reference
+
+
+@pytest.fixture
+def data():
+    rng = np.random.default_rng(0)
+    X, y = reference.table("trap", rng, 200, 5)
+    X[:, 0] = 1.7e9 + np.arange(200)
+    with dask.config.set(scheduler="synchronous"):
+        yield X, y, reference.weights(rng, 200)
+
+
+def as_frame(X, partitions):
+    return dd.from_pandas(pd.DataFrame(X).add_prefix("c"), npartitions=partitions)
+
+
+TABLES = {
+    "array": lambda X: da.from_array(X, chunks=(17, 2)),
+    "empty chunks": lambda X: da.from_array(X, chunks=((0, 150, 0, 50, 0), -1)),
+    "frame": lambda X: as_frame(X, 4),
+    "unknown lengths": lambda X: as_frame(X, 3).to_dask_array(),
+}
+COLUMNS = {
+    "array": lambda y: da.from_array(y, chunks=30),
+    "series": lambda y: as_frame(y, 4)["c0"],
+    "numpy": np.asarray,
+    "pandas": lambda y: pd.Series(y, index=np.arange(len(y))[::-1]),
+    "list": list,
+}
+
+
+@pytest.mark.parametrize("table", TABLES)
+@pytest.mark.parametrize("column", COLUMNS)
+def test_any_chunks_give_the_fit_in_memory(data, table, column):
+    X, y, w = data
+    fit = fastls.lstsq(
+        TABLES[table](X), COLUMNS[column](y), fit_intercept=True, sample_weight=COLUMNS[column](w)
+    )
+    reference.assert_fits_its_rows(fit, X, y, fit_intercept=True, sample_weight=w)
+
+
+@pytest.mark.parametrize("table", ["array", "frame"])
+@pytest.mark.parametrize("model", [fastls.LinearRegression(), fastls.Ridge(3.0)], ids=repr)
+def test_estimators_fit_go_on_and_predict_lazily(data, table, model):
+    X, y, _ = data
+    Y, lazy = np.c_[y, y**2], TABLES[table]
+    expected = model.fit(X, Y).predict(X)
+    model.fit(lazy(X[:100]), lazy(Y[:100])).partial_fit(lazy(X[100:]), Y[100:])
+    predicted = model.predict(lazy(X))
+    assert isinstance(predicted, da.Array)
+    np.testing.assert_allclose(predicted.compute(), expected, atol=1e-7)
+    assert model.score(lazy(X), Y) == pytest.approx(model.score(X, Y))
+    assert hasattr(model, "feature_names_in_") == (table == "frame")
+    with pytest.raises(ValueError, match="feature"):
+        model.predict(lazy(X[:, :4]))
+
+
+def test_columns_of_one_frame_are_computed_once(data):
+    X, y, _ = data
+    loaded = []
+
+    def load(rows):
+        loaded.append(len(rows))
+        return pd.DataFrame(np.c_[X[rows], y[rows]], columns=list("abcdey"))
+
+    frame = dd.from_map(load, np.split(np.arange(200), 4), meta=load([]))
+    kept = frame[frame.b > 0]
+    fit = fastls.ridge(kept[list("abcde")], kept.y, 2.0)
+    assert (sum(loaded), fit.feature_names) == (200, tuple("abcde"))
+    reference.assert_fits_its_rows(fit, X[X[:, 1] > 0], y[X[:, 1] > 0], 2.0)
+
+
+def test_bad_input_is_named(data):
+    X, y, _ = data
+    with pytest.raises(ValueError, match="X has 200 rows but y has 199"):
+        fastls.lstsq(TABLES["array"](X), da.from_array(y[1:], chunks=17))
+    with pytest.raises(ValueError, match=r"in chunk 0 .* X has 50 rows but y has 20"):
+        fastls.lstsq(as_frame(X, 4).partitions[:1], da.from_array(y[:20]))
+    X[40, 1] = np.nan
+    with pytest.raises(ValueError, match=r"chunk 2 \(from row 34 on\).* at row 6, column 1"):
+        fastls.lstsq(TABLES["array"](X), y)
+    with pytest.raises(ValueError, match="alpha"):
+        fastls.ridge(TABLES["array"](X), y, -1)
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_same_answer(tmp_path):
+    X, y = reference.table("timestamps", np.random.default_rng(0), 2000, 4)
+    table = da.from_array(np.c_[X, y], chunks=(100, -1))
+    with dask.config.set(scheduler="synchronous"):
+        expected = fastls.lstsq(table[:, :-1], table[:, -1], fit_intercept=True)
+    killed = tmp_path / "killed"
+
+    def kill_once(block, block_id=None):
+        if block_id[0] == 10 and not killed.exists():
+            killed.touch()
+            os._exit(1)
+        return block
+
+    table = table.map_blocks(kill_once, meta=table)
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
+    # Even without a dashboard the scheduler serves its health over HTTP, by default on a fixed port.
+    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster):
+        fit = fastls.lstsq(table[:, :-1], table[:, -1], fit_intercept=True)
+    assert killed.exists()
+    reference.assert_same_bits(fit, expected)
+    reference.assert_fits_its_rows(fit, X, y, fit_intercept=True)
