@@ -5,9 +5,6 @@ from typing import TYPE_CHECKING, Any
 
 from fastls._native import config, set_num_threads
 from fastls.linear._fit import Fit
-from fastls.linear._fits import Fits
-from fastls.linear._many import grouped, rolling
-from fastls.linear._moments import Moments
 from fastls.linear._solve import lstsq, ridge
 
 if TYPE_CHECKING:
@@ -15,6 +12,9 @@ if TYPE_CHECKING:
     from fastls.fmlp._regressor import FMLPRegressor
     from fastls.linear._adaline import Adaline
     from fastls.linear._estimators import LinearRegression, Ridge
+    from fastls.linear._fits import Fits
+    from fastls.linear._many import grouped, rolling
+    from fastls.linear._moments import Moments
     from fastls.linear._perceptron import Perceptron
     from fastls.tune._search import SMBOSearchCV
 
@@ -43,6 +43,10 @@ __all__ = [
 _LAZY: dict[str, str] = {
     "Adaline": "fastls.linear._adaline",
     "FMLPRegressor": "fastls.fmlp._regressor",
+    "Fits": "fastls.linear._fits",
+    "Moments": "fastls.linear._moments",
+    "grouped": "fastls.linear._many",
+    "rolling": "fastls.linear._many",
     "Perceptron": "fastls.linear._perceptron",
     "SMBOSearchCV": "fastls.tune._search",
     "LinearRegression": "fastls.linear._estimators",
