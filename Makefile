@@ -28,7 +28,7 @@ format: $(VENV)/.lint
 	$(BIN)/ruff format .
 	@$(BIN)/clang-format -i $(CPP)
 
-bench: build $(VENV)/.bench
+bench: build $(VENV)/.bench $(VENV)/.libmf
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m bench $(ARGS)
 
 wheel: $(VENV)/.wheel
@@ -68,6 +68,13 @@ clean:
 $(VENV)/.pip:
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet "pip>=25.1"
+	@touch $@
+
+# LIBMF's plain build is several times slower, and no fair peer. These flags need x86 and OpenMP.
+LIBMF_FLAGS := -O3 -march=native -DUSEAVX -DUSEOMP -fopenmp
+$(VENV)/.libmf: | $(VENV)/.pip
+	CFLAGS="$(LIBMF_FLAGS)" CXXFLAGS="$(LIBMF_FLAGS)" LDFLAGS=-fopenmp $(BIN)/python -m pip install --quiet \
+		--no-cache-dir --no-binary libmf --no-deps --force-reinstall libmf==0.9.2
 	@touch $@
 
 # One stamp for each dependency group, each with the package's own requirements.

@@ -21,6 +21,7 @@ import numpy as np
 TOPICS = [
     "least_squares",
     "descent",
+    "ratings",
     "fmlp",
     "accuracy",
     "tuning_storage",

@@ -1,6 +1,6 @@
 """New ratings for a fitted model, by one ridge solve for each user or item that they concern."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,9 @@ from fastls.factorization._blocks import Codes, Floats
 from fastls.factorization._index import UNKNOWN, in_one_type
 from fastls.factorization._side import Penalties, RatingLists, Side
 from fastls.factorization._workspace import Workspace
+
+# NumPy indexes fastest with these.
+Rows: TypeAlias = NDArray[np.intp]
 
 
 class Batch(NamedTuple):
@@ -31,35 +34,38 @@ class FoldIn:
         self, users: Side, items: Side, user_batch: Batch, item_batch: Batch, values: Floats
     ) -> tuple[Side, Side]:
         n_users, first_added = len(users.ids), items.first_listed
-        users, user_rows = self._with_new_ids("user", users, user_batch)
-        items, item_rows = self._with_new_ids("item", items, item_batch)
-        users = self._with_ratings("user", users, user_rows, item_rows, values)
+        users, raters = self._with_new_ids("user", users, user_batch)
+        items, rated = self._with_new_ids("item", items, item_batch)
+        user_rows, item_rows = raters[user_batch.ids.codes], rated[item_batch.ids.codes]
+        users = self._with_ratings("user", users, raters, user_batch.ids.codes, item_rows, values)
+        # The items of the fit stay fixed: moving one would shift every user's scores.
+        if rated.max() < first_added:
+            return self._solved("user", users, raters, items), items
 
-        # The items of the fit stay fixed: moving one would shift every user's scores. A known user's rating
-        # of an item added since is spent on that item, or the user would explain away what it should learn.
+        # A known user's rating of an item added since is spent on that item, or the user would explain away
+        # what the item should learn.
         added = item_rows >= first_added
         moved = np.unique(user_rows[(user_rows >= n_users) | ~added])
         users = self._solved("user", users, moved, items)
-        if added.any():
-            items = self._with_ratings("item", items, item_rows[added], user_rows[added], values[added])
-            items = self._solved("item", items, np.unique(item_rows[added]), users)
-            users = self._solved("user", users, np.intersect1d(moved, user_rows[added]), items)
-        return users, items
+        rated, owners = np.unique(item_rows[added], return_inverse=True)
+        items = self._with_ratings("item", items, rated, owners, user_rows[added], values[added])
+        items = self._solved("item", items, rated, users)
+        return self._solved("user", users, np.intersect1d(moved, user_rows[added]), items), items
 
     def undo(self) -> None:
         for array, rows, values in reversed(self._overwritten):
             array[rows] = values
 
     def _written(self, name: str, array: NDArray[Any], rows: NDArray[Any], values: Any) -> NDArray[Any]:
-        array = self._workspace.appended(name, array, array[:0])
+        array = self._workspace.writable(name, array)
         self._overwritten.append((array, rows, array[rows]))
         array[rows] = values
         return array
 
-    def _with_new_ids(self, noun: str, side: Side, batch: Batch) -> tuple[Side, Codes]:
-        """The side with a row for each new id, and the row of each rating."""
+    def _with_new_ids(self, noun: str, side: Side, batch: Batch) -> tuple[Side, Rows]:
+        """The side with a row for each new id, and the row of each of the batch's keys."""
         new = batch.found == UNKNOWN
-        rows, count = batch.found.copy(), int(np.count_nonzero(new))
+        rows, count = batch.found.astype(np.intp), int(np.count_nonzero(new))
         if count:
             rows[new] = np.arange(len(side.ids), len(side.ids) + count)
             factors = np.zeros((count, side.factors.shape[1]), np.float32)
@@ -76,29 +82,32 @@ class FoldIn:
                     ends=append(f"{noun} ends", side.lists.ends, nothing),
                 ),
             )
-        return side, rows[batch.ids.codes]
+        return side, rows
 
-    def _with_ratings(self, noun: str, side: Side, rows: Codes, others: Codes, values: Floats) -> Side:
-        """Each list that grows is written anew, behind all others."""
-        lists, owners = side.lists, rows - side.first_listed
-        touched = np.unique(owners)
-        old = lists.packed(touched)
-        # Lists that move leave gaps, which are closed once they take half the room.
-        if len(old.others) and len(lists.others) > 2 * (lists.ends - lists.starts).sum():
-            lists = lists.packed(np.arange(len(lists.starts)))
-        owners = np.concatenate([touched.repeat(old.ends - old.starts), owners])
-        order = owners.argsort(kind="stable")
-        owners, first = owners[order], len(lists.others)
-        append = self._workspace.appended
+    def _with_ratings(
+        self, noun: str, side: Side, rows: Rows, owners: NDArray[Any], others: Rows, values: Floats
+    ) -> Side:
+        """Rating r belongs to `rows[owners[r]]`. Each list that grows is written anew, behind all others."""
+        lists, listed = side.lists, rows - side.first_listed
+        old_counts = lists.ends[listed] - lists.starts[listed]
+        if np.count_nonzero(old_counts):
+            old = lists.packed(listed)
+            owners = np.concatenate([np.arange(len(rows)).repeat(old_counts), owners])
+            others, values = np.concatenate([old.others, others]), np.concatenate([old.values, values])
+            # Lists that move leave gaps, which are closed once they take half the room.
+            if len(lists.others) > 2 * (lists.ends - lists.starts).sum():
+                lists = lists.packed(np.arange(len(lists.starts)))
+        order, counts = owners.argsort(kind="stable"), np.bincount(owners)
+        ends = len(lists.others) + counts.cumsum()
         lists = RatingLists(
-            self._written(f"{noun} starts", lists.starts, touched, first + owners.searchsorted(touched)),
-            self._written(f"{noun} ends", lists.ends, touched, first + owners.searchsorted(touched, "right")),
-            append(f"{noun} others", lists.others, np.concatenate([old.others, others])[order]),
-            append(f"{noun} values", lists.values, np.concatenate([old.values, values])[order]),
+            self._written(f"{noun} starts", lists.starts, listed, ends - counts),
+            self._written(f"{noun} ends", lists.ends, listed, ends),
+            self._workspace.appended(f"{noun} others", lists.others, others[order]),
+            self._workspace.appended(f"{noun} values", lists.values, values[order]),
         )
-        return side._replace(lists=lists)
+        return Side(side.ids, side.factors, side.biases, lists)
 
-    def _solved(self, noun: str, side: Side, rows: Codes, fixed: Side) -> Side:
+    def _solved(self, noun: str, side: Side, rows: Rows, fixed: Side) -> Side:
         if len(rows) == 0:
             return side
         alpha, least, user_bias, item_bias = self._penalties

@@ -34,6 +34,10 @@ class Workspace:
         room[used:needed] = rows
         return room[:needed]
 
+    def writable(self, name: str, array: NDArray[Any]) -> NDArray[Any]:
+        owned = name in self._rooms and array.base is self._rooms[name]
+        return array if owned else self.appended(name, array, array[:0])
+
     def disown(self) -> None:
         """A copy of the model may share its arrays from now on, so the next change must copy them."""
         self._rooms.clear()
