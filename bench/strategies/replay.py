@@ -87,6 +87,14 @@ def replay(table: str, name: str, seed: int, dataset: Any) -> Array:
     return np.array([result.hyperparameter_rank[name], result.regret[name]])
 
 
+def keep(path: Path, values: Array) -> None:
+    """Write the whole file or none of it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(path.with_suffix(".part"), "wb") as file:
+        np.save(file, values)
+    path.with_suffix(".part").replace(path)
+
+
 def main(tables: str = ",".join(TRIALS), names: str = ",".join(METHODS), seeds: str = "0,1,2") -> None:
     for seed in map(int, seeds.split(",")):
         for name in names.split(","):
@@ -96,9 +104,7 @@ def main(tables: str = ",".join(TRIALS), names: str = ",".join(METHODS), seeds: 
                 regrets = []
                 for dataset, path in files(table, name, seed):
                     if not path.exists():
-                        path.parent.mkdir(parents=True, exist_ok=True)
-                        np.save(path.with_suffix(".part.npy"), replay(table, name, seed, dataset))
-                        path.with_suffix(".part.npy").replace(path)
+                        keep(path, replay(table, name, seed, dataset))
                     regrets.append(100 * np.load(path)[1, :TARGET_TRIALS])
                 mean, last = np.mean(regrets), np.mean(regrets, axis=0)[-1]
                 print(

@@ -70,7 +70,7 @@ class GaussianProcess:
     def fit(self, seen: Observations, rng: np.random.Generator) -> None:
         if not self._n_fitted <= len(seen.y) < self._n_fitted * REFIT_GROWTH:
             sample = seen.at_most(MAX_TRIALS_FOR_KERNEL, rng)
-            self.kernel = self.kernel.fitted([(sample.X, sample.y)], self._prior, KERNEL_STEPS)
+            self.kernel = self.kernel.fitted([(sample.X, sample.y[:, None])], self._prior, KERNEL_STEPS)
             self._n_fitted = len(seen.y)
         self.seen = seen.at_most(MAX_TRIALS, rng)
         self.X = np.vstack([self.seen.X, seen.pending[-MAX_TRIALS:]])

@@ -64,9 +64,13 @@ class Kernel:
         return values
 
     def fitted(self, samples: Sequence[tuple[Array, Array]], prior: "Kernel", n_steps: int) -> "Kernel":
-        """The most probable kernel for independent samples (X, y), searched from this one."""
-        samples = [(X, y) for X, y in samples if len(y) > 2 and np.ptp(y) > 0]
-        if not samples:
+        """The most probable kernel, searched from this one.
+
+        Each sample is (X, Y), with a column of Y for each independent function that was measured at X.
+        """
+        samples = [(X, Y[:, np.ptp(Y, axis=0) > 0]) for X, Y in samples if len(Y) > 2]
+        count = sum(Y.shape[1] for _, Y in samples)
+        if count == 0:
             return self
         centre = prior._logs()
         precision = np.append(np.full(len(self.lengths), LENGTH_PRIOR_SD), NOISE_PRIOR_SD) ** -2
@@ -74,10 +78,10 @@ class Kernel:
         def loss(logs: Array) -> tuple[float, Array]:
             gradient = precision * (logs - centre)
             value = 0.5 * float(gradient @ (logs - centre))
-            for X, y in samples:
-                part, slope = negative_log_likelihood(logs, X, y)
+            for X, Y in samples:
+                part, slope = negative_log_likelihood(logs, X, Y)
                 value, gradient = value + part, gradient + slope
-            return value / len(samples), gradient / len(samples)
+            return value / count, gradient / count
 
         bounds = np.log([LENGTH_BOUNDS] * len(self.lengths) + [NOISE_BOUNDS])
         options = {"maxiter": n_steps, "maxfun": 2 * n_steps, "gtol": 0.05, "ftol": 1e-4}
@@ -88,12 +92,13 @@ class Kernel:
         return np.asarray(np.log(np.append(self.lengths, self.noise)))
 
 
-def negative_log_likelihood(logs: Array, X: Array, y: Array) -> tuple[float, Array]:
-    """Its value and gradient at log(lengths, noise), with y's offset and scale integrated out.
+def negative_log_likelihood(logs: Array, X: Array, Y: Array) -> tuple[float, Array]:
+    """Its value and gradient at log(lengths, noise), summed over Y's columns y.
 
+    Each one's offset and scale are integrated out.
     With P = K⁻¹ - K⁻¹11ᵀK⁻¹ / 1ᵀK⁻¹1, it is ½ ((n - 1) log yᵀPy + log |K| + log 1ᵀK⁻¹1).
     """
-    n, noise = len(y), math.exp(logs[-1])
+    (n, count), noise = Y.shape, math.exp(logs[-1])
     Z = X * (math.sqrt(5) * np.exp(-logs[:-1]))
     squares = squared_distances(Z, Z)
     r = np.sqrt(squares)
@@ -106,10 +111,11 @@ def negative_log_likelihood(logs: Array, X: Array, y: Array) -> tuple[float, Arr
     ones = P.sum(axis=1)
     total = ones.sum()
     P -= ones[:, None] * (ones / total)
-    alpha = P @ y
-    fit = max(float(y @ alpha), 1e-300)
-    value = 0.5 * ((n - 1) * math.log(fit) + math.log(total)) - np.log(R.diagonal()).sum()
-    P -= alpha[:, None] * (alpha * ((n - 1) / fit))  # now twice the derivative by K
+    alpha = P @ Y
+    fits = np.maximum(np.einsum("ij,ij->j", Y, alpha), 1e-300)
+    value = 0.5 * (n - 1) * np.log(fits).sum() + count * (0.5 * math.log(total) - np.log(R.diagonal()).sum())
+    P *= count
+    P -= alpha @ (alpha * ((n - 1) / fits)).T  # now twice the derivative by K
     slope *= P
     by_length = (slope.sum(axis=1) @ (Z * Z) - np.einsum("ij,ij->j", Z, slope @ Z)) / 3
     return float(value), np.append(by_length, 0.5 * noise * P.trace())

@@ -14,9 +14,10 @@ from fastls.tune.strategies._scores import scaled
 # Larger experience is sampled down to this, which bounds the time to the first suggestion.
 MAX_DATASETS = 256
 MAX_RUNS_EACH = 1000
-# The kernel that all data sets share is fitted to so many data sets, and so many runs of each.
-KERNEL_DATASETS = 16
-KERNEL_RUNS = 64
+# The kernel that all data sets share is fitted to the largest designs: to so many runs of one, and to
+# fewer of each of several, which takes about the same time.
+KERNEL_DESIGNS = 12
+KERNEL_RUNS = 150
 KERNEL_STEPS = 20
 
 
@@ -67,13 +68,26 @@ class Tasks:
         """Features with the new data set's meta-features behind them."""
         return np.hstack([X, np.tile(self.meta[-1], (len(X), 1))])
 
+    def designs(self) -> list[tuple[Array, Array, list[int]]]:
+        """The data sets that ran the same configurations, and so share the linear algebra.
+
+        For each such group: the features, a column of scores for each data set, and their positions.
+        """
+        groups: dict[bytes, list[int]] = {}
+        for index, (X, _) in enumerate(self.samples):
+            groups.setdefault(X.tobytes(), []).append(index)
+        return [
+            (self.samples[members[0]][0], np.column_stack([self.samples[i][1] for i in members]), members)
+            for members in groups.values()
+        ]
+
     def kernel(self, rng: np.random.Generator) -> Kernel:
         """One kernel for the scores of every data set."""
+        designs = sorted(self.designs(), key=lambda design: -design[1].size)[:KERNEL_DESIGNS]
         samples = []
-        for index in rng.permutation(len(self.samples))[:KERNEL_DATASETS]:
-            X, y = self.samples[index]
-            kept = rng.permutation(len(y))[:KERNEL_RUNS]
-            samples.append((X[kept], y[kept]))
+        for X, Y, _ in designs:
+            kept = rng.permutation(len(X))[: round(KERNEL_RUNS / len(designs) ** 0.4)]
+            samples.append((X[kept], Y[kept]))
         default = Kernel.default(self.samples[0][0].shape[1])
         return Kernel(default.lengths * 2, 0.03).fitted(samples, default, KERNEL_STEPS)
 

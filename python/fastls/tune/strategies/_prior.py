@@ -4,6 +4,9 @@ Each data set's scores are smoothed by a Gaussian process around the mean surfac
 no configurations in common. All surfaces are weighted sums of one kernel at shared *anchors*:
 
     surfaces(x) = k(x, anchors) @ weights + levels          (points, data sets)
+
+At an anchor that a data set ran, its surface is the measured score: what smoothing removes is real
+there, and may recur on the new data set.
 """
 
 import numpy as np
@@ -20,6 +23,8 @@ MAX_ANCHOR_SOURCES = 4000
 MIN_NOISE = 1e-3
 # Scores lie within ±1. A surface beyond this is an overshoot.
 MAX_SURFACE = 1.5
+# A kernel value that only rounding keeps from 1.
+SAME_POINT = 1 - 1e-10
 
 
 class Prior:
@@ -37,26 +42,30 @@ class Prior:
         self._anchors = _spread(tasks.stacked()[0], self.kernel.lengths, rng)
         K = self.kernel(self._anchors, self._anchors)
         basis = inverse_factor(K + 1e-6 * np.eye(len(K))).T  # makes the weights' prior standard normal
-        self._weights, self._levels = self._smooth(tasks, basis, max(self.kernel.noise, MIN_NOISE))
+        noise = max(self.kernel.noise, MIN_NOISE)
+        self._weights, self._levels, self._measured = self._smooth(tasks, basis, noise)
         surfaces, _ = self(self._anchors)
         self.variance = float((surfaces - surfaces.mean(axis=0)).var(axis=1).mean())
 
     def __call__(self, X: Array) -> tuple[Array, Array]:
         """The surfaces at X, and each point's novelty: 0 at a past run, 1 far from all of them."""
         K = self.kernel(X, self._anchors)
-        return np.clip(K @ self._weights + self._levels, -MAX_SURFACE, MAX_SURFACE), 1 - K.max(axis=1) ** 2
+        surfaces = K @ self._weights + self._levels
+        points, anchors = np.nonzero(K > SAME_POINT)
+        measured = self._measured[anchors]
+        surfaces[points] = np.where(np.isnan(measured), surfaces[points], measured)
+        return np.clip(surfaces, -MAX_SURFACE, MAX_SURFACE), 1 - K.max(axis=1) ** 2
 
-    def _smooth(self, tasks: Tasks, basis: Array, noise: float) -> tuple[Array, Array]:
-        # Data sets that ran the same configurations share one factorization.
-        designs: dict[bytes, list[int]] = {}
-        for index, (X, _) in enumerate(tasks.samples):
-            designs.setdefault(X.tobytes(), []).append(index)
+    def _smooth(self, tasks: Tasks, basis: Array, noise: float) -> tuple[Array, Array, Array]:
+        """The weights, the levels, and the scores that were measured at the anchors (NaN if none)."""
         size = len(basis)
         precision, pull, blocks = np.eye(size), np.zeros(size), []
-        for members in designs.values():
-            X = tasks.samples[members[0]][0]
-            Y = np.column_stack([tasks.samples[index][1] for index in members])
-            features = self.kernel(X, self._anchors) @ basis
+        sums, counts = np.zeros((2, size, self.n_datasets))
+        for X, Y, members in tasks.designs():
+            K = self.kernel(X, self._anchors)
+            same = (K > SAME_POINT).T
+            sums[:, members], counts[:, members] = same @ Y, same.sum(axis=1, keepdims=True)
+            features = K @ basis
             centre = features.mean(axis=0)
             features -= centre  # each data set has a level of its own
             # A few runs say little about the range that their scores were scaled by.
@@ -66,11 +75,11 @@ class Prior:
             pull += own.sum(axis=1)
             blocks.append((members, gain, own, centre, Y.mean(axis=0)))
         mean = np.linalg.solve(precision, pull)
-        weights, levels = np.empty((size, len(tasks.samples))), np.empty(len(tasks.samples))
+        weights, levels = np.empty((size, self.n_datasets)), np.empty(self.n_datasets)
         for members, gain, own, centre, level in blocks:
             weights[:, members] = (mean - gain @ mean)[:, None] + own
             levels[members] = level - centre @ weights[:, members]
-        return basis @ weights, levels
+        return basis @ weights, levels, sums / np.where(counts > 0, counts, np.nan)
 
 
 def _ridge(F: Array, Y: Array, noise: float) -> tuple[Array, Array]:

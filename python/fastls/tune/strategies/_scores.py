@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastls.tune._dimensions import Array
 from fastls.tune._space import Space
@@ -14,8 +15,8 @@ OUTLIER = 100.0
 FENCE = 3.0
 # With fewer scores nothing can be called an outlier.
 MIN_FOR_OUTLIERS = 5
-# A failed trial counts as a little worse than the worst result.
-FAILED_SCORE = -1.2
+# A gap this many times the range of the scores above it cuts off diverged trials. It shrinks to a tenth.
+CLIFF = 1000.0
 
 
 def scaled(scores: Array) -> Array:
@@ -23,6 +24,7 @@ def scaled(scores: Array) -> Array:
     if len(scores) == 0 or scores.min() == scores.max():
         return np.zeros(len(scores))
     values = np.ldexp(scores, -np.frexp(np.abs(scores).max())[1])  # exact, and nothing can overflow
+    values = _without_cliff(values)
     values -= np.sort(values)[len(values) // 2]
     above = np.unique(values[values > 0])
     if len(values) >= MIN_FOR_OUTLIERS:
@@ -37,12 +39,27 @@ def scaled(scores: Array) -> Array:
     return np.asarray((values - values.min()) / (values.max() - values.min()) * 2 - 1)
 
 
+def _without_cliff(values: Array) -> Array:
+    """Puts the few values beyond a cliff just below the others, whose proportions then stay."""
+    ordered = np.sort(values)
+    lowest = ordered[: len(values) // 4 + 1]
+    ranges = ordered[-1] - lowest[1:]
+    cliffs = np.flatnonzero((np.diff(lowest) > CLIFF * ranges) & (ranges > 0))
+    if len(cliffs) == 0:
+        return values
+    edge, width = lowest[cliffs[-1] + 1], ranges[cliffs[-1]]
+    return np.where(
+        values < edge, edge - width * 0.1 * (1 + (edge - values) / (edge - ordered[0])) / 2, values
+    )
+
+
 @dataclass(frozen=True)
 class Observations:
     """A history as surrogates read it: features and scaled scores of the finished trials."""
 
     X: Array
     y: Array
+    failed: NDArray[np.bool_]
     pending: Array
 
     @classmethod
@@ -50,19 +67,23 @@ class Observations:
         # Trials from before a change of space can lie anywhere.
         features, scores = np.clip(space.features(history.rows), -3, 3), history.scores
         complete, pending = np.isfinite(scores), np.isnan(scores)
-        y = np.full(len(scores), FAILED_SCORE)
-        y[complete] = scaled(scores[complete])
-        return cls(features[~pending], y[~pending], features[pending])
+        results = scaled(scores[complete])
+        # A failure counts as a mediocre result. As the worst, it would spoil its whole neighbourhood, and
+        # the best settings often lie next to those that fail.
+        y = np.full(len(scores), results.mean() if results.any() else -1.0)
+        y[complete] = results
+        return cls(features[~pending], y[~pending], ~complete[~pending], features[pending])
 
     @property
     def best(self) -> float:
-        return float(self.y.max(initial=FAILED_SCORE))
+        return float(self.y.max(initial=-1.0))
 
     def at_most(self, count: int, rng: np.random.Generator) -> "Observations":
-        """The best and the latest quarter of `count`, and random others."""
+        """The best and the latest quarter of `count`, the worst, and random others."""
         if len(self.y) <= count:
             return self
         priority = rng.random(len(self.y))
         priority[np.argsort(self.y)[-count // 4 :]] = priority[-count // 4 :] = -1
+        priority[self.y.argmin()] = -1  # a kernel fitted without an outlier would overshoot around it
         kept = np.sort(np.argsort(priority)[:count])
-        return Observations(self.X[kept], self.y[kept], self.pending)
+        return Observations(self.X[kept], self.y[kept], self.failed[kept], self.pending)

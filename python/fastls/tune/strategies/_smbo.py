@@ -1,5 +1,6 @@
 """Sequential model-based optimisation: fit a surrogate, and propose where it expects most improvement."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Protocol
@@ -14,7 +15,7 @@ from fastls.tune.strategies._kernel import nearest_distances
 from fastls.tune.strategies._maximise import Objective, ranked_rows
 from fastls.tune.strategies._pool import MAX_LISTED, Pool
 from fastls.tune.strategies._protocol import History, Problem
-from fastls.tune.strategies._scores import FAILED_SCORE, Observations
+from fastls.tune.strategies._scores import Observations
 
 # Without experience the first trials spread out: this many more than there are hyperparameters.
 EXTRA_INITIAL = 3
@@ -23,7 +24,7 @@ MAX_INITIAL = 10
 INITIAL_DRAWS = 4
 # No suggestion comes this close to a pending trial (features span 2 units) while there is room elsewhere.
 PENDING_RADIUS = 0.15
-# A failure says nothing about points further away than half the range of one hyperparameter.
+# A failure says nothing about points further away than half a range, or more in many dimensions.
 FAILURE_RADIUS = 1.0
 
 
@@ -91,7 +92,7 @@ class SMBO:
 
         That holds for any surrogate, also one whose experience outweighs a few failures.
         """
-        failed = seen.y == FAILED_SCORE
+        failed, radius = seen.failed, max(FAILURE_RADIUS, math.sqrt(self._space.n_features) / 2)
 
         def objective(X: Array) -> Array:
             values = self.surrogate.predict(X).log_expected_improvement()
@@ -99,7 +100,7 @@ class SMBO:
             if len(seen.pending):
                 room = nearest_distances(seen.pending, X) / PENDING_RADIUS
             if failed.any():
-                reach = np.clip(nearest_distances(seen.X[~failed], X), 1e-9, FAILURE_RADIUS)
+                reach = np.clip(nearest_distances(seen.X[~failed], X), 1e-9, radius)
                 room = np.minimum(room, nearest_distances(seen.X[failed], X) / reach)
             return np.where(room < 1, (room - 1) * 1e100, values)
 
