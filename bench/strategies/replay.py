@@ -46,7 +46,6 @@ class Method(NamedTuple):
     n_seeds: int = 3
     n_trials: int | None = None
     every: int = 1  # holds out every so many data sets
-    meta: bool = True
     constants: Mapping[str, float] = {}
 
 
@@ -56,7 +55,6 @@ METHODS = {
     **{name: Method(name, n_seeds=1) for name in ("smac", "scot", "mkl-gp", "grid")},
     "tpe": Method(TPE),
     "auto-misled": Method(Misled, n_trials=TARGET_TRIALS),
-    "fmlp-plain": Method("fmlp", n_trials=TARGET_TRIALS, meta=False),
     # The slow rivals without their short cuts, on five data sets.
     **{
         f"{name}-full": Method(name, n_seeds=1, n_trials=TARGET_TRIALS, every=10, constants=constants)
@@ -81,7 +79,7 @@ def replay(table: str, name: str, seed: int, dataset: Any) -> Array:
     with ExitStack() as patches:
         for constant, value in method.constants.items():
             patches.enter_context(mock.patch(f"fastls.tune.strategies.{constant}", value))
-        past, space = load(table, meta=method.meta)
+        past, space = load(table)
         n_trials = method.n_trials or TRIALS[table]
         result = tune.compare(past, space, {name: method.strategy}, n_trials, [seed], datasets=[dataset])
     return np.array([result.hyperparameter_rank[name], result.regret[name]])

@@ -38,15 +38,15 @@ def _spaces(listed: Callable[..., tune.Choice]) -> dict[str, Callable[[], dict[s
 
 
 @cache
-def load(table: str, *, meta: bool = True, maximize: bool = True) -> tuple[tune.Experience, dict[str, Any]]:
+def load(table: str) -> tuple[tune.Experience, dict[str, Any]]:
     """A table's experience and space. Data sets with one constant score are left out."""
     frame = _read(table)
     frame = frame[frame.groupby("dataset").accuracy.transform("nunique") > 1]
     space = _spaces(lambda name, **when: tune.Choice(sorted(frame[name].dropna().unique()), when=when))[
         table
     ]()
-    features = _read("meta_features") if meta and table != "random_forest" else None
+    features = _read("meta_features") if table != "random_forest" else None
     past = tune.Experience.from_frame(
-        frame, dataset="dataset", score="accuracy", maximize=maximize, meta_features=features
+        frame, dataset="dataset", score="accuracy", maximize=True, meta_features=features
     )
     return past, space

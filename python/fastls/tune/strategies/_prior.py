@@ -6,7 +6,7 @@ no configurations in common. All surfaces are weighted sums of one kernel at sha
     surfaces(x) = k(x, anchors) @ weights + levels          (points, data sets)
 
 At an anchor that a data set ran, its surface is the measured score: what smoothing removes is real
-there, and may recur on the new data set.
+there, and may recur on the new data set. To pick the best of many points, smooth surfaces are safer.
 """
 
 import numpy as np
@@ -47,13 +47,14 @@ class Prior:
         surfaces, _ = self(self._anchors)
         self.variance = float((surfaces - surfaces.mean(axis=0)).var(axis=1).mean())
 
-    def __call__(self, X: Array) -> tuple[Array, Array]:
+    def __call__(self, X: Array, *, smooth: bool = False) -> tuple[Array, Array]:
         """The surfaces at X, and each point's novelty: 0 at a past run, 1 far from all of them."""
         K = self.kernel(X, self._anchors)
         surfaces = K @ self._weights + self._levels
-        points, anchors = np.nonzero(K > SAME_POINT)
-        measured = self._measured[anchors]
-        surfaces[points] = np.where(np.isnan(measured), surfaces[points], measured)
+        if not smooth:
+            points, anchors = np.nonzero(K > SAME_POINT)
+            measured = self._measured[anchors]
+            surfaces[points] = np.where(np.isnan(measured), surfaces[points], measured)
         return np.clip(surfaces, -MAX_SURFACE, MAX_SURFACE), 1 - K.max(axis=1) ** 2
 
     def _smooth(self, tasks: Tasks, basis: Array, noise: float) -> tuple[Array, Array, Array]:

@@ -26,6 +26,8 @@ from fastls.tune.strategies._scores import Observations
 SHARE = 0.3
 # The odds that the experience applies, before the first result.
 PRIOR_ODDS = 9.0
+# Neither model is true, and tied scores flatter the plain one, so the evidence counts half.
+EVIDENCE_WEIGHT = 0.5
 # Offset and scale use up two results, so the first trials go by the past alone.
 PORTFOLIO_SIZE = 3
 # How far a surface may be off in those trials. It keeps them apart when all past data sets agree.
@@ -67,7 +69,8 @@ class TransferProcess:
         self._known = known = self._terms(alone.X)
         covariance = self._covariance(known, alone.covariance)
         self._posterior = Posterior(known.mean, covariance, alone.seen.y)
-        log_odds = math.log(PRIOR_ODDS) + self._posterior.log_evidence - alone.posterior.log_evidence
+        evidence = self._posterior.log_evidence - alone.posterior.log_evidence
+        log_odds = math.log(PRIOR_ODDS) + EVIDENCE_WEIGHT * evidence
         self._weights = expit(np.clip([log_odds, -log_odds], -MAX_LOG_ODDS, MAX_LOG_ODDS))
 
     def predict(self, X: Array) -> Prediction:
@@ -84,8 +87,8 @@ class TransferProcess:
 
     def _portfolio(self, X: Array, tried: Array) -> Prediction:
         """The belief that the new data set is a past one, and that the trials scored as they would there."""
-        surfaces = self._prior(X)[0].T
-        reached = self._prior(tried)[0].max(axis=0, initial=-2.0)
+        surfaces = self._prior(X, smooth=True)[0].T
+        reached = self._prior(tried, smooth=True)[0].max(axis=0, initial=-2.0)
         unlike = 1 - self._alone.kernel(X, tried).max(axis=1, initial=0.0) ** 2
         std = np.broadcast_to(PORTFOLIO_STD * np.sqrt(np.maximum(unlike, 0)), surfaces.shape)
         return Prediction(surfaces, std, reached[:, None], np.full(len(reached), 1 / len(reached)))
