@@ -26,6 +26,7 @@ TOPICS = [
     "accuracy",
     "tuning_storage",
     "loading",
+    "tuning_speed",
 ]
 THREADS = 2
 
