@@ -19,13 +19,15 @@ void require_columns(const Rows& rows, const Moments& moments) {
           "the rows must have the columns of the moments");
 }
 
-py::list solve_path(py::handle x, py::handle y, py::handle weights, const py::tuple& state,
-                    const py::list& path, bool fit_intercept) {
+// The solutions, and the moments if they had to be made exact.
+py::tuple solve_path(py::handle x, py::handle y, py::handle weights, const py::tuple& state,
+                     const py::list& path, bool fit_intercept) {
   Moments moments = to_filled_moments(state);
   require(moments.targets > 0, "the moments hold no target");
   const Rows rows = to_rows(x, y, weights);
   if (!x.is_none()) require_columns(rows, moments);
   const Rows* const given = x.is_none() ? nullptr : &rows;
+  const bool was_exact = moments.exact;
   py::list solutions;
   for (const py::handle alpha : path) {
     const std::vector<double> alphas = to_alphas(alpha, moments.targets);
@@ -35,7 +37,8 @@ py::list solve_path(py::handle x, py::handle y, py::handle weights, const py::tu
     })));
     if (PyErr_CheckSignals() != 0) throw py::error_already_set();
   }
-  return solutions;
+  if (moments.exact == was_exact) return py::make_tuple(solutions, py::none());
+  return py::make_tuple(solutions, from_moments(std::move(moments)));
 }
 
 py::tuple held_out(py::handle x, py::handle y, py::handle weights, const Array<double>& shift,
@@ -54,7 +57,8 @@ py::tuple held_out(py::handle x, py::handle y, py::handle weights, const Array<d
   if (keep_errors) require_memory(8.0 * fits * n * k, "the held-out predictions");
   Array<double> errors({fits, keep_errors ? n : 0, k});
   double* const kept = keep_errors ? errors.mutable_data() : nullptr;
-  const SharedFits shared{fits, rank, shift.data(), basis.data(), filters.data(), loadings.data(), origin.data(), level};
+  const SharedFits shared{fits,          rank, shift.data(), basis.data(), filters.data(), loadings.data(),
+                          origin.data(), level};
   const HeldOut out = without_gil([&] { return held_out_errors(rows, shared, kept); });
   return py::make_tuple(to_array(out.squares, {fits, k}), out.pivotal, errors);
 }

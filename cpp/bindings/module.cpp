@@ -9,12 +9,14 @@ void register_ids(pybind11::module_& module);
 void register_many(pybind11::module_& module);
 void register_runtime(pybind11::module_& module);
 void register_linear(pybind11::module_& module);
+void register_choosing(pybind11::module_& module);
 
 PYBIND11_MODULE(core, module) {
   // One call for each file of this folder.
   register_runtime(module);
   register_linear(module);
   register_many(module);
+  register_choosing(module);
   register_descent(module);
   register_fmlp(module);
   register_ids(module);

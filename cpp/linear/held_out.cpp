@@ -41,7 +41,8 @@ class HeldOutPass {
         fit_stride_(round_up(shared.fits, Doubles::kLanes)),
         sum_stride_(by_targets_ ? y_stride_ : fit_stride_),
         features_{rows.x, {rows.count(), 0, {}, std::nullopt}, rows.weights},
-        reader_(features_, {{shared.shift, shared.shift + rows.width()}, std::vector<double>(rows.width(), 1)}),
+        reader_(features_,
+                {{shared.shift, shared.shift + rows.width()}, std::vector<double>(rows.width(), 1)}),
         basis_(shared.basis, rows.x.cols + 1, r_, r_),
         filters_(shared.filters, r_, shared.fits, 1, r_),
         loadings_(shared.loadings, r_, by_targets_ ? k_ : 0, k_),
@@ -49,9 +50,15 @@ class HeldOutPass {
 
   Scratch scratch(Index rows) const {
     using B = Buffer<double>;
-    return {Panel(features_.width(), rows), B(rows),          B(rows * u_stride_),
-            B(rows * u_stride_),            B(rows * y_stride_), B(rows * fit_stride_, 1.0),
-            B(r_ * kBand),                  B(rows * kBand),  B(others_ * sum_stride_),
+    return {Panel(features_.width(), rows),
+            B(rows),
+            B(rows * u_stride_),
+            B(rows * u_stride_),
+            B(rows * y_stride_),
+            B(rows * fit_stride_, 1.0),
+            B(r_ * kBand),
+            B(rows * kBand),
+            B(others_ * sum_stride_),
             {}};
   }
 
@@ -62,7 +69,8 @@ class HeldOutPass {
     rows_.y.read(first, count, s.y.data(), y_stride_);
     const double* const shift = shared_.shift + features_.width();
     for (Index i = 0; i < count; ++i) {
-      for (Index t = 0; t < k_; ++t) s.y[i * y_stride_ + t] = (s.y[i * y_stride_ + t] - shift[t]) - shared_.origin[t];
+      for (Index t = 0; t < k_; ++t)
+        s.y[i * y_stride_ + t] = (s.y[i * y_stride_ + t] - shift[t]) - shared_.origin[t];
     }
     if (shared_.level) inflate(first, count, s);
 
@@ -182,7 +190,8 @@ HeldOut held_out_errors(const Rows& rows, const SharedFits& shared, double* erro
       chunks.count(),
       [&](Index chunk, int id) {
         if (!scratch[id]) scratch[id] = pass.scratch(chunks.panel_rows);
-        chunks.for_panels(chunk, [&](Index first, Index count, Index) { pass.add_panel(first, count, *scratch[id]); });
+        chunks.for_panels(
+            chunk, [&](Index first, Index count, Index) { pass.add_panel(first, count, *scratch[id]); });
       },
       [&](Index, int id) { pass.merge(*scratch[id], out); });
   return out;

@@ -5,7 +5,8 @@
 
 namespace fastls {
 
-std::optional<Statistics> inverse_root(const Moments& moments, double alpha, bool fit_intercept, double limit) {
+std::optional<Statistics> inverse_root(const Moments& moments, double alpha, bool fit_intercept,
+                                       double limit) {
   Team team(std::pow(static_cast<double>(moments.features), 3) / 20);
   if (std::isinf(limit)) return Rung<Wide>(moments, alpha, fit_intercept, team).statistics();
   const Rung<double> rung(moments, alpha, fit_intercept, team);
@@ -17,7 +18,8 @@ void regather(const Rows& rows, Moments& moments) {
   Team team(gather_nanoseconds(rows));
   moments.sums.assign((moments.features + 2) * moments.width(), 0.0);
   const auto shifts = moments.frame.shift.begin();
-  const bool scattered = rows.x.sparse && std::count(shifts, shifts + moments.features, 0.0) == moments.features;
+  const bool scattered =
+      rows.x.sparse && std::count(shifts, shifts + moments.features, 0.0) == moments.features;
   (!moments.exact ? add_gram : scattered ? add_sparse_gram : add_exact_gram)(rows, moments, team);
 }
 

@@ -8,7 +8,8 @@ namespace fastls {
 
 // Statistics::root and ::rank of one alpha, from a float64 factor, or nothing if that factor is singular or
 // its condition is above `limit`. With an infinite limit the factor is in double-double, and never refused.
-std::optional<Statistics> inverse_root(const Moments& moments, double alpha, bool fit_intercept, double limit);
+std::optional<Statistics> inverse_root(const Moments& moments, double alpha, bool fit_intercept,
+                                       double limit);
 
 // Replaces the sums with those of `rows`, in the same frame and precision, so that the two can be subtracted.
 // It leaves Moments::rows to the caller.

@@ -51,7 +51,8 @@ void predict(const Table& x, const double* coef, const double* intercept, Index 
       block.resize(round_up(count, kProductRows) * p);
       x.read(first, count, block.data(), p);
       for (Index t = 0; t < k && !tiled; ++t) {
-        for (Index i = 0; i < count; ++i) result[i * k + t] += dot(block.data() + i * p, &by_target[t * p], p);
+        for (Index i = 0; i < count; ++i)
+          result[i * k + t] += dot(block.data() + i * p, &by_target[t * p], p);
       }
       for (Index t = 0; t < k && tiled; t += kBand) {
         const Index width = std::min<Index>(kBand, k - t), stride = round_up(width, simd::Doubles::kLanes);

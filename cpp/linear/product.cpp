@@ -31,7 +31,8 @@ void product_tiles(const LeftFactor& left, const double* band, Index depth, doub
     FASTLS_UNROLL
     for (int i = 0; i < kProductRows; ++i) {
       FASTLS_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[i][v].store(out + (first + i) * out_stride + v * Doubles::kLanes);
+      for (int v = 0; v < Vectors; ++v)
+        sums[i][v].store(out + (first + i) * out_stride + v * Doubles::kLanes);
     }
   }
 }

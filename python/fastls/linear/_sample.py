@@ -1,0 +1,84 @@
+"""Checked rows, and parts of them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastls import _native
+from fastls._inputs import Table, as_targets, as_weights, check_finite
+
+Positions = NDArray[np.intp]
+
+# Scattered rows are copied about 16 MB at a time, but never so few that a pass's fixed costs show.
+_BLOCK_VALUES, _LEAST_BLOCK_ROWS = 2**21, 2048
+
+
+class Sample(NamedTuple):
+    x: Table
+    y: Table
+    weights: NDArray[Any] | None
+
+    @classmethod
+    def checked(cls, x: Table, y: Any, sample_weight: Any) -> Self:
+        return cls(x, as_targets(y, x.n_rows), as_weights(sample_weight, x.n_rows))
+
+    @property
+    def data(self) -> tuple[Any, Any, NDArray[Any] | None]:
+        """The arguments of a kernel."""
+        return self.x.data, self.y.data, self.weights
+
+    def count(self) -> int:  # type: ignore[override]
+        """The rows of positive weight."""
+        return self.x.n_rows if self.weights is None else int(np.count_nonzero(self.weights))
+
+    def counted(self) -> Positions:
+        return np.arange(self.x.n_rows) if self.weights is None else np.flatnonzero(self.weights)
+
+    def weights_at(self, rows: Positions) -> NDArray[np.float64]:
+        return np.ones(len(rows)) if self.weights is None else self.weights[rows].astype(np.float64)
+
+    def take(self, rows: Positions) -> "Sample":
+        """A view of these rows if they are consecutive, and otherwise a copy."""
+        index = slice(rows[0], rows[-1] + 1) if consecutive(rows) else rows
+        weights = None if self.weights is None else self.weights[index]
+        return Sample(take_rows(self.x, rows), take_rows(self.y, rows), weights)
+
+    def blocks(self, rows: Positions) -> Iterator["Sample"]:
+        size = max(_BLOCK_VALUES // (self.x.n_columns + self.y.n_columns), _LEAST_BLOCK_ROWS)
+        return (self.take(rows[first : first + size]) for first in range(0, len(rows), size))
+
+    @contextmanager
+    def naming_bad_cells(self) -> Iterator[None]:
+        try:
+            yield
+        except _native.core.NotFinite:
+            check_finite(self.x, self.y)
+            raise ValueError(
+                "the sums of squares overflow float64: bring X and y to less extreme units"
+            ) from None
+
+
+def consecutive(rows: Positions) -> bool:
+    return bool(rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all())
+
+
+def take_rows(table: Table, rows: Positions) -> Table:
+    index = slice(rows[0], rows[-1] + 1) if consecutive(rows) else rows
+    if table.sparse:
+        starts, columns, values, width = table.data
+        lengths = starts[1:][index] - starts[:-1][index]
+        new_starts = np.append(0, np.cumsum(lengths, dtype=np.int64))
+        entries = np.repeat(starts[:-1][index] - new_starts[:-1], lengths) + np.arange(new_starts[-1])
+        data: Any = (new_starts, columns[entries], values[entries], width)
+    else:
+        data = [column[index] for column in table.data] if type(table.data) is list else table.data[index]
+    shape = (len(rows),) if table.flat else (len(rows), table.n_columns)
+    return Table(table.argument, data, shape, table.names)
+
+
+def columns_of(table: Table) -> list[NDArray[Any]]:
+    """Views of a dense table's columns."""
+    return table.data if type(table.data) is list else [table.data] if table.flat else list(table.data.T)

@@ -1,0 +1,208 @@
+"""Least squares on the best subset of the features."""
+
+import math
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastls import _native
+from fastls._inputs import Table, as_count, as_flag, estimator_table
+from fastls.linear._estimators import LinearModel
+from fastls.linear._fit import Fit
+from fastls.linear._folds import check_sample, check_units, splits
+from fastls.linear._held_out import Errors, add_rows
+from fastls.linear._problem import Primal
+from fastls.linear._sample import Positions, Sample, columns_of
+from fastls.linear._sums import Doubles, Sums
+
+Members = NDArray[np.bool_]
+
+# Up to this many columns the bounds keep a search to seconds. Past it, or with more columns than rows, they
+# prune little, and it may have to visit every subset, at about 30 million a second.
+_MOST_COLUMNS, _MOST_SUBSETS = 40, 10**8
+# The double-double factor of this many columns takes about a second.
+_MOST_COLUMNS_EVER = 500
+_FOLDS = 5
+_CRITERIA = ("cv", "bic", "vc")
+
+
+class BestSubset(LinearModel):
+    """Least squares on the subset of features with the least squared error, found exactly.
+
+    It takes one target and up to 40 columns. With more (up to 500), or with more columns than rows, it takes
+    an `n_features` for which there are at most 100 million subsets of that size or less.
+
+    Parameters
+    ----------
+    n_features : int, optional
+        The size of the subset. By default `criterion` chooses it, from 0 up to the rank of X.
+    criterion : {"cv", "bic", "vc"}, default "cv"
+        With n rows, h parameters (the intercept counts) and ρ = h / n, the size that minimises:
+
+        - "cv": the mean squared error on held-out rows, searching anew in each training set;
+        - "bic": n ln(rss / n) + h ln n;
+        - "vc": (rss / n) / (1 − √(ρ − ρ ln ρ + ln n / 2n)), or infinity if that divisor is not positive.
+    cv : int, splitter or iterable of splits, optional
+        The splits for "cv", as in scikit-learn. By default, five consecutive folds.
+    fit_intercept : bool, default True
+
+    Attributes
+    ----------
+    support_ : ndarray of bool, of shape (features,)
+        The chosen features.
+    n_features_ : int
+        How many they are.
+    subsets_ : ndarray of bool, of shape (sizes, features)
+        Row s is the best subset of s features.
+    rss_ : ndarray of shape (sizes,)
+        The residual sum of squares of each.
+    criterion_values_ : ndarray of shape (sizes,), or None if `n_features` was given
+    coef_, intercept_, result_
+        As for `LinearRegression`. A feature that was left out has the coefficient zero.
+
+    Examples
+    --------
+    >>> import fastls, numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(200, 6))
+    >>> y = X[:, 1] - 2 * X[:, 4] + rng.normal(size=200)
+    >>> np.flatnonzero(fastls.BestSubset(criterion="bic").fit(X, y).support_)
+    array([1, 4])
+    """
+
+    def __init__(
+        self, n_features: int | None = None, criterion: str = "cv", *, cv: Any = None, fit_intercept: bool = True
+    ) -> None:
+        self.n_features = n_features
+        self.criterion = criterion
+        self.cv = cv
+        self.fit_intercept = fit_intercept
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Search and fit. Weights count in the held-out error too, and `groups` goes to the splitter."""
+        sample = _with_one_target(Sample.checked(estimator_table(X), y, sample_weight))
+        fit_intercept = as_flag(self.fit_intercept, "fit_intercept")
+        if not (isinstance(self.criterion, str) and self.criterion in _CRITERIA):
+            raise ValueError(f"criterion must be one of {_CRITERIA}, not {self.criterion!r:.60}")
+        p, size = sample.x.n_columns, self.n_features
+        most = p if size is None else as_count(size, "n_features", minimum=0, maximum=p)
+        if p > _MOST_COLUMNS:
+            _refuse_long_search(p, min(most, sample.count()), f"over {_MOST_COLUMNS} columns")
+
+        with sample.naming_bad_cells():
+            problem, values = Primal(sample, fit_intercept, exact=True), None
+            if size is None and self.criterion == "cv":
+                check_sample(sample)
+                cv = min(_FOLDS, sample.count()) if self.cv is None else self.cv
+                values = _cross_validate(problem, splits(cv, sample, X, y, groups))
+                most = len(values) - 1
+            subsets, shares = _search(problem, most, choosing=size is None)
+            total = problem.moments.caller_squares(fit_intercept)[-1:]
+            check_units(sample, total)
+            if size is None:
+                h = np.arange(len(subsets)) + fit_intercept
+                formula = _bic if self.criterion == "bic" else _vc
+                values = formula(shares * total, h, sample.count()) if values is None else values[: len(h)]
+                size = int(np.argmin(values))
+            elif size >= len(subsets):
+                raise ValueError(f"n_features must be at most the rank of X, {len(subsets) - 1}, not {size}")
+            fit = _fit_to(problem, subsets[size])
+
+        self.support_, self.n_features_ = subsets[size].copy(), int(size)
+        self.subsets_, self.rss_, self.criterion_values_ = subsets, shares * total, values
+        self._criterion = self.criterion
+        return self._adopt(fit)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = False
+        return tags
+
+
+def _with_one_target(sample: Sample) -> Sample:
+    y = sample.y
+    if y.n_columns > 1:
+        raise ValueError(f"BestSubset takes one target, but y has {y.n_columns} columns")
+    if not y.flat:
+        from sklearn.utils.validation import column_or_1d
+
+        y = Table("y", column_or_1d(columns_of(y)[0][:, None], warn=True), (y.n_rows,), y.names)
+    return sample._replace(y=y)
+
+
+def _refuse_long_search(p: int, most: int, cause: str) -> None:
+    if p > _MOST_COLUMNS_EVER:
+        raise ValueError(f"BestSubset takes at most {_MOST_COLUMNS_EVER} columns, but X has {p}")
+    allowed = sum(sum(math.comb(p, s) for s in range(size + 1)) <= _MOST_SUBSETS for size in range(1, 28))
+    if most > allowed and 2**p > _MOST_SUBSETS:
+        raise ValueError(
+            f"with {cause}, an exact search has a limit of {_MOST_SUBSETS:,} subsets: for these {p} columns "
+            f"give an n_features of at most {allowed}, or drop some columns"
+        )
+
+
+def _search(problem: Primal, most: int, *, choosing: bool) -> tuple[Members, Doubles]:
+    """The best subset of each size, and its share of the rss of no features."""
+    moments, p = problem.moments, problem.moments.features
+    free = moments.rows - problem.fit_intercept
+    if free < p:
+        _refuse_long_search(p, min(most, free - 1), "more columns than rows")
+    members, shares = _native.core.best_subsets(moments, problem.fit_intercept, most)
+    sizes = len(shares)
+    if choosing and shares[-1] == 0 and 1 < sizes <= min(p, most + 1) and shares[-2] > 0:
+        # If y is matched only at the rank, then every subset of that size matches it, and none is the best.
+        sizes -= sizes - 1 == _native.core.describe(moments, 0.0, problem.fit_intercept)[0]
+    return members[:sizes].astype(bool), shares[:sizes]
+
+
+def _cross_validate(problem: Primal, folds: Iterable[tuple[Positions, Positions]]) -> Doubles:
+    """The mean squared error of each size. A fold's last subset stands in for the sizes past it."""
+    sample, curves = problem.sample, []
+    for train, test in folds:
+        training = problem.part(train)
+        subsets, shares = _search(training, sample.x.n_columns, choosing=True)
+        # Past a perfect fit, only rounding would tell the sizes apart.
+        subsets = subsets[: np.count_nonzero(shares) + 1]
+        sizes = len(subsets)
+        coef = np.hstack([_coefficients(training.moments.with_features(s), problem) for s in subsets])
+        errors = Errors(sizes, len(test), 1, keep=False)
+        add_rows(errors, np.arange(sizes), sample, test, training.centre, coef, np.eye(sizes), np.ones((sizes, 1)))
+        curves.append(errors.squares[:, 0] / sample.weights_at(test).sum())
+    longest = max(map(len, curves))
+    mean: Doubles = np.mean([np.pad(curve, (0, longest - len(curve)), "edge") for curve in curves], axis=0)
+    check_units(sample, mean)
+    return mean
+
+
+def _coefficients(moments: Sums, problem: Primal) -> Doubles:
+    return _native.core.solve_path(None, None, None, moments, [0.0], problem.fit_intercept)[0][0][0]
+
+
+def _fit_to(problem: Primal, members: Members) -> Fit:
+    """The fit in which the other columns are zero."""
+    x = problem.sample.x
+    if x.sparse:
+        starts, columns, values, width = x.data
+        data: Any = (starts, columns, values * members[columns], width)
+    else:
+        zeros = np.broadcast_to(0.0, x.n_rows)
+        data = [column if kept else zeros for column, kept in zip(columns_of(x), members, strict=True)]
+    sample = problem.sample._replace(x=Table(x.argument, data, (x.n_rows, x.n_columns), x.names))
+    fit = Primal(sample, problem.fit_intercept, problem.moments.with_features(members)).fit(0.0)
+    fit._selected = members.copy()
+    return fit
+
+
+def _bic(rss: Doubles, h: NDArray[Any], n: int) -> Doubles:
+    with np.errstate(divide="ignore"):
+        values: Doubles = n * np.log(rss / n) + h * math.log(n)
+    return values
+
+
+def _vc(rss: Doubles, h: NDArray[Any], n: int) -> Doubles:
+    """The practical bound for regression of Vapnik, Cherkassky and others."""
+    ratio = h / n
+    divisor = 1 - np.sqrt(ratio - ratio * np.log(np.where(h > 0, ratio, 1)) + math.log(n) / (2 * n))
+    return np.divide(rss / n, divisor, out=np.full(len(rss), np.inf), where=divisor > 0)
