@@ -15,13 +15,17 @@ if TYPE_CHECKING:
     from fastls.linear._fits import Fits
     from fastls.linear._many import grouped, rolling
     from fastls.linear._moments import Moments
+    from fastls.linear._path import ridge_path
     from fastls.linear._perceptron import Perceptron
+    from fastls.linear._ridge_cv import RidgeCV
+    from fastls.linear._subsets import BestSubset
     from fastls.tune._search import SMBOSearchCV
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Adaline",
+    "BestSubset",
     "FMLPRegressor",
     "Fit",
     "Fits",
@@ -30,11 +34,13 @@ __all__ = [
     "Moments",
     "Perceptron",
     "Ridge",
+    "RidgeCV",
     "SMBOSearchCV",
     "config",
     "grouped",
     "lstsq",
     "ridge",
+    "ridge_path",
     "rolling",
     "set_num_threads",
 ]
@@ -52,6 +58,9 @@ _LAZY: dict[str, str] = {
     "LinearRegression": "fastls.linear._estimators",
     "Ridge": "fastls.linear._estimators",
     "MatrixFactorization": "fastls.factorization",
+    "RidgeCV": "fastls.linear._ridge_cv",
+    "BestSubset": "fastls.linear._subsets",
+    "ridge_path": "fastls.linear._path",
 }
 _SUBPACKAGES = ("fmlp", "plot", "tune")
 

@@ -69,6 +69,8 @@ def is_dask(value: Any) -> bool:
 
 
 def _foreign_table(value: Any, argument: str) -> Table | None:
+    if isinstance(value, Table):
+        return value
     sparse = sys.modules.get("scipy.sparse")
     if sparse is not None and sparse.issparse(value):
         return _sparse_table(value, argument)

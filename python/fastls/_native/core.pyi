@@ -40,6 +40,48 @@ def stochastic_pass(
     /,
 ) -> tuple[_Doubles, float]: ...
 
+# choosing
+
+def moments_of(x: _Table, y: _Table | None, weights: NDArray[Any] | None, exact: bool, /) -> _Moments: ...
+def regather(
+    x: _Table,
+    y: _Table,
+    weights: NDArray[Any] | None,
+    shift: _Doubles,
+    scale: _Doubles,
+    weight_scale: float,
+    exact: bool,
+    /,
+) -> _Doubles: ...
+def inverse_root(
+    moments: _Moments, alpha: float, fit_intercept: bool, limit: float, /
+) -> _Doubles | None: ...
+def solve_path(
+    x: _Table | None,
+    y: _Table | None,
+    weights: NDArray[Any] | None,
+    moments: _Moments,
+    alphas: list[Any],
+    fit_intercept: bool,
+    /,
+) -> tuple[list[_Solution], _Moments | None]: ...
+def held_out(
+    x: _Table,
+    y: _Table,
+    weights: NDArray[Any] | None,
+    shift: _Doubles,
+    basis: _Doubles,
+    filters: _Doubles,
+    loadings: _Doubles,
+    origin: _Doubles,
+    level: float | None,
+    keep_errors: bool,
+    /,
+) -> tuple[_Doubles, list[int], _Doubles]: ...
+def best_subsets(
+    moments: _Moments, fit_intercept: bool, most: int, /
+) -> tuple[NDArray[np.uint8], _Doubles]: ...
+
 # fmlp
 
 # A table, its shifts and scales, and each row's indicator.

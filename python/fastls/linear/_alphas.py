@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from fastls import _native
+from fastls.linear._fit import Doubles
 from fastls.linear._held_out import leverage_condition
-from fastls.linear._problem import Problem
-from fastls.linear._sums import Doubles
+from fastls.linear._problem import Gram
 
 # The default grid starts where the weakest direction shrinks by about this share, and ends where at most
 # the next figure of degrees of freedom is left.
@@ -16,7 +16,7 @@ _LEAST_SHRINKAGE, _LEAST_DOF = 1e-4, 1e-2
 _STEPS_IN_DECADE, _MOST_ALPHAS = 4, 100
 
 
-def _extent(problem: Problem) -> tuple[int, Doubles, float]:
+def _extent(problem: Gram) -> tuple[int, Doubles, float]:
     """The rank, the diagonal of the Gram matrix's inverse on a basis, and its trace."""
     root = problem.accurate_root(0.0, leverage_condition(problem))
     with np.errstate(over="ignore"):
@@ -27,7 +27,7 @@ def _extent(problem: Problem) -> tuple[int, Doubles, float]:
     return root.shape[1], variances, trace
 
 
-def default_alphas(problem: Problem) -> Doubles:
+def default_alphas(problem: Gram) -> Doubles:
     """A logarithmic grid from nearly least squares to nearly no model at all."""
     rank, variances, trace = _extent(problem)
     if rank == 0:
@@ -38,7 +38,7 @@ def default_alphas(problem: Problem) -> Doubles:
     return 10 ** (np.linspace(first, last, min(last - first + 1, _MOST_ALPHAS)) / _STEPS_IN_DECADE)
 
 
-def alpha_of_dof(problem: Problem, dof: float) -> float:
+def alpha_of_dof(problem: Gram, dof: float) -> float:
     from scipy.optimize import brentq
 
     rank, variances, trace = _extent(problem)

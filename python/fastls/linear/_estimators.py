@@ -1,16 +1,24 @@
 """Least squares and ridge regression as scikit-learn estimators."""
 
+import copy
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils.validation import check_is_fitted
 
-from fastls._inputs import estimator_features, estimator_table, is_dask, remember_features
+from fastls._inputs import as_flag, as_number, estimator_features, estimator_table, is_dask, remember_features
 from fastls._stored import Stored
+from fastls.linear._alphas import alpha_of_dof
 from fastls.linear._fit import Fit
 from fastls.linear._moments import Moments, solve_dask
+from fastls.linear._posterior import predictive_deviations
 from fastls.linear._predict import fitted_values
+from fastls.linear._problem import Gram, problem_of
+from fastls.linear._sample import Sample
 from fastls.linear._solve import solve
+from fastls.linear._summary import Summary
+from fastls.linear._sums import Sums
 
 
 class LinearModel(Stored, MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -31,6 +39,11 @@ class LinearModel(Stored, MultiOutputMixin, RegressorMixin, BaseEstimator):  # t
             names, owner = self.result_.feature_names, type(self).__name__
             return predict_lazily(X, np.transpose(self.coef_), self.intercept_, names, owner)
         return fitted_values(estimator_features(self, X), np.transpose(self.coef_), self.intercept_)
+
+    def summary(self) -> Summary:
+        """The coefficients with their uncertainty, and R²: see `Fit.summary`."""
+        check_is_fitted(self, "result_")
+        return self.result_.summary()
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -108,9 +121,14 @@ class Ridge(StreamedModel):
     alpha : float or array of shape (targets,), default 1.0
         The penalty on ‖β‖², for all targets or for each.
     fit_intercept : bool, default True
+    effective_dof : float, optional
+        In place of `alpha`: the degrees of freedom that the penalty is to leave, above 0 and at most the
+        rank of X. They are the trace of the hat matrix, leaving the intercept out.
 
     Attributes
     ----------
+    alpha_ : float or ndarray of shape (targets,)
+        The penalty that was used.
     coef_ : ndarray of shape (features,) or (targets, features)
     intercept_ : float or ndarray of shape (targets,)
     result_ : Fit
@@ -123,13 +141,51 @@ class Ridge(StreamedModel):
     array([1.])
     """
 
-    def __init__(self, alpha: Any = 1.0, *, fit_intercept: bool = True) -> None:
+    def __init__(
+        self, alpha: Any = 1.0, *, fit_intercept: bool = True, effective_dof: float | None = None
+    ) -> None:
         self.alpha = alpha
+        self.effective_dof = effective_dof
         self.fit_intercept = fit_intercept
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X (rows × features) and y, with the inputs and weights that `ridge` takes."""
-        return self._adopt(self._solve(X, y, self.alpha, sample_weight))
+        if self.effective_dof is None:
+            return self._adopt(self._solve(X, y, self.alpha, sample_weight))
+        dof, fit_intercept = self._checked_dof(), as_flag(self.fit_intercept, "fit_intercept")
+        if is_dask(X) and X.ndim == 2:
+            return self._adopt(self._solve_moments(Moments().update(X, y, sample_weight)))
+        sample = Sample.checked(estimator_table(X), y, sample_weight)
+        with sample.naming_bad_cells():
+            problem = problem_of(sample, fit_intercept)
+            return self._adopt(problem.fit(alpha_of_dof(problem, dof)))
 
     def _solve_moments(self, moments: Moments) -> Fit:
-        return moments.solve(self.alpha, fit_intercept=self.fit_intercept)
+        alpha = self.alpha
+        if self.effective_dof is not None and moments.n_rows:
+            sums = Sums(*moments._held["sums"]).with_targets(0)
+            alpha = alpha_of_dof(
+                Gram(sums, as_flag(self.fit_intercept, "fit_intercept")), self._checked_dof()
+            )
+        return moments.solve(alpha, fit_intercept=self.fit_intercept)
+
+    def _checked_dof(self) -> float:
+        if not np.array_equal(self.alpha, 1):
+            raise ValueError("give alpha or effective_dof, not both: each sets the penalty")
+        return as_number(self.effective_dof, "effective_dof", positive=True)
+
+    @property
+    def alpha_(self) -> Any:
+        return copy.copy(self.result_._alpha)
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The fitted values and, with `return_std`, the standard deviation of a new y about each.
+
+        That reads ridge as Bayes does: the noise has the variance σ², estimated from the residuals, and each
+        coefficient has a normal prior of variance σ² / α. It counts both the noise (of a row of weight 1)
+        and the doubt about the coefficients. A fit to more columns than rows raises `ValueError`.
+        """
+        if not as_flag(return_std, "return_std"):
+            return super().predict(X)
+        x = estimator_features(self, X)
+        return super().predict(x), predictive_deviations(self.result_, x)

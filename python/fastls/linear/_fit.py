@@ -1,7 +1,7 @@
 """The result of one linear fit."""
 
 from functools import cached_property
-from typing import Any, NamedTuple, NoReturn
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +10,9 @@ from fastls import _native
 from fastls._inputs import as_table, check_features
 from fastls._stored import Stored
 from fastls.linear._predict import fitted_values
+
+if TYPE_CHECKING:
+    from fastls.linear._summary import Summary
 
 Doubles = NDArray[np.float64]
 
@@ -55,6 +58,9 @@ class Fit(Stored):
     >>> fit.coef, fit.rank, fit.stderr.round(4)
     (array([0.9]), 1, array([0.2121]))
     """
+
+    # The features that a search kept, if one did. The others were fitted as columns of zeros.
+    _selected: NDArray[np.bool_] | None = None
 
     def __init__(
         self,
@@ -128,6 +134,33 @@ class Fit(Stored):
         x = as_table(X, "X", allow_empty=True)
         check_features(x, len(self.coef), self.feature_names, "this fit")
         return fitted_values(x, self.coef, self.intercept)
+
+    def summary(self) -> "Summary":
+        """The coefficients with their standard errors, t and p values and 95% intervals, and R².
+
+        It prints as a table, in a terminal or a notebook. A dual or iterative fit raises `ValueError`.
+
+        Returns
+        -------
+        summary
+            ``names``, ``coef``, ``stderr``, ``t``, ``p``, ``lower``, ``upper`` and ``identified`` have an
+            entry for the intercept, if there is one, and then for each feature. ``r2``, ``adjusted_r2``,
+            ``residual_sd`` and ``residual_dof`` are numbers. Several targets add a last axis to all but
+            ``names``.
+
+        Examples
+        --------
+        >>> import fastls
+        >>> fastls.lstsq([0, 1, 2, 3], [0, 1.5, 1.5, 3], fit_intercept=True).summary()
+        Least squares of y on 4 rows, 2 residual degrees of freedom
+        R² 0.9, adjusted 0.85, residual sd 0.474342
+                   coef   stderr      t       p      2.5%    97.5%
+        intercept  0.15  0.39686  0.378   0.742  -1.55756  1.85756
+        x0          0.9  0.21213  4.243  0.0513  -0.01273  1.81273
+        """
+        from fastls.linear._summary import summarise
+
+        return summarise(self)
 
     def _residual_dof(self) -> Doubles:
         return self.n_rows - self._fit_intercept - self._inference.effective_dof

@@ -10,9 +10,9 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 
 from fastls._inputs import as_count
+from fastls.linear._fit import Doubles
 from fastls.linear._held_out import Errors
 from fastls.linear._sample import Positions, Sample, take_rows
-from fastls.linear._sums import Doubles
 
 MSE = "neg_mean_squared_error"
 # The scores that need only the sum of squared errors.
@@ -42,7 +42,9 @@ def splits(cv: Any, sample: Sample, X: Any, y: Any, groups: Any) -> Iterator[tup
             raise ValueError("groups needs a cv that keeps groups together, such as GroupKFold()")
         count = as_count(cv, "cv", minimum=2)
         if count > len(counted):
-            raise ValueError(f"cv asks for {count} folds, but only {len(counted)} rows have a positive weight")
+            raise ValueError(
+                f"cv asks for {count} folds, but only {len(counted)} rows have a positive weight"
+            )
         for test in np.array_split(np.arange(len(counted)), count):
             yield np.delete(counted, slice(test[0], test[-1] + 1)), counted[test]
         return

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastls import _native
-from fastls.linear._problem import Centre, Dual, Primal, Problem, training_problem
+from fastls.linear._fit import Doubles
+from fastls.linear._problem import Centre, Dual, Gram, Primal, Problem, training_problem
 from fastls.linear._sample import Positions, Sample
 from fastls.linear._spectrum import Spectrum, product, spectra
-from fastls.linear._sums import Doubles
 
 # Leaves the filters ten digits.
 _AMPLIFICATION = 1e6
@@ -35,7 +35,7 @@ class Errors:
             self.each[np.ix_(which, rows)] = each
 
 
-def leverage_condition(problem: Problem) -> float:
+def leverage_condition(problem: Gram) -> float:
     cheap = problem.gram.rows * problem.gram.features**2 <= _CHEAP_WORK
     return _EASY_CONDITION if cheap else _LEVERAGE_CONDITION
 
@@ -134,8 +134,8 @@ def _by_gram(
 ) -> Doubles | None:
     """Σ w e² for all alphas at the cost of one, from the rows' own Gram matrix H in the basis.
 
-    The costly term is Σᵢⱼ Hᵢⱼ fᵢ fⱼ tᵢ tⱼ, for loadings t. But fᵢ fⱼ = (μᵢ fᵢ − μⱼ fⱼ) / (μᵢ − μⱼ), so the sum
-    over j does not depend on alpha. Returns None if this would be slower than the rows, or less accurate.
+    The costly term is Σᵢⱼ Hᵢⱼ fᵢ fⱼ tᵢ tⱼ, for loadings t. But fᵢ fⱼ = (μᵢ fᵢ − μⱼ fⱼ) / (μᵢ − μⱼ), so the
+    sum over j does not depend on alpha. Returns None if the rows would be quicker, or more accurate.
     """
     (p, r), k, n = basis.shape, loadings.shape[1], len(rows)
     mu, filters = spectrum.eigenvalues, spectrum.filters

@@ -6,11 +6,11 @@ import numpy as np
 
 from fastls import _native
 from fastls._inputs import as_flag, as_number, as_table
+from fastls.linear._fit import Doubles
 from fastls.linear._fits import Fits
 from fastls.linear._problem import Primal, solve_as_targets
 from fastls.linear._sample import Sample
 from fastls.linear._spectrum import decompose, product
-from fastls.linear._sums import Doubles
 
 # With fewer columns or alphas, a Cholesky factor for each alpha is quicker than one decomposition.
 _LEAST_COLUMNS, _LEAST_ALPHAS = 32, 8
@@ -25,7 +25,9 @@ _REFINED = 400
 _MOST_SPARSE_COLUMNS = 2048
 
 
-def ridge_path(X: Any, y: Any, alphas: Any, *, fit_intercept: bool = False, sample_weight: Any = None) -> Fits:
+def ridge_path(
+    X: Any, y: Any, alphas: Any, *, fit_intercept: bool = False, sample_weight: Any = None
+) -> Fits:
     """`ridge` for each of many alphas, and as accurate, from one Gram matrix.
 
     Parameters
@@ -95,7 +97,9 @@ def _tall_path(problem: Primal, alphas: Doubles) -> tuple[Doubles, Doubles, Doub
     return *path, tuple(problem.moments), "primal"
 
 
-def _fill_from_spectrum(problem: Primal, alphas: Doubles, coef: Doubles, intercept: Doubles, rss: Doubles) -> Any:
+def _fill_from_spectrum(
+    problem: Primal, alphas: Doubles, coef: Doubles, intercept: Doubles, rss: Doubles
+) -> Any:
     """Returns the places of the alphas for which it is accurate enough."""
     moments, p, least = problem.moments, problem.moments.features, float(alphas.min())
     # Exact sums may lie far from the means, and scaled ones may overflow in the caller's units.

@@ -8,11 +8,11 @@ import numpy as np
 
 from fastls import _native
 from fastls._inputs import Table
-from fastls.linear._fit import Fit
+from fastls.linear._fit import Doubles, Fit
 from fastls.linear._sample import Positions, Sample, columns_of, consecutive
 from fastls.linear._solve import solve
 from fastls.linear._spectrum import Spectrum, product
-from fastls.linear._sums import Doubles, Sums
+from fastls.linear._sums import Sums
 
 # Subtracting a fold's sums may cancel this much of a column's squares: four bits.
 _MOST_CANCELLED = 16
@@ -25,14 +25,12 @@ class Centre(NamedTuple):
     rest: Doubles
 
 
-class Problem:
-    """What both forms share. `gram` has no targets, and is centred if `centred`."""
+class Gram:
+    """A Gram matrix, as moments without targets that are to be centred or not."""
 
-    sample: Sample
-    fit_intercept: bool
-    centred: bool
-    gram: Sums
-    centre: Centre
+    def __init__(self, gram: Sums, centred: bool) -> None:
+        self.gram = gram
+        self.centred = centred
 
     def root(self, alpha: float, condition: float) -> Doubles | None:
         """W with WWᵀ = (Gram + αI)⁻¹, or None if the scaled matrix has a worse condition than this."""
@@ -49,7 +47,16 @@ class Problem:
         return root
 
     def _exact_gram(self) -> Sums:
-        raise NotImplementedError
+        """Without rows, the sums that there are must do."""
+        return self.gram
+
+
+class Problem(Gram):
+    """What both forms share."""
+
+    sample: Sample
+    fit_intercept: bool
+    centre: Centre
 
     def factors(self, spectrum: Spectrum) -> tuple[Doubles, Doubles]:
         """The features' basis and the loadings: the coefficients are basis · diag(filters) · loadings."""
@@ -68,9 +75,9 @@ class Primal(Problem):
         self, sample: Sample, fit_intercept: bool, moments: Sums | None = None, *, exact: bool = False
     ) -> None:
         self.sample = sample
-        self.fit_intercept = self.centred = fit_intercept
+        self.fit_intercept = fit_intercept
         self.moments = moments or Sums(*_native.core.moments_of(*sample.data, exact))
-        self.gram = self.moments.with_targets(0)
+        super().__init__(self.moments.with_targets(0), fit_intercept)
         means = self.moments.origin(True) / self.moments.scale * fit_intercept
         shift = self.moments.shift * fit_intercept
         self.centre = Centre(shift + means, means - (shift + means - shift))
@@ -89,7 +96,9 @@ class Primal(Problem):
         return spectrum.basis, product(np.divide(spectrum.basis.T, scale, order="C"), self._cross)
 
     def _solutions(self, alphas: list[Any]) -> list[Any]:
-        solutions, exact = _native.core.solve_path(*self.sample.data, self.moments, alphas, self.fit_intercept)
+        solutions, exact = _native.core.solve_path(
+            *self.sample.data, self.moments, alphas, self.fit_intercept
+        )
         if exact is not None:
             self.moments = Sums(*exact)
         return solutions
@@ -114,7 +123,9 @@ class Primal(Problem):
         """The problem of these rows, which have positive weights and may repeat."""
         sample, exact = self.sample, self.moments.exact
         counts = np.bincount(rows, minlength=sample.x.n_rows)
-        others = np.flatnonzero(counts == 0 if sample.weights is None else (counts == 0) & (sample.weights > 0))
+        others = np.flatnonzero(
+            counts == 0 if sample.weights is None else (counts == 0) & (sample.weights > 0)
+        )
         weighted = sample._replace(weights=counts if sample.weights is None else counts * sample.weights)
         if len(others) < len(rows) and counts.max() == 1:
             moments, frame = self.moments, (self.moments.shift, self.moments.scale, self.moments.weight_scale)
@@ -128,8 +139,6 @@ class Primal(Problem):
 
 class Dual(Problem):
     """With Z and t as in cpp/linear/dual.cpp, the coefficients are Zᵀ(ZZᵀ + αI)⁻¹t. It copies X once."""
-
-    centred = False
 
     def __init__(self, sample: Sample, fit_intercept: bool) -> None:
         self.sample = sample
@@ -145,7 +154,7 @@ class Dual(Problem):
                 raise _native.core.NotFinite
         (self._z, *x_centre), (self._t, *y_centre) = self._reflect(sample.x), self._reflect(sample.y)
         self.centre = Centre(*(np.r_[x, 0, y] for x, y in zip(x_centre, y_centre, strict=True)))
-        self.gram = Sums(*_native.core.moments_of(self._z.T, None, None, False))
+        super().__init__(Sums(*_native.core.moments_of(self._z.T, None, None, False)), centred=False)
 
     def _reflect(self, table: Table) -> tuple[Doubles, Doubles, Doubles]:
         z = table.to_numpy()[self.rows]

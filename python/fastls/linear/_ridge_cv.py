@@ -9,13 +9,13 @@ from fastls import _native
 from fastls._inputs import Table, as_flag, estimator_table
 from fastls.linear._alphas import default_alphas
 from fastls.linear._estimators import LinearModel
+from fastls.linear._fit import Doubles
 from fastls.linear._folds import FROM_SQUARES, MSE, check_sample, check_scoring_option, score, splits
 from fastls.linear._held_out import held_out, leave_one_out
 from fastls.linear._path import as_alphas
 from fastls.linear._problem import Problem, problem_of, training_problem
 from fastls.linear._sample import Sample
 from fastls.linear._solve import solve
-from fastls.linear._sums import Doubles
 
 # A scorer that needs predictions gets those of as many alphas at a time as fit in 128 MB.
 _MOST_PREDICTIONS = 2**24
@@ -123,7 +123,9 @@ class RidgeCV(LinearModel):
     ) -> tuple[Any, Doubles]:
         sample, keep = problem.sample, self.scoring not in (None, *FROM_SQUARES)
         # R² is undefined on a single row, and then the default falls back on the squared error.
-        scores: dict[Any, list[Doubles]] = {name: [] for name in ([self.scoring] if self.scoring else ["r2", MSE])}
+        scores: dict[Any, list[Doubles]] = {
+            name: [] for name in ([self.scoring] if self.scoring else ["r2", MSE])
+        }
         for train, test in splits(self.cv, sample, *split_arguments):
             if len(test) == 1 and scores.pop("r2", None) is not None and not scores:
                 raise ValueError("scoring='r2' is undefined on a split of cv with one test row")

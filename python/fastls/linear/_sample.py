@@ -47,8 +47,7 @@ class Sample(NamedTuple):
         return Sample(take_rows(self.x, rows), take_rows(self.y, rows), weights)
 
     def blocks(self, rows: Positions) -> Iterator["Sample"]:
-        size = max(_BLOCK_VALUES // (self.x.n_columns + self.y.n_columns), _LEAST_BLOCK_ROWS)
-        return (self.take(rows[first : first + size]) for first in range(0, len(rows), size))
+        return map(self.take, blocks_of(rows, self.x.n_columns + self.y.n_columns))
 
     @contextmanager
     def naming_bad_cells(self) -> Iterator[None]:
@@ -59,6 +58,11 @@ class Sample(NamedTuple):
             raise ValueError(
                 "the sums of squares overflow float64: bring X and y to less extreme units"
             ) from None
+
+
+def blocks_of(rows: Positions, width: int) -> Iterator[Positions]:
+    size = max(_BLOCK_VALUES // width, _LEAST_BLOCK_ROWS)
+    return (rows[first : first + size] for first in range(0, len(rows), size))
 
 
 def consecutive(rows: Positions) -> bool:

@@ -18,8 +18,8 @@ import numpy as np
 
 from fastls import _native
 from fastls._native._blas import one_blas_thread
+from fastls.linear._fit import Doubles
 from fastls.linear._sample import Positions
-from fastls.linear._sums import Doubles
 
 # Up to this size LAPACK gains little from threads, which would go on spinning beside those of the next pass.
 _SERIAL_SIZE = 1000

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from fastls import _native
 from fastls._inputs import Table, as_count, as_flag, estimator_table
 from fastls.linear._estimators import LinearModel
-from fastls.linear._fit import Fit
+from fastls.linear._fit import Doubles, Fit
 from fastls.linear._folds import check_sample, check_units, splits
 from fastls.linear._held_out import Errors, add_rows
 from fastls.linear._problem import Primal
 from fastls.linear._sample import Positions, Sample, columns_of
-from fastls.linear._sums import Doubles, Sums
+from fastls.linear._sums import Sums
 
 Members = NDArray[np.bool_]
 
@@ -73,7 +73,12 @@ class BestSubset(LinearModel):
     """
 
     def __init__(
-        self, n_features: int | None = None, criterion: str = "cv", *, cv: Any = None, fit_intercept: bool = True
+        self,
+        n_features: int | None = None,
+        criterion: str = "cv",
+        *,
+        cv: Any = None,
+        fit_intercept: bool = True,
     ) -> None:
         self.n_features = n_features
         self.criterion = criterion
@@ -168,7 +173,9 @@ def _cross_validate(problem: Primal, folds: Iterable[tuple[Positions, Positions]
         sizes = len(subsets)
         coef = np.hstack([_coefficients(training.moments.with_features(s), problem) for s in subsets])
         errors = Errors(sizes, len(test), 1, keep=False)
-        add_rows(errors, np.arange(sizes), sample, test, training.centre, coef, np.eye(sizes), np.ones((sizes, 1)))
+        add_rows(
+            errors, np.arange(sizes), sample, test, training.centre, coef, np.eye(sizes), np.ones((sizes, 1))
+        )
         curves.append(errors.squares[:, 0] / sample.weights_at(test).sum())
     longest = max(map(len, curves))
     mean: Doubles = np.mean([np.pad(curve, (0, longest - len(curve)), "edge") for curve in curves], axis=0)

@@ -1,11 +1,11 @@
 """The moments of cpp/linear/moments.hpp, as Python sees them. Symbols and units are those of that header."""
 
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-Doubles = NDArray[np.float64]
+from fastls.linear._fit import Doubles
 
 
 class Sums(NamedTuple):
@@ -66,7 +66,7 @@ class Sums(NamedTuple):
         mask = np.append(kept, [True, True])[:, None] & columns
         return self._replace(sums=self.sums * mask[..., None], shift=self.shift * columns)
 
-    def minus(self, part: Doubles, rows: Any) -> Self:
+    def minus(self, part: Doubles, rows: int) -> Self:
         """Without some rows, whose sums in the same frame are `part`. It overwrites `part`."""
         if not self.exact:
             return self._replace(sums=np.subtract(self.sums, part, out=part), rows=self.rows - rows)

@@ -2,7 +2,17 @@
 
 from fastls.plot._comparison import comparison
 from fastls.plot._descent import loss_curves
+from fastls.plot._linear import coefficient_path, cross_validation, residuals
 from fastls.plot._step import smbo_step
 from fastls.plot._study import history, slices
 
-__all__ = ["comparison", "history", "loss_curves", "slices", "smbo_step"]
+__all__ = [
+    "coefficient_path",
+    "comparison",
+    "cross_validation",
+    "history",
+    "loss_curves",
+    "residuals",
+    "slices",
+    "smbo_step",
+]

@@ -7,10 +7,10 @@ from typing import Protocol
 
 import numpy as np
 
+from fastls._native._blas import one_blas_thread
 from fastls.tune._dimensions import Array
 from fastls.tune._space import Labels
 from fastls.tune.strategies._acquisition import Prediction
-from fastls.tune.strategies._blas import one_blas_thread
 from fastls.tune.strategies._kernel import nearest_distances
 from fastls.tune.strategies._maximise import Objective, ranked_rows
 from fastls.tune.strategies._pool import MAX_LISTED, Pool

@@ -1,9 +1,10 @@
-"""One BLAS thread while a surrogate works.
+"""One BLAS thread for matrices too small to gain from more.
 
-Its matrices are too small to gain from more, and while trials keep the cores busy, BLAS threads that
-wait for each other make a suggestion many times slower.
+While trials or kernels keep the cores busy, BLAS threads that wait for each other make a call many times
+slower, and they go on spinning after it.
 """
 
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,7 +18,8 @@ _owner = threading.Lock()
 
 
 @cache
-def _libraries() -> Any:
+def _libraries(with_scipy: bool) -> Any:
+    """SciPy brings its own BLAS, so the search is repeated once that has loaded."""
     return ThreadpoolController().select(user_api="blas")
 
 
@@ -27,7 +29,7 @@ def one_blas_thread() -> Iterator[None]:
         yield
         return
     try:
-        with _libraries().limit(limits=1):
+        with _libraries("scipy.linalg" in sys.modules).limit(limits=1):
             yield
     finally:
         _owner.release()

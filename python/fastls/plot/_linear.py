@@ -1,0 +1,187 @@
+"""Pictures for choosing and checking a linear model."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastls._inputs import as_count, as_targets, check_finite
+from fastls.linear._fits import Fits
+from fastls.plot._axes import one_axes, plain
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# The default cycle has this many colours; any further lines are grey and unnamed.
+_COLOURS = 10
+_LABEL_WIDTH = 24
+# Past this many points a vector file stores them as an image, and they grow faint.
+_MANY_POINTS = 2000
+_SCORE_LABELS = {
+    "neg_mean_squared_error": "mean squared error",
+    "neg_root_mean_squared_error": "root mean squared error",
+    "r2": "R²",
+}
+_CRITERION_LABELS = {"cv": "held-out mean squared error", "bic": "BIC", "vc": "VC bound on the squared error"}
+
+
+def coefficient_path(
+    path: Fits, *, against: str = "alpha", target: int | None = None, ax: "Axes | None" = None
+) -> "Axes":
+    """Draw each coefficient as the penalty changes. The legend names the ten largest.
+
+    Parameters
+    ----------
+    path : Fits
+        From `fastls.ridge_path`.
+    against : {"alpha", "dof"}, default "alpha"
+        The horizontal axis: the penalty, or the effective degrees of freedom.
+    target : int, optional
+        Which target to draw, if there are several.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import fastls
+    >>> path = fastls.ridge_path([[1, 0], [1, 2], [0, 3]], [1, 2, 2], [0.1, 1, 10, 100])
+    >>> fastls.plot.coefficient_path(path, against="dof").get_xlabel()
+    'effective degrees of freedom'
+    """
+    if not isinstance(path, Fits) or path.alphas is None:
+        raise TypeError(f"path must be the result of fastls.ridge_path, not this {type(path).__name__}")
+    if against not in ("alpha", "dof"):
+        raise ValueError(f"against must be 'alpha' or 'dof', not {against!r:.60}")
+    places = path.alphas if against == "alpha" else path.effective_dof
+    if places is None:
+        raise ValueError("an iterative path has no degrees of freedom: use against='alpha'")
+    order = np.argsort(places)
+    coef = _one_target(path.coef.reshape(*path.coef.shape[:2], -1), target)[order]
+    largest = np.argsort(-np.abs(coef).max(axis=0), kind="stable")
+    named = np.sort(largest[:_COLOURS])
+
+    ax = one_axes(ax)
+    ax.plot(places[order], coef[:, largest[_COLOURS:]], color="0.8", linewidth=0.7)
+    lines = ax.plot(places[order], coef[:, named], marker="o" if len(places) < 5 else None)
+    names = path.feature_names or [f"x{j}" for j in range(coef.shape[1])]
+    labels = [plain(names[j][:_LABEL_WIDTH]) for j in named]
+    ax.legend(lines, labels, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    ax.grid(axis="y", linewidth=0.4)
+    ax.set(xlabel="effective degrees of freedom", ylabel="coefficient")
+    if against == "alpha":
+        _alpha_axis(ax, places)
+    return ax
+
+
+def cross_validation(model: Any, *, target: int | None = None, ax: "Axes | None" = None) -> "Axes":
+    """Draw the curve from which a model chose its alpha or its size, and mark the choice.
+
+    Parameters
+    ----------
+    model : fitted RidgeCV or BestSubset
+    target : int, optional
+        Which target to draw, if each has its own alpha.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import fastls
+    >>> model = fastls.RidgeCV().fit([[0], [1], [2], [3]], [0, 2, 1, 3])
+    >>> fastls.plot.cross_validation(model).get_ylabel()
+    'held-out mean squared error'
+    """
+    if hasattr(model, "cv_scores_"):
+        order, name = np.argsort(model.alphas_), model._score_name
+        places = model.alphas_[order]
+        values = _one_target(model.cv_scores_.reshape(len(places), -1), target)[order]
+        values = -values if name.startswith("neg_") else values
+        chosen = float(_one_target(np.ravel(model.alpha_), target))
+        label = "held-out " + _SCORE_LABELS.get(name, name.removeprefix("neg_").replace("_", " "))
+        choice = f"chosen: {chosen:.3g}"
+    elif getattr(model, "criterion_values_", None) is not None:
+        values, chosen = _one_target(model.criterion_values_[:, None], target), model.n_features_
+        places, label, choice = (
+            np.arange(len(values)),
+            _CRITERION_LABELS[model._criterion],
+            f"chosen: {chosen}",
+        )
+    else:
+        raise TypeError("model must be a fitted RidgeCV, or a fitted BestSubset that chose its own size")
+
+    ax = one_axes(ax)
+    ax.plot(places, values, marker="o", markersize=3)
+    ax.axvline(chosen, color="tab:orange", linestyle="--", linewidth=1, label=choice)
+    ax.set(xlabel="number of features", ylabel=label)
+    if hasattr(model, "cv_scores_"):
+        _alpha_axis(ax, places)
+    else:
+        ax.locator_params(axis="x", integer=True)
+    ax.legend(loc="best")
+    return ax
+
+
+def residuals(model: Any, X: Any, y: Any, *, target: int | None = None, ax: "Axes | None" = None) -> "Axes":
+    """Draw the residuals against the fitted values. A curve or a funnel shows what the model misses.
+
+    Parameters
+    ----------
+    model : Fit, or any fitted regressor
+    X, y
+        Rows that the model can predict, and their targets.
+    target : int, optional
+        Which target to draw, if there are several.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default in a new figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import fastls
+    >>> x, y = [0, 1, 2, 3], [0, 1, 4, 9]
+    >>> fastls.plot.residuals(fastls.lstsq(x, y), x, y).get_ylabel()
+    'residual'
+    """
+    if isinstance(model, Fits) or not hasattr(model, "predict"):
+        raise TypeError(f"model must be one fit or a fitted regressor, not {type(model).__name__}")
+    predictions = np.asarray(model.predict(X), dtype=np.float64)
+    fitted = predictions[:, None] if predictions.ndim == 1 else predictions
+    targets = as_targets(y, len(fitted))
+    check_finite(targets)
+    if targets.n_columns != fitted.shape[1]:
+        raise ValueError(f"y has {targets.n_columns} target(s), but the model predicts {fitted.shape[1]}")
+    fitted, observed = _one_target(fitted, target), _one_target(targets.to_numpy(), target)
+
+    ax, many = one_axes(ax), len(fitted) > _MANY_POINTS
+    style: dict[str, Any] = {"markersize": 2, "alpha": 0.25} if many else {"markersize": 4.5, "alpha": 0.7}
+    ax.plot(fitted, observed - fitted, "o", markeredgewidth=0, rasterized=many, **style)
+    ax.axhline(0, color="0.3", linewidth=0.8)
+    ax.set(xlabel="fitted value", ylabel="residual")
+    return ax
+
+
+def _one_target(values: Any, target: int | None) -> Any:
+    """The last axis runs over the targets."""
+    count = values.shape[-1]
+    if target is None and count > 1:
+        raise ValueError(f"there are {count} targets: choose one with target=")
+    return values[..., as_count(target or 0, "target", minimum=0, maximum=count - 1)]
+
+
+def _alpha_axis(ax: "Axes", alphas: Any) -> None:
+    ax.set_xlabel("alpha")
+    if alphas.min() > 0:
+        ax.set_xscale("log")
+    elif alphas.max() > 0:
+        ax.set_xscale("symlog", linthresh=alphas[alphas > 0].min())
+        ax.set_xlim(left=0)

@@ -1,0 +1,53 @@
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+
+import fastls
+from fastls import plot
+
+rng = np.random.default_rng(0)
+X = pd.DataFrame(rng.normal(size=(40, 12)), columns=["_a", r"$\nope$", *"cdefghijkl"])
+y = X.iloc[:, :2].sum(axis=1) * 3 + rng.normal(size=40)
+
+
+@pytest.fixture
+def ax():
+    return Figure().subplots()
+
+
+@pytest.mark.parametrize("against", ["alpha", "dof"])
+def test_the_path_has_a_line_for_each_feature_and_names_stay_text(ax, against):
+    path = fastls.ridge_path(X, y, [10, 0, 1e3, 1])
+    assert plot.coefficient_path(path, against=against, ax=ax) is ax
+    ax.figure.draw_without_rendering()
+    assert len(ax.lines) == 12
+    assert [text.get_text() for text in ax.get_legend().texts[:2]] == ["_a", r"\$\nope\$"]
+    places = path.alphas if against == "alpha" else path.effective_dof
+    assert_allclose(ax.lines[2].get_xydata(), np.c_[places, path.coef[:, 0]][np.argsort(places)])
+
+
+@pytest.mark.parametrize("model", [fastls.RidgeCV(), fastls.BestSubset(), fastls.BestSubset(criterion="vc")])
+def test_the_choice_is_marked_at_the_lowest_error(ax, model):
+    curve, mark = plot.cross_validation(model.fit(X, y), ax=ax).lines
+    assert curve.get_xdata()[np.argmin(curve.get_ydata())] == mark.get_xdata()[0]
+
+
+def test_residuals_of_one_of_several_targets(ax):
+    targets = np.c_[y, y**2]
+    fit = fastls.lstsq(X, targets)
+    fitted = fit.predict(X)[:, 1]
+    points = plot.residuals(fit, X, targets, target=1, ax=ax).lines[0]
+    assert_allclose(points.get_xydata(), np.c_[fitted, y**2 - fitted])
+    with pytest.raises(ValueError, match="choose one with target="):
+        plot.residuals(fit, X, targets, ax=ax)
+    with pytest.raises(ValueError, match="predicts 2"):
+        plot.residuals(fit, X, y, ax=ax)
+
+
+def test_the_wrong_object_is_refused():
+    with pytest.raises(TypeError, match="ridge_path"):
+        plot.coefficient_path(fastls.lstsq(X, y))
+    with pytest.raises(TypeError, match="chose its own size"):
+        plot.cross_validation(fastls.BestSubset(2).fit(X, y))
