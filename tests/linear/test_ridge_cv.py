@@ -171,6 +171,7 @@ def test_every_storage_gives_the_same(cv, p, density):
 def test_agrees_with_its_namesake(monkeypatch, scoring, cv, per_target, shape):
     monkeypatch.setattr(_ridge_cv, "_MOST_PREDICTIONS", 100)
     X, y = data(*shape)
+    per_target &= y.ndim > 1  # With a scorer, scikit-learn fails on one target.
     ours, theirs = (
         library.RidgeCV([0.1, 3, 30], scoring=scoring, cv=cv, alpha_per_target=per_target).fit(X, y)
         for library in (fastls, sklearn.linear_model)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.metrics import check_scoring
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
 from fastls._inputs import as_count
@@ -80,7 +80,7 @@ class _Identity(RegressorMixin, BaseEstimator):  # type: ignore[misc]
 def check_scoring_option(scoring: Any) -> None:
     if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
         raise TypeError(f"scoring must be None, a scorer's name or a callable, not {scoring!r:.60}")
-    check_scoring(_Identity(), scoring)
+    get_scorer(scoring)
 
 
 def score(scoring: Any, errors: Errors, sample: Sample, rows: Positions, per_target: bool) -> Doubles:
@@ -90,7 +90,7 @@ def score(scoring: Any, errors: Errors, sample: Sample, rows: Positions, per_tar
     if errors.each is None:
         scores = _from_squares(scoring, errors.squares / weights.sum(), y, weights / weights.sum())
         return scores if per_target else scores.mean(axis=1, keepdims=True)
-    scorer = check_scoring(_Identity(), scoring)
+    scorer = get_scorer(scoring)
     options = {} if sample.weights is None else {"sample_weight": weights}
     parts = list(range(y.shape[1])) if per_target or sample.y.flat else [slice(None)]
     return np.array(
