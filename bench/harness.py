@@ -20,6 +20,7 @@ import numpy as np
 
 TOPICS = [
     "least_squares",
+    "choosing",
     "descent",
     "ratings",
     "fmlp",

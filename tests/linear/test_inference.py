@@ -107,6 +107,22 @@ def test_effective_dof_is_the_trace_of_the_hat_matrix(shape, dof, units):
     assert_allclose(model.coef_, fastls.Ridge(model.alpha_).fit(X * units, y, weights).coef_)
 
 
+def test_effective_dof_holds_for_rows_in_chunks():
+    X, y, _ = data()
+    whole = fastls.Ridge(effective_dof=2.5).fit(X, y)
+    for start in (fastls.Ridge.fit, fastls.Ridge.partial_fit):
+        model = start(fastls.Ridge(effective_dof=2.5), X[:20], y[:20]).partial_fit(X[20:], y[20:])
+        assert_allclose(np.r_[model.alpha_, model.coef_], np.r_[whole.alpha_, whole.coef_])
+
+
+def test_a_summary_of_one_fit_among_many():
+    X, y, _ = data()
+    expected = fastls.lstsq(X[:15], y[:15], fit_intercept=True).summary()
+    grouped = fastls.grouped(X, y, np.arange(30) // 15, fit_intercept=True)
+    for fit in grouped[0], fastls.ridge_path(X[:15], y[:15], [0, 1], fit_intercept=True)[0]:
+        assert str(fit.summary()) == str(expected)
+
+
 def test_effective_dof_reaches_the_rank_and_no_further():
     X, y = np.eye(3).repeat(4, axis=0), np.arange(12)
     assert fastls.Ridge(effective_dof=2).fit(X, y).alpha_ == 0
