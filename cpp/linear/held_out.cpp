@@ -11,7 +11,7 @@ using simd::Doubles;
 // Below this, 1 − h keeps fewer than about seven digits.
 constexpr double kLeastSlack = 1e-6;
 // At 500 columns, this many rows of coordinates and a band share the second-level cache.
-constexpr Index kHeldOutRows = 128;
+constexpr Index kHeldOutRows = 96;
 // The products of one task, about a millisecond's worth: enough to hide its merge.
 constexpr Index kTaskProducts = 1 << 24;
 

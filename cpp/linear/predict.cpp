@@ -21,9 +21,11 @@ void predict(const Table& x, const double* coef, const double* intercept, Index 
   const double entries =
       x.sparse ? static_cast<double>(x.sparse->starts[x.rows]) : static_cast<double>(x.rows) * p;
   const Index row_values = static_cast<Index>(entries / static_cast<double>(x.rows + 1)) + 1;
-  const Index task_rows = round_up(std::max<Index>(kTaskValues / row_values, 32), kProductRows);
-
   const bool tiled = !x.sparse && k >= kTiledTargets;
+  // Each task reads all the coefficients, so many of those call for more rows.
+  const Index least_rows = tiled && p * k > kTaskValues ? 64 : 32;
+  const Index task_rows = round_up(std::max(kTaskValues / row_values, least_rows), kProductRows);
+
   const Bands bands(coef, p, tiled ? k : 0, k);
   Buffer<double> by_target(x.sparse || tiled ? 0 : k * p);
   for (Index j = 0; j < p && !by_target.empty(); ++j) {

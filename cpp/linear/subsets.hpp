@@ -12,7 +12,10 @@ struct Subsets {
   std::vector<double> rss;
 };
 
-// For sizes up to `most`. The moments should be exact, and have one target and at least one row.
+inline constexpr Index kMostSubsetSize = 63;
+
+// For sizes up to `most` and kMostSubsetSize. The moments should be exact, and have one target and at least
+// one row.
 Subsets best_subsets(const Moments& moments, bool fit_intercept, Index most);
 
 }  // namespace fastls
