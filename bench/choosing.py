@@ -48,7 +48,7 @@ def tall(quick: bool) -> Iterator[Race | Figure]:
         {"scikit-learn `RidgeCV`": lambda: RidgeCV(ALPHAS).fit(X, y).coef_},
         agree=close(1e-9),
         targets={"scikit-learn `RidgeCV`": 20},
-        turns=3,
+        turns=2,
     )
     row.headline = True
     yield row
@@ -73,7 +73,7 @@ def many_targets(quick: bool) -> Iterator[Race]:
         {"scikit-learn `RidgeCV`": lambda: RidgeCV(ALPHAS, alpha_per_target=True).fit(X, y).coef_},
         agree=close(1e-9),
         targets={"scikit-learn `RidgeCV`": 1.5},
-        turns=3,
+        turns=2,
     )
 
 

@@ -31,7 +31,7 @@ class SubsetSearch {
 
   Subsets run() {
     out_.rss[0] = 1;
-    if (most_ > 0) visit(Sizes().set());
+    if (most_ > 0) visit(Sizes().set() >> (kMostSubsetSize - most_));
     const auto reached = [](double rss) { return std::isfinite(rss); };
     out_.rss.erase(std::find_if_not(out_.rss.begin(), out_.rss.end(), reached), out_.rss.end());
     for (double& rss : out_.rss) rss = rss > perfect_ ? rss : 0;
