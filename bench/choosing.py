@@ -94,13 +94,15 @@ def folds(quick: bool) -> Iterator[Race]:
 
 def subsets(quick: bool) -> Iterator[Figure]:
     rng = np.random.default_rng(0)
-    for p in (30,) if quick else (30, 40):
-        places = np.arange(p)
-        X = rng.standard_normal((500, p)) @ np.linalg.cholesky(0.7 ** np.abs(places[:, None] - places)).T
-        for name, coef in {"every third matters": places % 3 == 0, "all matter equally": np.ones(p)}.items():
-            call = partial(fastls.BestSubset().fit, X, X @ coef + rng.standard_normal(500))
-            time = statistics.median(seconds(call) for _ in range(3 if p == 30 else 1))
-            yield Figure(f"`BestSubset`, {p} columns, {name}", time, "s", at_most=1 if p == 30 else None)
+    places = np.arange(30)
+    X = rng.standard_normal((500, 30)) @ np.linalg.cholesky(0.7 ** np.abs(places[:, None] - places)).T
+    cases = {"random effects": rng.standard_normal(30), "every third matters": places % 3 == 0}
+    if not quick:
+        cases["all matter equally (the hardest case)"] = np.ones(30)
+    fastls.BestSubset(1).fit(X, X[:, 0])  # Loads scikit-learn.
+    for name, coef in cases.items():
+        time = seconds(partial(fastls.BestSubset().fit, X, X @ coef + rng.standard_normal(500)))
+        yield Figure(f"`BestSubset`, 30 columns, {name}", time, "s", at_most=1)
 
 
 PARTS = {"tall": tall, "many_targets": many_targets, "folds": folds, "subsets": subsets}

@@ -19,8 +19,8 @@ from fastls.linear._sums import Sums
 
 Members = NDArray[np.bool_]
 
-# Up to this many columns the bounds keep a search to seconds. Past it, or with more columns than rows, they
-# prune little, and it may have to visit every subset, at about 30 million a second.
+# Up to this many columns the bounds keep most searches short. Past it, or with more columns than rows, they
+# prune little, and a search may have to visit every subset.
 _MOST_COLUMNS, _MOST_SUBSETS = 40, 10**8
 # The double-double factor of this many columns takes about a second.
 _MOST_COLUMNS_EVER = 500
