@@ -1,4 +1,5 @@
 import _thread
+import signal
 import threading
 
 import numpy as np
@@ -136,10 +137,16 @@ def test_refusals_say_what_would_work(options, shape, message):
 def test_ctrl_c_stops_a_search():
     X = np.linalg.qr(np.random.default_rng(0).normal(size=(400, 300)))[0]
     model, timer = fastls.BestSubset(3), threading.Timer(0.3, _thread.interrupt_main)
-    timer.start()
-    with pytest.raises(KeyboardInterrupt):
-        while True:
+    # A process that was started in the background ignores the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            timer.start()
             model.fit(X, X.sum(axis=1))
+            timer.join()
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert not hasattr(model, "coef_")
 
 
 def test_in_a_pipeline_and_a_search():
