@@ -152,6 +152,9 @@ double nanoseconds(const Neuron& neuron) {
   return values_per_row(neuron) * static_cast<double>(neuron.rows.table().rows);
 }
 
+// With spare trays, a thread that is ahead need not wait for the other.
+int slots(const Team& team) { return team.size() == 1 ? 1 : 2 * team.size(); }
+
 Buffer<double> padded(const double* values, Index n) {
   Buffer<double> out(round_up(n, kLanes));
   if (values) std::copy_n(values, n, out.begin());
@@ -166,9 +169,9 @@ double batch(const Neuron& neuron, const double* coefficients, double* pull) {
   const Buffer<double> coef = padded(coefficients, p);
   const Order order(n, std::nullopt);
   Team team(nanoseconds(neuron));
-  std::vector<Tray<Gathered>> trays(team.size());
-  const auto task = [&](Index t, int worker) {
-    Tray<Gathered>& tray = trays[worker];
+  std::vector<Tray<Gathered>> trays(slots(team));
+  const auto task = [&](Index t, int slot) {
+    Tray<Gathered>& tray = trays[slot];
     tray.pull.assign(coef.size(), 0.0);
     double loss = 0;
     for (Index first = t * chunk; first < std::min(n, (t + 1) * chunk); first += rows) {
@@ -184,15 +187,16 @@ double batch(const Neuron& neuron, const double* coefficients, double* pull) {
   };
   double loss = 0;
   std::fill_n(pull, p, 0.0);
-  team.reduce(ceil_div(n, chunk), task, [&](Index, int worker) {
-    loss += trays[worker].loss;
-    for (Index j = 0; j < p; ++j) pull[j] += trays[worker].pull[j];
-  });
+  const auto merge = [&](Index, int slot) {
+    loss += trays[slot].loss;
+    for (Index j = 0; j < p; ++j) pull[j] += trays[slot].pull[j];
+  };
+  team.reduce(ceil_div(n, chunk), task, merge, slots(team));
   return loss;
 }
 
-// The steps must follow one another, but fetching shuffled rows is most of the work. So each thread gathers a
-// tray, and then waits its turn to step through it.
+// The steps must follow one another, but fetching shuffled rows is most of the work. So threads gather trays
+// side by side, and step through them in order.
 template <class Gathered>
 double stochastic(const Neuron& neuron, const Steps& steps, double* coefficients) {
   const Index n = neuron.rows.table().rows, p = neuron.size(), rows = tray_rows(neuron);
@@ -200,9 +204,9 @@ double stochastic(const Neuron& neuron, const Steps& steps, double* coefficients
   Buffer<double> coef = padded(coefficients, p);
   const Order order(n, steps.shuffle);
   Team team(nanoseconds(neuron));
-  std::vector<Tray<Gathered>> trays(team.size());
-  const auto gather = [&](Index t, int worker) {
-    Tray<Gathered>& tray = trays[worker];
+  std::vector<Tray<Gathered>> trays(slots(team));
+  const auto gather = [&](Index t, int slot) {
+    Tray<Gathered>& tray = trays[slot];
     tray.fill(neuron, order, t * rows, rows);
     for (Index r = 0; r < tray.count; ++r) {
       auto& example = tray.examples[r];
@@ -215,8 +219,8 @@ double stochastic(const Neuron& neuron, const Steps& steps, double* coefficients
   };
   double total = 0;
   Index next_lump = steps.decay || steps.drift ? 0 : n;
-  const auto descend = [&](Index t, int worker) {
-    const Tray<Gathered>& tray = trays[worker];
+  const auto descend = [&](Index t, int slot) {
+    const Tray<Gathered>& tray = trays[slot];
     double* const w = coef.data();
     double loss = 0;
     for (Index r = 0, position = t * rows; r < tray.count; ++r, ++position) {
@@ -235,7 +239,7 @@ double stochastic(const Neuron& neuron, const Steps& steps, double* coefficients
     }
     total += loss;
   };
-  team.reduce(ceil_div(n, rows), gather, descend);
+  team.reduce(ceil_div(n, rows), gather, descend, slots(team));
   std::copy_n(coef.begin(), p, coefficients);
   return total;
 }
