@@ -26,6 +26,7 @@ TOPICS = [
     "fmlp",
     "accuracy",
     "tuning_storage",
+    "bundled_experience",
     "loading",
     "tuning_speed",
 ]

@@ -1,6 +1,6 @@
 """Scores of both boosting models, with one fit serving every iteration count.
 
-``Experience.measure`` would give the same numbers at many times the cost; ``build.py`` checks that.
+``Experience.from_datasets`` would give the same numbers at many times the cost; ``build.py`` checks that.
 """
 
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from scipy.stats import qmc
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.tree import _criterion, _splitter, _tree
 
-from .datasets import FOLDS, Table
+from bench.bundle.datasets import FOLDS, Table
 
 Result = dict[str, Any]  # the hyperparameters and "accuracy"
 
@@ -67,7 +67,7 @@ def adaboost(X: NDArray[np.float64], y: NDArray[np.intp]) -> Iterator[Result]:
             for fit, test in FOLDS.split(X, y)
         ]
         for count, accuracy in zip(ADABOOST_ITERATIONS, np.mean(folds, axis=0), strict=True):
-            yield {"n_estimators": count, "max_depth": depth, "accuracy": accuracy}
+            yield {"n_estimators": count, "estimator__max_depth": depth, "accuracy": accuracy}
 
 
 def _hgb_design() -> Iterator[tuple[dict[str, Any], tuple[int, ...]]]:

@@ -119,6 +119,79 @@ class Experience(Stored):
             raise TypeError(f"model must be a string, not {model!r}")
         return cls._of(_storage.read_runs(Database(path, create=False), model))
 
+    @classmethod
+    def bundled(cls, name: str) -> "Experience":
+        """Load accuracies that come with fastls, measured on small, standardised classification tables.
+
+        Parameters
+        ----------
+        name : {"svc", "adaboost", "hist_gradient_boosting", "classifiers"}
+            The last is the choice among the other three, as a pipeline's step called "model". The result's
+            `space` holds the hyperparameters, as the estimator's `set_params` takes them.
+
+        Examples
+        --------
+        >>> from fastls import tune
+        >>> past = tune.Experience.bundled("svc")
+        >>> list(past.space), len(past) // len(past.datasets)
+        (['kernel', 'C', 'gamma', 'degree'], 288)
+        """
+        from fastls.tune._bundled import load
+
+        return load(name)
+
+    @classmethod
+    def from_datasets(
+        cls,
+        estimator: Any,
+        space: Any,
+        datasets: Mapping[Any, tuple[Any, Any]],
+        *,
+        n_iter: int = 100,
+        cv: Any = None,
+        scoring: Any = None,
+        n_jobs: int | None = None,
+        storage: str | os.PathLike[str] | None = None,
+        model: str | None = None,
+        random_state: Any = 0,
+    ) -> Self:
+        """Cross-validate the same configurations on each data set, and record its meta-features.
+
+        Configurations that fail are left out, with a warning. If the first ten fail, the cause is raised.
+
+        Parameters
+        ----------
+        estimator : scikit-learn estimator
+        space : dict or list of dicts
+            As in `SMBOSearchCV`.
+        datasets : dict
+            `{name: (X, y)}`.
+        n_iter : int, default 100
+            How many configurations to spread over the space, at most 100,000. A smaller space is run whole.
+        cv, scoring, n_jobs
+            As in scikit-learn's `cross_val_score`.
+        storage : path, optional
+            An SQLite file that keeps each score, in a study named after the data set. The same call
+            resumes, also with more data sets. Another `cv` or `scoring` needs another file.
+        model : str, optional
+            As in `SMBOSearchCV`, which finds these runs in `storage` by itself.
+        random_state : int, RandomState or Generator, default 0
+            Picks the configurations.
+
+        Examples
+        --------
+        >>> from sklearn.datasets import load_iris, load_wine
+        >>> from sklearn.naive_bayes import GaussianNB
+        >>> from fastls import tune
+        >>> datasets = {"iris": load_iris(return_X_y=True), "wine": load_wine(return_X_y=True)}
+        >>> len(tune.Experience.from_datasets(GaussianNB(), {"var_smoothing": [1e-9, 1e-3, 1]}, datasets))
+        6
+        """
+        from fastls.tune._measuring import measure  # scikit-learn takes a second to import
+
+        options = {"cv": cv, "scoring": scoring, "n_jobs": n_jobs}
+        return cls._of(measure(estimator, space, datasets, n_iter, options, storage, model, random_state))
+
     @property
     def datasets(self) -> list[Any]:
         """The data sets' names."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from sklearn.pipeline import Pipeline
 
 from fastls._inputs import as_seed
+from fastls.tune._bundled import recognise
 from fastls.tune._database import Database
 from fastls.tune._dimensions import Choice
 from fastls.tune._experience import Experience
@@ -21,10 +22,6 @@ if TYPE_CHECKING:
 
 # Stands in for the hyperparameters of an empty grid, which means the estimator as it is.
 AS_GIVEN = "(as given)"
-
-
-def recognise(estimator: Any, space: Space | None) -> Any:
-    return None
 
 
 def start_study(search: "SMBOSearchCV", X: Any, y: Any) -> Study:

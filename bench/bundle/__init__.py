@@ -1,0 +1,1 @@
+"""Builds the experience that ships with fastls (`build`)."""

@@ -1,0 +1,162 @@
+import json
+import pickle
+from importlib.resources import files
+
+import numpy as np
+import pytest
+from scipy.stats import loguniform
+from sklearn.base import clone
+from sklearn.datasets import load_wine
+from sklearn.ensemble import AdaBoostClassifier, HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import StandardScaler, scale
+from sklearn.svm import SVC, SVR
+from sklearn.tree import DecisionTreeClassifier
+
+from fastls import SMBOSearchCV, tune
+from fastls.tune._bundled import recognise
+from fastls.tune._grids import as_alternatives
+from fastls.tune._space import Space
+
+FOLDER = files("fastls.tune._bundled")
+ABOUT = json.loads((FOLDER / "about.json").read_text("utf-8"))
+N_DATASETS = len(ABOUT["datasets"])
+CHOOSER = Pipeline([("scale", StandardScaler()), ("model", SVC())])
+TABLES = {
+    "svc": (SVC(), 288),
+    "adaboost": (AdaBoostClassifier(), 108),
+    "hist_gradient_boosting": (HistGradientBoostingClassifier(), 128),
+    "classifiers": (CHOOSER, 288 + 108 + 128),
+}
+X, y = load_wine(return_X_y=True)
+X = scale(X)
+
+
+def usable_runs(estimator, grid=None):
+    """How many runs of each data set reach the strategy."""
+    known = recognise(estimator, None if grid is None else as_alternatives(grid, "grid"))
+    return len(known.experience._aligned(Space(known.space)).scores) / N_DATASETS
+
+
+def test_the_files_are_small_credited_and_dated():
+    assert sum(len(path.read_bytes()) for path in FOLDER.iterdir() if path.is_file()) < 2e6
+    assert ABOUT["versions"]["scikit-learn"]
+    for entry in ABOUT["datasets"].values():
+        assert ABOUT["credits"][entry["credit"]]
+        assert entry["rows"] <= 600
+        # If this fails, tune.meta_features has changed: run bench.bundle.build again.
+        assert list(entry["meta_features"]) == list(tune.meta_features(X, y))
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_every_run_is_in_the_space_and_the_space_suits_the_estimator(name):
+    (estimator, count), past = TABLES[name], tune.Experience.bundled(name)
+    frame, space = past.to_frame(), Space(past.space)
+    assert frame.groupby("dataset").size().tolist() == [count] * N_DATASETS
+    assert frame["score"].between(0, 1).all()
+    rows = past._aligned(space).rows
+    assert len(rows) == len(frame)
+    assert space.branches[0].holds(rows).all()
+    study = tune.Study(past.space, maximize=True, strategy="random", experience=past, seed=0)
+    for _ in range(12):
+        model = clone(estimator).set_params(**study.ask().params)
+        (model[-1] if isinstance(model, Pipeline) else model)._validate_params()
+    assert len(pickle.loads(pickle.dumps(past))) == len(past)
+
+
+def test_loads_share_no_estimator():
+    tune.Experience.bundled("classifiers").space["model"].values[0].set_params(C=7)
+    assert tune.Experience.bundled("classifiers").space["model"].values[0].C == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "error"), [("svm", ValueError), ("../about", ValueError), (SVC(), TypeError)]
+)
+def test_an_unknown_name_lists_the_known(name, error):
+    with pytest.raises(error, match="'svc', 'adaboost'"):
+        tune.Experience.bundled(name)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "count"),
+    [*list(TABLES.values())[:3], (AdaBoostClassifier(DecisionTreeClassifier(criterion="entropy")), 108)],
+)
+@pytest.mark.parametrize("depth", [0, 1, 2])
+def test_estimators_are_recognised_at_the_end_of_pipelines(estimator, count, depth):
+    for _ in range(depth):
+        estimator = make_pipeline(StandardScaler(), estimator)
+    assert set(recognise(estimator).space) <= set(estimator.get_params())
+    assert usable_runs(estimator) == count
+
+
+@pytest.mark.parametrize(
+    ("estimator", "grid"),
+    [
+        (SVR(), None),
+        (SVC(kernel="precomputed"), None),
+        (SVC(kernel=np.dot), None),
+        (SVC(kernel="sigmoid"), {"C": [1, 2]}),
+        (SVC(), {"tol": [0.1, 0.01]}),
+        (AdaBoostClassifier(LogisticRegression()), None),
+        (Pipeline([("svc", SVC()), ("last", "passthrough")]), None),
+        (CHOOSER, {"model": [LogisticRegression()], "model__C": [1, 2]}),
+        (CHOOSER, {"model": [LogisticRegression(), SVC()], "model__C": [1, 2]}),
+    ],
+)
+def test_other_models_get_no_experience(estimator, grid):
+    assert recognise(estimator, grid and as_alternatives(grid, "grid")) is None
+
+
+WIDE = loguniform(1e-5, 1e4)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "grid", "count"),
+    [
+        (SVC(), {"C": WIDE, "gamma": WIDE}, 12 * 14),
+        (SVC(), {"C": WIDE}, 12),
+        (SVC(), {"C": WIDE, "gamma": ["scale", "auto"], "kernel": ["linear", "rbf"]}, 12 * 3),
+        (SVC(), {"C": WIDE, "gamma": ["scale", 1]}, 12 * 2),
+        (SVC(C=1000), {"gamma": WIDE}, 14),
+        (SVC(kernel="linear"), {"C": WIDE}, 12),
+        (SVC(), {"C": [1, 4], "kernel": ["linear", "poly"]}, 3 * 2),
+        (SVC(), {"C": WIDE, "gamma": WIDE, "kernel": ["linear", "rbf"]}, 12 * 15),
+        (SVC(), [{"C": WIDE, "kernel": ["linear"]}, {"C": WIDE, "gamma": WIDE, "kernel": ["rbf"]}], 12 * 15),
+        (AdaBoostClassifier(), {"n_estimators": [2, 1000]}, 12),
+        (AdaBoostClassifier(DecisionTreeClassifier()), {"estimator__max_depth": [1, 2, 3]}, 3),
+        (HistGradientBoostingClassifier(), {"learning_rate": WIDE}, 128),
+        (CHOOSER, tune.Experience.bundled("classifiers").space, 288 + 108 + 128),
+        (CHOOSER, [{"model": [SVC()], "model__C": WIDE}, {"model": [AdaBoostClassifier()]}], 12 + 1),
+    ],
+)
+def test_the_runs_are_cut_to_the_users_space(estimator, grid, count):
+    assert usable_runs(estimator, grid) == count
+
+
+@pytest.mark.parametrize(
+    ("gamma", "dataset", "nearest"), [(3, "pima", 2), ("scale", "pima", 0.1), ("scale", "haberman", 0.5)]
+)
+def test_a_fixed_value_picks_the_nearest_runs(gamma, dataset, nearest):
+    cut = recognise(SVC(gamma=gamma), {"C": tune.Float(0.01, 100)}).experience.to_frame()
+    full = tune.Experience.bundled("svc").to_frame()
+    expected = full[(full["dataset"] == dataset) & (full["gamma"] == nearest)]
+    assert cut[cut["dataset"] == dataset]["score"].tolist() == expected["score"].tolist()
+
+
+def test_the_first_trial_is_good_with_no_set_up():
+    estimator = make_pipeline(StandardScaler(), SVC())
+    for seed in range(3):
+        assert SMBOSearchCV(estimator, n_iter=1, cv=3, random_state=seed).fit(X, y).best_score_ > 0.95
+
+
+def test_stored_runs_join_the_bundled(tmp_path):
+    search = SMBOSearchCV(SVC(), n_iter=2, cv=2, strategy="random", storage=tmp_path / "runs.db", name="mine")
+    names = search.fit(X, y).fit(X, y).study_._problem.past.names
+    assert list(names) == [*ABOUT["datasets"], "mine"]
+
+
+def test_the_space_is_supplied_without_the_experience():
+    search = SMBOSearchCV(SVC(), n_iter=2, cv=2, experience=None).fit(X, y)
+    assert search.study_._problem.past is None
+    assert {"kernel", "C"} <= set(search.best_params_)
