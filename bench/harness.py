@@ -21,6 +21,7 @@ import numpy as np
 TOPICS = [
     "least_squares",
     "choosing",
+    "many_fits",
     "descent",
     "ratings",
     "fmlp",

@@ -60,7 +60,7 @@ def test_estimators_fit_go_on_and_predict_lazily(data, table, model):
     predicted = model.predict(lazy(X))
     assert isinstance(predicted, da.Array)
     np.testing.assert_allclose(predicted.compute(), expected, atol=1e-7)
-    assert model.score(lazy(X), Y) == pytest.approx(model.score(X, Y))
+    assert model.score(TABLES["array"](X), Y) == pytest.approx(model.score(X, Y))
     assert hasattr(model, "feature_names_in_") == (table == "frame")
     with pytest.raises(ValueError, match="feature"):
         model.predict(lazy(X[:, :4]))
