@@ -21,7 +21,10 @@ class GroupIndex {
       : firsts_(groups), counts_(groups) {
     bool scattered = false;
     for (Index row = 0, next_poll = 0; row < n;) {
-      if (row >= next_poll) next_poll = (team.poll(), row + kRowsInPoll);
+      if (row >= next_poll) {
+        team.poll();
+        next_poll = row + kRowsInPoll;
+      }
       const Index first = row, code = codes[row];
       if (code < 0 || code >= groups) throw std::invalid_argument("a group's code is out of range");
       while (++row < n && codes[row] == code) continue;

@@ -50,10 +50,7 @@ void climb_ladder(const ManyFits& job, Moments moments, Index fit) {
   const Stack& out = job.out;
   out.rows[fit] = moments.rows;
   if (moments.rows < job.min_rows) {
-    const std::pair<double*, Index> arrays[] = {
-        {out.coef, p * k}, {out.intercept, k},        {out.rss, k},          {out.total_squares, k},
-        {out.errors, p},   {out.intercept_errors, 1}, {out.effective_dof, 1}};
-    for (const auto& [values, width] : arrays) {
+    for (const auto& [values, width] : out.floats(p, k)) {
       std::fill_n(values + fit * width, width, std::numeric_limits<double>::quiet_NaN());
     }
     out.rank[fit] = 0;

@@ -13,6 +13,7 @@ constexpr double kLaneRange = 0x1p400;
 // How far above the noise every direction must stand.
 constexpr double kClearance = 64;
 
+// a < b, or both are zero.
 Doubles at_most(Doubles a, Doubles b) { return less(a, b + std::numeric_limits<double>::min()); }
 Doubles either(Doubles mask, Doubles other) { return select(mask, mask, other); }
 Doubles in_range(Doubles a) { return less(1 / kLaneRange, a) & less(a, kLaneRange); }
@@ -58,12 +59,8 @@ LaneSolver<T>::LaneSolver(const ManyFits& job)
       slots_(kSlots * Places(shape_).count * kLanes) {
   const Index p = shape_.features, k = shape_.targets;
   for (Index j = 0; j < p; ++j) spacings_.push_back(std::pow(kRoundings * job.rows.x.epsilon(j), 2));
-  const Stack& out = job.out;
-  const Field arrays[] = {{out.coef, p * k},      {out.intercept, k}, {out.rss, k},
-                          {out.total_squares, k}, {out.errors, p},    {out.intercept_errors, 1},
-                          {out.effective_dof, 1}};
-  for (const Field& array : arrays) {
-    for (Index e = 0; e < array.stride; ++e) fields_.push_back({array.first + e, array.stride});
+  for (const auto& [values, width] : job.out.floats(p, k)) {
+    for (Index e = 0; e < width; ++e) fields_.push_back({values + e, width});
   }
 }
 
@@ -97,7 +94,7 @@ Doubles LaneSolver<T>::measure_columns(const LaneMoments<T>& moments) {
     const Doubles mean = means[j].hi, centred = head(products[e]), size = head(gram_[e]);
     const Doubles raw = madd(weight * mean, mean, centred);
     const Doubles present = less(0.0, job_.fit_intercept ? centred : centred + abs(mean));
-    usable = usable & less(raw, kLaneRange) & less(present & Doubles(1 / kLaneRange), size + 0x1p-1000);
+    usable = usable & less(raw, kLaneRange) & at_most(present & Doubles(1 / kLaneRange), size);
     size_[j] = size;
     raw_[j] = raw;
     present_[j] = present;
@@ -159,7 +156,7 @@ Doubles LaneSolver<T>::solve_target(const LaneMoments<T>& moments, Index t, cons
   T rss = gram_[shape_.diagonal(y)], intercept = in_precision<T>(means[y]);
   Doubles magnitude = size_[y], raw_norm = 0.0;
   for (Index i = p - 1; i >= 0; --i) {
-    T entry = T(0.0) + -negated[i * m + y];
+    T entry = T(0.0) + -negated[i * m + y];  // The sum turns −0 into 0.
     for (Index j = p - 1; j > i; --j) entry = madd(negated[i * m + j], coef[j], entry);
     coef[i] = entry;
     put(i * shape_.targets + t, head(entry));

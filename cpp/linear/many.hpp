@@ -4,6 +4,7 @@
 // doubt then, such as every deficient rank, goes to the Ladder.
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "linear/moments.hpp"
@@ -17,6 +18,17 @@ struct Stack {
   double* errors;                            // p, as in Statistics.
   double *intercept_errors, *effective_dof;  // One.
   std::int64_t *rank, *rows;                 // One.
+
+  // Each array of floats, in the order above, with its entries for one fit.
+  std::array<std::pair<double*, Index>, 7> floats(Index p, Index k) const {
+    return {{{coef, p * k},
+             {intercept, k},
+             {rss, k},
+             {total_squares, k},
+             {errors, p},
+             {intercept_errors, 1},
+             {effective_dof, 1}}};
+  }
 };
 
 struct ManyFits {

@@ -102,7 +102,8 @@ class WindowWorker {
   // tails_[r] gets the rows before the tile that the window ending at its row r holds.
   void store_tails(Index batch, const LaneMoments<T>* middle) {
     const Index last = tiling_.tile - 1;
-    middle ? void(tails_[last] = *middle) : tails_[last].clear();
+    tails_[last].clear();
+    if (middle) tails_[last] = *middle;
     // Row r of the tails is the first of the window that ends at row r of the tile.
     for (Index end = tiling_.window - 1 - tiling_.middle_tiles * tiling_.tile; end > 0; end -= kSteps) {
       const Index first = std::max<Index>(end - kSteps, 0);

@@ -85,8 +85,8 @@ def test_bad_input_is_named(data):
     X, y, _ = data
     with pytest.raises(ValueError, match="X has 200 rows but y has 199"):
         fastls.lstsq(TABLES["array"](X), da.from_array(y[1:], chunks=17))
-    with pytest.raises(ValueError, match=r"in chunk 0 .* X has 50 rows but y has 20"):
-        fastls.lstsq(as_frame(X, 4).partitions[:1], da.from_array(y[:20]))
+    with pytest.raises(ValueError, match=r"in chunk \d .* X has 50 rows but y has 20"):
+        fastls.lstsq(as_frame(X, 4), as_frame(y[:80], 4))
     X[40, 1] = np.nan
     with pytest.raises(ValueError, match=r"chunk 2 \(from row 34 on\).* at row 6, column 1"):
         fastls.lstsq(TABLES["array"](X), y)

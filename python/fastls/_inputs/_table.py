@@ -65,6 +65,7 @@ def as_table(value: Any, argument: str, *, allow_empty: bool = False) -> Table:
 
 
 def is_dask(value: Any) -> bool:
+    """Whether this is a Dask collection, without importing Dask."""
     return type(value) is not np.ndarray and type(value).__module__.startswith("dask")
 
 

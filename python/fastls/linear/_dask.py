@@ -22,7 +22,8 @@ class _Chunks:
     """A Dask collection as delayed blocks of whole rows."""
 
     def __init__(self, collection: Any, argument: str) -> None:
-        if getattr(collection, "ndim", None) not in (1, 2):
+        dimensions = getattr(collection, "ndim", None)
+        if not isinstance(dimensions, int) or not 1 <= dimensions <= 2:
             raise ValueError(f"{argument} must be a Dask array of one or two dimensions, a frame or a series")
         self._lengths: Sequence[int] | None = None
         if hasattr(collection, "chunks"):
@@ -86,7 +87,7 @@ def _aligned(value: Any, argument: str, x: _Chunks) -> list[Any]:
 
     other = _Chunks(value, argument)
     # Columns of one frame have the same partitions. Each task checks that, which saves a pass to count rows.
-    if len(other.blocks) == len(x.blocks) and not (x.measured and other.measured):
+    if len(other.blocks) == len(x.blocks) and not (x.measured or other.measured):
         return other.blocks
     bounds = other.bounds()
     _check_length(x, argument, bounds[-1])

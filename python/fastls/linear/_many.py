@@ -53,7 +53,10 @@ def grouped(
     (['a', 'b'], [[2.0], [5.0]])
     """
     job = _Job(X, y, alpha, fit_intercept, sample_weight, missing)
-    keys, codes = encode_ids(groups, "groups").sorted()
+    keys, codes = ids = encode_ids(groups, "groups")
+    # Keys that already rise, as they often do, need no pass over the rows.
+    if keys.dtype.kind not in "iufmM" or np.any(keys[1:] < keys[:-1]):
+        keys, codes = ids.sorted()
     if len(codes) != job.x.n_rows:
         raise ValueError(f"X has {job.x.n_rows} rows but groups has {len(codes)}: each row needs one key")
     return job.run(_native.core.fit_groups, codes, len(keys), groups=keys)
