@@ -102,6 +102,12 @@ def test_the_criteria_follow_their_formulas():
         assert model.n_features_ == np.argmin(values) and model.support_[[1, 4]].all()
 
 
+@pytest.mark.parametrize("criterion", ["cv", "bic"])
+def test_with_few_rows_no_criterion_is_lured_to_a_perfect_fit(criterion):
+    model = fastls.BestSubset(criterion=criterion).fit(*planted(11, 14))
+    assert len(model.subsets_) <= 6 and model.rss_.min() > 0
+
+
 def test_the_summary_shows_the_chosen_features():
     X, y = planted()
     frame = pd.DataFrame(X, columns=list("abcdefgh"))

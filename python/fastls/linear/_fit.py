@@ -154,9 +154,9 @@ class Fit(Stored):
         >>> fastls.lstsq([0, 1, 2, 3], [0, 1.5, 1.5, 3], fit_intercept=True).summary()
         Least squares of y on 4 rows, 2 residual degrees of freedom
         R² 0.9, adjusted 0.85, residual sd 0.474342
-                   coef   stderr      t       p      2.5%    97.5%
-        intercept  0.15  0.39686  0.378   0.742  -1.55756  1.85756
-        x0          0.9  0.21213  4.243  0.0513  -0.01273  1.81273
+                   coef   stderr      t       p        2.5%    97.5%
+        intercept  0.15  0.39686  0.378   0.742    -1.55756  1.85756
+        x0          0.9  0.21213  4.243  0.0513  -0.0127305  1.81273
         """
         from fastls.linear._summary import summarise
 

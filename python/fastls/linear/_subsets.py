@@ -25,6 +25,8 @@ _MOST_COLUMNS, _MOST_SUBSETS = 40, 10**8
 # The double-double factor of this many columns takes about a second.
 _MOST_COLUMNS_EVER = 500
 _FOLDS = 5
+# Past this, looking for repeated rows would cost more than it could change.
+_MANY_ROWS_A_COLUMN = 8
 _CRITERIA = ("cv", "bic", "vc")
 
 
@@ -37,7 +39,8 @@ class BestSubset(LinearModel):
     Parameters
     ----------
     n_features : int, optional
-        The size of the subset. By default `criterion` chooses it, from 0 up to the rank of X.
+        The size of the subset. By default `criterion` chooses it, from 0 up to the rank of X or, with
+        more columns than rows, up to half the rows.
     criterion : {"cv", "bic", "vc"}, default "cv"
         With n rows, h parameters (the intercept counts) and ρ = h / n, the size that minimises:
 
@@ -68,7 +71,7 @@ class BestSubset(LinearModel):
     >>> rng = np.random.default_rng(0)
     >>> X = rng.normal(size=(200, 6))
     >>> y = X[:, 1] - 2 * X[:, 4] + rng.normal(size=200)
-    >>> np.flatnonzero(fastls.BestSubset(criterion="bic").fit(X, y).support_)
+    >>> np.flatnonzero(fastls.BestSubset(2).fit(X, y).support_)
     array([1, 4])
     """
 
@@ -151,15 +154,21 @@ def _refuse_long_search(p: int, most: int, cause: str) -> None:
 def _search(problem: Primal, most: int, *, choosing: bool) -> tuple[Members, Doubles]:
     """The best subset of each size, and its share of the rss of no features."""
     moments, p = problem.moments, problem.moments.features
-    free = moments.rows - problem.fit_intercept
+    free = _distinct_rows(problem.sample) - problem.fit_intercept
     if free < p:
+        # Nearer to one feature a row, some subset matches any y, and the criteria mean nothing.
+        most = min(most, free // 2) if choosing else most
         _refuse_long_search(p, min(most, free - 1), "more columns than rows")
     members, shares = _native.core.best_subsets(moments, problem.fit_intercept, most)
-    sizes = len(shares)
-    if choosing and shares[-1] == 0 and 1 < sizes <= min(p, most + 1) and shares[-2] > 0:
-        # If y is matched only at the rank, then every subset of that size matches it, and none is the best.
-        sizes -= sizes - 1 == _native.core.describe(moments, 0.0, problem.fit_intercept)[0]
-    return members[:sizes].astype(bool), shares[:sizes]
+    return members.astype(bool), shares
+
+
+def _distinct_rows(sample: Sample) -> int:
+    """A repeated row is only a heavier one. Many rows are taken to be distinct enough."""
+    if sample.count() > _MANY_ROWS_A_COLUMN * sample.x.n_columns:
+        return sample.count()
+    rows = sample.take(sample.counted())
+    return len(np.unique(np.c_[rows.x.to_numpy(), rows.y.to_numpy()], axis=0))
 
 
 def _cross_validate(problem: Primal, folds: Iterable[tuple[Positions, Positions]]) -> Doubles:
