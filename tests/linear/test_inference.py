@@ -123,6 +123,14 @@ def test_a_summary_of_one_fit_among_many():
         assert str(fit.summary()) == str(expected)
 
 
+def test_a_fit_that_lacks_rows_says_so():
+    X, y, _ = data()
+    fit = fastls.rolling(X, y, 10)[0]
+    for call in (fit.summary, lambda: fit.predict(X)):
+        with pytest.raises(ValueError, match="too few rows"):
+            call()
+
+
 def test_effective_dof_reaches_the_rank_and_no_further():
     X, y = np.eye(3).repeat(4, axis=0), np.arange(12)
     assert fastls.Ridge(effective_dof=2).fit(X, y).alpha_ == 0

@@ -133,6 +133,7 @@ class Fit(Stored):
         """The fitted values for new rows, which must have the columns of the fit."""
         x = as_table(X, "X", allow_empty=True)
         check_features(x, len(self.coef), self.feature_names, "this fit")
+        self._require_rows()
         return fitted_values(x, self.coef, self.intercept)
 
     def summary(self) -> "Summary":
@@ -160,7 +161,12 @@ class Fit(Stored):
         """
         from fastls.linear._summary import summarise
 
+        self._require_rows()
         return summarise(self)
+
+    def _require_rows(self) -> None:
+        if self._known is not None and np.isnan(self.intercept).any():
+            raise ValueError(f"this fit has too few rows ({self.n_rows}), so it has no coefficients")
 
     def _residual_dof(self) -> Doubles:
         return self.n_rows - self._fit_intercept - self._inference.effective_dof
