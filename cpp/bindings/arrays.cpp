@@ -2,8 +2,14 @@
 
 #include <string>
 
+#include "runtime/memory.hpp"
+#include "runtime/team.hpp"
+
 namespace fastls::bindings {
 namespace {
+
+// Far past any memory, and low enough that a count of bytes for each column cannot overflow.
+constexpr Index kMostColumns = Index{1} << 56;
 
 bool native(const py::dtype& dtype) { return dtype.byteorder() != (PY_LITTLE_ENDIAN ? '>' : '<'); }
 
@@ -41,7 +47,9 @@ Indices to_indices(const py::array& array) {
 bool well_formed(const Table& table, Index entries) {
   const SparseRows& rows = *table.sparse;
   if (rows.starts[0] != 0) return false;
+  Team team(0);
   for (Index i = 0; i < table.rows; ++i) {
+    if (i % 4096 == 4095) team.poll();
     const Index end = rows.starts[i + 1];
     if (end < rows.starts[i] || end > entries) return false;
     for (Index e = rows.starts[i], previous = -1; e < end; previous = rows.columns[e++]) {
@@ -59,6 +67,7 @@ Table sparse_table(const py::tuple& parts) {
                     parts[3].cast<Index>(),
                     {},
                     SparseRows{to_indices(starts), to_indices(columns), to_column(values)}};
+  require(table.cols <= kMostColumns, "the sparse matrix has more than 2**56 columns");
   const Index entries = std::min(columns.size(), values.size());
   require(table.rows >= 0 && table.cols >= 0 && without_gil([&] { return well_formed(table, entries); }),
           "the sparse matrix is damaged: its indices are out of order or out of range");
@@ -96,6 +105,7 @@ Table to_table(py::handle data) {
   require(array.ndim() == 1 || array.ndim() == 2, "a table has one or two dimensions");
   table.rows = array.shape(0);
   table.cols = array.ndim() == 2 ? array.shape(1) : 1;
+  require_memory(static_cast<double>(table.cols) * sizeof(Column), "a table of this many columns");
   table.columns.assign(table.cols,
                        {static_cast<const char*>(array.data()), array.strides(0), type_of(array)});
   for (Index j = 1; j < table.cols; ++j) table.columns[j].data += j * array.strides(1);

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <stdexcept>
 
+#include "bindings/gil.hpp"
 #include "runtime/table.hpp"
 
 namespace fastls::bindings {
@@ -39,13 +40,6 @@ Array<typename Values::value_type> to_array(const Values& values, py::array::Sha
   Array<typename Values::value_type> array(std::move(shape));
   std::copy_n(values.begin(), array.size(), array.mutable_data());
   return array;
-}
-
-// Runs `work`, which must not touch Python objects, with the GIL released.
-template <class Work>
-auto without_gil(Work work) {
-  const py::gil_scoped_release released;
-  return work();
 }
 
 }  // namespace fastls::bindings

@@ -44,8 +44,9 @@ Moments to_moments(const py::tuple& state) {
   moments.sums.resize(halves.size() / 2);
   for (std::size_t e = 0; e < moments.sums.size(); ++e) moments.sums[e] = {halves[2 * e], halves[2 * e + 1]};
   const auto usable = [](double scale) { return std::isnormal(scale) && scale > 0; };
-  require(moments.targets >= 0 && moments.rows >= 0 && (moments.rows == 0 || moments.weight().hi > 0) &&
-              usable(moments.frame.weight_scale) &&
+  // Two counts of rows must add without overflow.
+  require(moments.targets >= 0 && moments.rows >= 0 && moments.rows < Index{1} << 62 &&
+              (moments.rows == 0 || moments.weight().hi > 0) && usable(moments.frame.weight_scale) &&
               std::all_of(moments.frame.scale.begin(), moments.frame.scale.end(), usable),
           "the stored moments are damaged");
   return moments;

@@ -5,9 +5,17 @@
 namespace fastls::bindings {
 
 void register_runtime(py::module_& module) {
-  set_interrupt_check([] {
-    const py::gil_scoped_acquire held;
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+  set_interrupt_check(check_signals);
+  py::register_local_exception_translator([](std::exception_ptr error) {
+    try {
+      std::rethrow_exception(error);
+    } catch (const OutOfMemory& refusal) {
+      py::set_error(PyExc_MemoryError, refusal.what());
+    } catch (const std::bad_alloc&) {
+      py::set_error(PyExc_MemoryError, "the process ran out of memory during the call");
+    } catch (const py::cast_error&) {
+      py::set_error(PyExc_TypeError, "a part of an argument has the wrong type");
+    }
   });
   py::register_local_exception<NotFinite>(module, "NotFinite", PyExc_ValueError);
 

@@ -1,6 +1,7 @@
 // Conjugate gradients on (XcᵀW Xc + αI) β = XcᵀW yc, where the centring of a sparse X is never carried out:
 // Xc v = X v − meansᵀv.
 #include <algorithm>
+#include <string>
 #include <tuple>
 
 #include "linear/fit.hpp"
@@ -18,6 +19,8 @@ using Vector = std::vector<double>;
 constexpr double kTolerance = 1e-12;
 // Enough for a scaled X whose condition is a few hundred.
 constexpr int kMostIterations = 5000;
+// Below this, a sum of squares has terms that are no longer normal numbers.
+constexpr double kLeastSquares = 1e-290;
 // A chunk's entries for each column, to hide the merge of its p sums; and the fewest that repay a task.
 constexpr Index kEntriesPerColumn = 8, kFewestEntries = 65536;
 
@@ -47,6 +50,7 @@ class Problem {
     }
     const Vector stored = column_sums([](Index, double) { return 1.0; });
     squares = column_sums([&](Index j, double x) { return (x - means[j]) * (x - means[j]); });
+    refuse_vanished_columns(stored);
     // The means are plain sums, whose own rounding grows with the rows.
     const double spacing =
         std::max(kRoundings * rows.x.epsilon(0), 0x1p-53 * std::sqrt(static_cast<double>(counted)) * 16);
@@ -82,6 +86,13 @@ class Problem {
   std::pair<Vector, bool> solve(Vector residual, double alpha, bool scaled) {
     const Index p = rows_.x.cols;
     Vector solution(p), best(p), direction(p), preconditioned(p);
+    // The iteration squares the residual, so it runs in units where that neither overflows nor vanishes.
+    const double unit = unit_of(residual, alpha);
+    for (double& entry : residual) entry /= unit;
+    const auto outcome = [unit](Vector iterate, bool converged) {
+      for (double& entry : iterate) entry *= unit;
+      return std::pair{std::move(iterate), converged};
+    };
     double first = 0, previous = 0, lowest = 0;
     for (int iteration = 0; iteration < kMostIterations; ++iteration) {
       double size = 0;
@@ -91,7 +102,7 @@ class Problem {
         size += jacobi * residual[j];
       }
       if (iteration == 0) first = lowest = size;
-      if (size <= kTolerance * kTolerance * first) return {solution, true};
+      if (size <= kTolerance * kTolerance * first) return outcome(std::move(solution), true);
       if (size < lowest) {
         lowest = size;
         best = solution;
@@ -106,7 +117,7 @@ class Problem {
       add_multiple(solution.data(), current / curvature, direction.data(), p);
       add_multiple(residual.data(), -current / curvature, image.data(), p);
     }
-    return {best, false};
+    return outcome(std::move(best), false);
   }
 
   // The number of non-constant columns if they are independent: only then is a random vector recovered.
@@ -131,6 +142,33 @@ class Problem {
   struct Worker {
     Vector sums, values;
   };
+
+  // A power of two near the largest entry of the preconditioned residual.
+  double unit_of(const Vector& residual, double alpha) const {
+    double largest = 0;
+    for (Index j = 0; j < rows_.x.cols; ++j) {
+      if (!std::isfinite(residual[j])) throw NotFinite();
+      if (squares[j] > 0) largest = std::max(largest, std::abs(residual[j]) / std::sqrt(squares[j] + alpha));
+    }
+    return largest > 0 ? std::ldexp(1.0, std::ilogb(largest)) : 1;
+  }
+
+  // A column whose squares underflow would pass for a constant one.
+  void refuse_vanished_columns(const Vector& stored) {
+    const auto vanished = [&](Index j) {
+      return stored[j] > 0 && squares[j] + means[j] * means[j] * total_weight < kLeastSquares;
+    };
+    bool any = false;
+    for (Index j = 0; j < rows_.x.cols; ++j) any |= vanished(j);
+    if (!any) return;
+    const Vector filled = column_sums([](Index, double x) { return x != 0; });
+    for (Index j = 0; j < rows_.x.cols; ++j) {
+      if (!vanished(j) || filled[j] == 0) continue;
+      throw std::invalid_argument("column " + std::to_string(j) +
+                                  " of the sparse X, with its weights, is too small to square in float64: "
+                                  "rescale it");
+    }
+  }
 
   // Calls add(row, its first entry, its values, their count, sums) for every row; there are p + `extra` sums.
   template <class Add>

@@ -150,7 +150,11 @@ std::optional<Fit> fit_dual(const Rows& rows, const std::vector<double>& alphas,
   const RowWeights weights(rows, fit_intercept);
   const Index n = weights.count(), p = rows.x.cols, k = rows.y.cols;
   const double entries = static_cast<double>(n) * static_cast<double>(p);
-  require_memory(8 * entries, "the copy of a wide X");
+  const double rows_and_targets = static_cast<double>(n + k);
+  // X and the coefficients, and then the rows' Gram matrix and the dual solutions, with their working copies.
+  require_memory(8 * entries + 16.0 * static_cast<double>(p) * static_cast<double>(k) +
+                     40.0 * static_cast<double>(n) * rows_and_targets,
+                 "a fit of more columns than rows");
   Team team(entries * (3 + static_cast<double>(n) / 50));
   Reflected z(rows.x, weights, team);
   const Reflected y(rows.y, weights, team);

@@ -17,6 +17,8 @@ constexpr double kMargin = 16;
 // Pivoting keeps a column's coefficients on the basis small, in units of noise. A remainder this far above
 // its own noise, for each basis column, needs no look at them.
 constexpr double kClearlyPresent = 1e4;
+// On a smaller basis, a column takes less time than a poll.
+constexpr Index kPolledBasis = 16;
 
 // The largest absolute row sum, with each column scaled by its size: a bound on the largest eigenvalue.
 template <class T>
@@ -93,7 +95,7 @@ void Factor<T>::pivot(const std::vector<T>& a, Team& team) {
   };
 
   for (Index k = 0; k < rank;) {
-    if (k % 16 == 15) team.poll();
+    if (k >= kPolledBasis) team.poll();
     Index best = k;
     for (Index j = k + 1; j < rank; ++j) best = height(j) > height(best) ? j : best;
     exchange(k, k, best);

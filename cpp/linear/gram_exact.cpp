@@ -12,6 +12,8 @@ constexpr int kLanes = Doubles::kLanes;
 constexpr Index kExactPanelRows = 32;
 // Up to this many sums (1 MB), each thread keeps its own copy.
 constexpr Index kPrivateSums = 65536;
+// With more sums than this, a chunk can outlast the interval between two polls.
+constexpr Index kPolledSums = 4096;
 // The rows of the sums that one task takes when the threads share them.
 constexpr Index kRowsInTask = 16;
 
@@ -108,6 +110,7 @@ void add_exact_gram(const Rows& rows, Moments& moments, Team& team) {
         worker.panel.add_row(i, moments, worker.sums.data());
     };
     chunks.for_panels(chunk, [&](Index first, Index count, Index) {
+      if (size > kPolledSums) team.poll();
       worker.panel.read(reader, moments.frame, first, count);
       if (!shared) return add_rows(0, sum_rows);
       team.run(ceil_div(sum_rows, kRowsInTask),

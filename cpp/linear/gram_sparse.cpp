@@ -7,7 +7,8 @@ namespace {
 
 // Rows are summed in about this many blocks, each apart from the totals, to keep rounding from building up.
 constexpr Index kBlocks = 16;
-constexpr Index kRowsBetweenPolls = 1024;
+// A few milliseconds' worth. Rows are no measure, since one full row costs as much as a million short ones.
+constexpr Index kProductsBetweenPolls = Index{1} << 20;
 
 }  // namespace
 
@@ -28,10 +29,14 @@ void add_sparse_gram(const Rows& rows, Moments& moments, Team& team) {
     std::vector<Index> columns(m);
     std::vector<double> stored(p);
     std::vector<Wide> z(m);
-    for (Index r = 0; r < n; ++r) {
-      if (r % kRowsBetweenPolls == 0) team.poll();
+    for (Index r = 0, products = 0; r < n; ++r) {
       const double w = rows.weights ? (*rows.weights)[r] * frame.weight_scale : 1, counts = w > 0;
       const Index start = x.starts[r], entries = x.starts[r + 1] - start, size = entries + m - p;
+      products += (entries + 2) * size;
+      if (products > kProductsBetweenPolls) {
+        team.poll();
+        products = 0;
+      }
       x.values.read(start, entries, stored.data());
       for (Index e = 0; e < size; ++e) {
         const Index j = columns[e] = e < entries ? x.columns[start + e] : p + e - entries;

@@ -34,11 +34,12 @@ bool very_sparse(const Table& x) {
   return x.sparse && static_cast<double>(x.sparse->starts[x.rows]) <= kSparseDensity * x.rows * x.cols;
 }
 
-void survey_weights(const Rows& rows, Moments& moments) {
+void survey_weights(const Rows& rows, Moments& moments, Team& team) {
   moments.rows = rows.count();
   if (!rows.weights) return;
   double block[kScanRows], heaviest = 0;
   for (Index first = 0; first < rows.count(); first += kScanRows) {
+    team.poll();
     const Index count = std::min(kScanRows, rows.count() - first);
     rows.weights->read(first, count, block);
     heaviest = std::max(heaviest, *std::max_element(block, block + count));
@@ -156,7 +157,7 @@ Moments gather_moments(const Rows& rows, Team& team, bool exact) {
   moments.frame.scale.assign(m, 1);
   moments.epsilon.resize(p);
   for (Index j = 0; j < p; ++j) moments.epsilon[j] = rows.x.epsilon(j);
-  survey_weights(rows, moments);
+  survey_weights(rows, moments, team);
   guess_frame(rows, moments.frame);
 
   const auto add = very_sparse(rows.x) ? add_sparse_gram : exact ? add_exact_gram : add_gram;

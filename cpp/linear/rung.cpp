@@ -15,6 +15,10 @@ constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 template <class T>
 constexpr double kRoundoff = std::is_same_v<T, double> ? 0x1p-53 : 0x1p-104;
 
+// Enough right-hand sides for a blocked solve in float64, and few enough to hear Ctrl-C between two tasks.
+template <class T>
+constexpr Index kSidesInTask = std::is_same_v<T, double> ? 256 : 4;
+
 double square(double x) { return x * x; }
 
 template <class T>
@@ -45,7 +49,10 @@ auto Rung<T>::step(const Regressions& regressions) const -> std::vector<Step> {
     }
   }
   std::vector<T> deltas = sides;
-  factor.solve(deltas.data(), count);
+  team_.run(ceil_div(count, kSidesInTask<T>), [&](Index task, int) {
+    const Index first = task * kSidesInTask<T>;
+    factor.solve(deltas.data() + first * p, std::min(kSidesInTask<T>, count - first));
+  });
 
   std::vector<Step> steps(count);
   for (Index t = 0; t < count; ++t) {
@@ -228,6 +235,7 @@ void Rung<T>::add_null_vector(const Regression& dependent, double noise,
 template <class T>
 void Rung<T>::project(std::vector<Wide>& vector) const {
   const Index p = factor.size;
+  team_.poll();
   for (int pass = 0; pass < 2; ++pass) {
     for (const std::vector<T>& stored : null_) {
       const std::vector<Wide> q(stored.begin(), stored.end());

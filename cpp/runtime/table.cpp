@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "runtime/simd.hpp"
+#include "runtime/team.hpp"
 
 namespace fastls {
 namespace {
@@ -87,8 +88,10 @@ Index Table::adjacent_floats(Index j, Index most) const {
 }
 
 std::optional<std::pair<Index, Index>> Table::find_non_finite() const {
+  Team team(0);
   if (sparse) {
     for (Index i = 0; i < rows; ++i) {
+      if (i % 1024 == 0) team.poll();
       for (Index e = sparse->starts[i]; e < sparse->starts[i + 1]; ++e) {
         if (!std::isfinite(sparse->values[e])) return std::pair{i, sparse->columns[e]};
       }
@@ -98,7 +101,8 @@ std::optional<std::pair<Index, Index>> Table::find_non_finite() const {
   // Blocks of about 32 KB stay in the first-level cache.
   const Index block = ceil_div(4096, std::max<Index>(cols, 1));
   std::vector<double> values(block * cols);
-  for (Index first = 0; first < rows; first += block) {
+  for (Index first = 0; first < rows && cols > 0; first += block) {
+    team.poll();
     const Index count = std::min(block, rows - first);
     read(first, count, values.data(), cols);
     for (Index e = 0; e < count * cols; ++e) {

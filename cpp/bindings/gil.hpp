@@ -1,0 +1,26 @@
+// Letting go of the GIL for a kernel, and hearing Ctrl-C meanwhile.
+#pragma once
+
+namespace fastls::bindings {
+
+// The GIL is released while this lives. Unlike pybind11's guard, it lets the interpreter exit while a daemon
+// thread is in a kernel.
+class ReleasedGil {
+ public:
+  ReleasedGil();
+  ~ReleasedGil();
+  ReleasedGil(const ReleasedGil&) = delete;
+  ReleasedGil& operator=(const ReleasedGil&) = delete;
+};
+
+// Runs `work`, which must not touch Python objects, with the GIL released.
+template <class Work>
+auto without_gil(Work work) {
+  const ReleasedGil released;
+  return work();
+}
+
+// Runs Python's signal handlers and throws what they raise, if this thread is inside without_gil().
+void check_signals();
+
+}  // namespace fastls::bindings
