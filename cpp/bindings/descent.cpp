@@ -1,11 +1,13 @@
 #include "bindings/descent.hpp"
 
 #include "linear/descent.hpp"
+#include "runtime/memory.hpp"
 
 namespace fastls::bindings {
 
 ScaledRows to_scaled_rows(py::handle x, py::handle scaling) {
   Table table = to_table(x);
+  require_memory(16 * static_cast<double>(table.cols), "scaling this many columns");
   if (scaling.is_none()) return ScaledRows(std::move(table));
   const auto array = scaling.cast<Array<double>>();
   require_shape(array, {2, table.cols}, "the scaling");
@@ -54,6 +56,7 @@ Array<double> averages(py::handle x, py::handle sample_weight, Index origin_row)
   const Table table = to_table(x);
   require(table.cols > 0 && origin_row >= 0 && origin_row < table.rows, "the origin must be a row of X");
   const double* const weights = optional_values<double>(sample_weight, table.rows, "sample_weight");
+  require_memory(40 * static_cast<double>(table.cols), "averaging this many columns");
   Array<double> result({Index{5}, table.cols});
   double* const origin = result.mutable_data();
   without_gil([&] {

@@ -28,11 +28,28 @@ double dot(const Vector& a, const Vector& b) {
   return fastls::dot(a.data(), b.data(), static_cast<Index>(a.size()));
 }
 
+// The power of two that brings a column's largest value among the rows that count near 1. The iteration takes
+// squares and products of y and the weights, which in the caller's units may overflow or vanish.
+double unit_scale(const Column& column, const Rows& rows) {
+  double largest = 0;
+  for (Index i = 0; i < rows.count(); ++i) {
+    if (!rows.weights || (*rows.weights)[i] > 0) largest = std::max(largest, std::abs(column[i]));
+  }
+  return largest > 0 ? std::ldexp(1.0, -std::clamp(std::ilogb(largest), -1020, 1020)) : 1;
+}
+
+// y · scale − level.
+struct Target {
+  const Column& y;
+  double scale, level;
+};
+
 class Problem {
  public:
   Problem(const Rows& rows, bool fit_intercept, Team& team)
       : means(rows.x.cols),
         squares(rows.x.cols),
+        weight_scale(rows.weights ? unit_scale(*rows.weights, rows) : 1),
         rows_(rows),
         x_(*rows.x.sparse),
         team_(team),
@@ -62,14 +79,14 @@ class Problem {
     }
   }
 
-  double weight(Index i) const { return rows_.weights ? (*rows_.weights)[i] : 1; }
+  double weight(Index i) const { return rows_.weights ? (*rows_.weights)[i] * weight_scale : 1; }
 
-  // XcᵀW r and Σ w r², for r = Xc v − (y − level); without y, r = Xc v.
-  std::pair<Vector, double> gradient(const Vector& v, const Column* y = nullptr, double level = 0) {
+  // XcᵀW r and Σ w r², for r = Xc v − target; without one, r = Xc v.
+  std::pair<Vector, double> gradient(const Vector& v, const Target* target = nullptr) {
     const Index p = rows_.x.cols;
     const double shift = dot(means, v);
     Vector out = over_rows(2, [&](Index i, Index start, const double* x, Index count, double* sums) {
-      double r = y ? level - (*y)[i] - shift : -shift;
+      double r = target ? target->level - target->y[i] * target->scale - shift : -shift;
       for (Index e = 0; e < count; ++e) r += x[e] * v[x_.columns[start + e]];
       const double wr = weight(i) * r;
       for (Index e = 0; e < count; ++e) sums[x_.columns[start + e]] += wr * x[e];
@@ -86,13 +103,6 @@ class Problem {
   std::pair<Vector, bool> solve(Vector residual, double alpha, bool scaled) {
     const Index p = rows_.x.cols;
     Vector solution(p), best(p), direction(p), preconditioned(p);
-    // The iteration squares the residual, so it runs in units where that neither overflows nor vanishes.
-    const double unit = unit_of(residual, alpha);
-    for (double& entry : residual) entry /= unit;
-    const auto outcome = [unit](Vector iterate, bool converged) {
-      for (double& entry : iterate) entry *= unit;
-      return std::pair{std::move(iterate), converged};
-    };
     double first = 0, previous = 0, lowest = 0;
     for (int iteration = 0; iteration < kMostIterations; ++iteration) {
       double size = 0;
@@ -102,7 +112,7 @@ class Problem {
         size += jacobi * residual[j];
       }
       if (iteration == 0) first = lowest = size;
-      if (size <= kTolerance * kTolerance * first) return outcome(std::move(solution), true);
+      if (size <= kTolerance * kTolerance * first) return {solution, true};
       if (size < lowest) {
         lowest = size;
         best = solution;
@@ -117,7 +127,7 @@ class Problem {
       add_multiple(solution.data(), current / curvature, direction.data(), p);
       add_multiple(residual.data(), -current / curvature, image.data(), p);
     }
-    return outcome(std::move(best), false);
+    return {best, false};
   }
 
   // The number of non-constant columns if they are independent: only then is a random vector recovered.
@@ -135,23 +145,13 @@ class Problem {
   }
 
   Vector means, squares;  // Σ w (x − mean)² is zero for a column that is constant to within rounding.
-  double total_weight = 0;
+  double weight_scale, total_weight = 0;
   Index counted = 0;
 
  private:
   struct Worker {
     Vector sums, values;
   };
-
-  // A power of two near the largest entry of the preconditioned residual.
-  double unit_of(const Vector& residual, double alpha) const {
-    double largest = 0;
-    for (Index j = 0; j < rows_.x.cols; ++j) {
-      if (!std::isfinite(residual[j])) throw NotFinite();
-      if (squares[j] > 0) largest = std::max(largest, std::abs(residual[j]) / std::sqrt(squares[j] + alpha));
-    }
-    return largest > 0 ? std::ldexp(1.0, std::ilogb(largest)) : 1;
-  }
 
   // A column whose squares underflow would pass for a constant one.
   void refuse_vanished_columns(const Vector& stored) {
@@ -165,8 +165,7 @@ class Problem {
     for (Index j = 0; j < rows_.x.cols; ++j) {
       if (!vanished(j) || filled[j] == 0) continue;
       throw std::invalid_argument("column " + std::to_string(j) +
-                                  " of the sparse X, with its weights, is too small to square in float64: "
-                                  "rescale it");
+                                  " of the sparse X is too small to square in float64: rescale it");
     }
   }
 
@@ -222,23 +221,25 @@ Fit fit_iteratively(const Rows& rows, const std::vector<double>& alphas, bool fi
 
   for (Index t = 0; t < k; ++t) {
     const Column& y = rows.y.columns[t];
+    const double scale = unit_scale(y, rows), alpha = alphas[t] * problem.weight_scale;
     Wide total = 0.0;
-    for (Index i = 0; i < rows.count(); ++i) total += problem.weight(i) * y[i];
+    for (Index i = 0; i < rows.count(); ++i) total += problem.weight(i) * y[i] * scale;
     if (!std::isfinite(total.hi)) throw NotFinite();
-    const double level = fit_intercept ? total.hi / problem.total_weight : 0;
-    Vector side = problem.gradient(Vector(p), &y, level).first;
+    const Target target{y, scale, fit_intercept ? total.hi / problem.total_weight : 0};
+    Vector side = problem.gradient(Vector(p), &target).first;
     for (double& entry : side) entry = -entry;
 
     const bool singular = alphas[t] == 0 && rank == Solution::kUnknownRank;
-    auto [coef, converged] = problem.solve(side, alphas[t], !singular);
+    auto [coef, converged] = problem.solve(side, alpha, !singular);
     if (singular && !converged) {
       std::tie(coef, converged) = problem.solve(side, 0, true);
       out.minimum_norm = false;
     }
     out.converged &= converged;
-    for (Index j = 0; j < p; ++j) out.solution.coef[j * k + t] = coef[j];
-    out.solution.intercept[t] = level - dot(problem.means, coef);
-    out.solution.rss[t] = problem.gradient(coef, &y, level).second;
+    for (Index j = 0; j < p; ++j) out.solution.coef[j * k + t] = coef[j] / scale;
+    out.solution.intercept[t] = (target.level - dot(problem.means, coef)) / scale;
+    out.solution.rss[t] = std::ldexp(problem.gradient(coef, &target).second,
+                                     -2 * std::ilogb(scale) - std::ilogb(problem.weight_scale));
     out.solution.rank[t] = rank;
   }
   out.solution.require_finite();

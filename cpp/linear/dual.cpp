@@ -17,6 +17,8 @@ namespace {
 constexpr Index kBlockColumns = 96;
 // The dual's rank can be trusted if every column stands this far above the rounding of all of them together.
 constexpr double kClearOfNoise = 1e3;
+// A column that its weights bring below this has lost digits to underflow.
+constexpr double kLeastValue = 1e-300;
 
 struct RowWeights {
   // The rows of positive weight. With an intercept, the heaviest is moved to `anchor`.
@@ -71,6 +73,8 @@ struct Reflected {
   void reflect(const Table& block, const double* x, Index at, const RowWeights& weights) {
     const Index width = block.cols;
     const double root_total = std::sqrt(weights.total);
+    // Keeps the sums in the range of their terms, whatever the units of the weights.
+    const double share = std::ldexp(1.0, -std::ilogb(root_total));
     double shift[kBlockColumns] = {}, sums[kBlockColumns] = {}, largest[kBlockColumns] = {},
            check[kBlockColumns] = {};
     if (weights.anchor >= 0) std::copy_n(x + weights.anchor * width, width, shift);
@@ -80,18 +84,25 @@ struct Reflected {
     if (std::any_of(check, check + width, [](double zero) { return zero != 0; })) throw NotFinite();
     for (Index i = 0; i < weights.count(); ++i) {
       const double* const row = x + weights.kept[i] * width;
-      const double root = weights.roots[i];
+      const double root = weights.roots[i], portion = root * share;
       for (Index j = 0; j < width; ++j) {
         const double weighted = root * (row[j] - shift[j]);
-        sums[j] += root * weighted;
+        sums[j] += portion * weighted;
         largest[j] = std::max(largest[j], std::abs(weighted));
+      }
+    }
+    for (Index j = 0; j < width; ++j) {
+      for (Index i = 0; i < weights.count() && largest[j] < kLeastValue; ++i) {
+        if (weights.roots[i] >= 1 || x[weights.kept[i] * width + j] == shift[j]) continue;
+        throw std::invalid_argument("X or y times sample_weight is too small for float64: rescale them");
       }
     }
     // Norms are summed relative to the largest entry, so that no square overflows.
     double pivot[kBlockColumns], inverse[kBlockColumns], squares[kBlockColumns] = {};
     for (Index j = 0; j < width; ++j) {
-      pivot[j] = weights.anchor >= 0 ? sums[j] / root_total / (root_total + weights.anchor_root) : 0;
-      means[at + j] = weights.anchor >= 0 ? two_sum(shift[j], sums[j] / weights.total) : 0.0;
+      pivot[j] =
+          weights.anchor >= 0 ? sums[j] / (root_total * share) / (root_total + weights.anchor_root) : 0;
+      means[at + j] = weights.anchor >= 0 ? two_sum(shift[j], sums[j] / (weights.total * share)) : 0.0;
       inverse[j] = 1 / std::max(largest[j], std::numeric_limits<double>::min());
     }
     for (Index i = 0; i < weights.count(); ++i) {
@@ -173,14 +184,19 @@ std::optional<Fit> fit_dual(const Rows& rows, const std::vector<double>& alphas,
   for (Index i = 0; i < n; ++i) {
     const double norm = std::sqrt(plain.features[i].raw_size) / plain.features[i].unit / frame.scale[i];
     out.moments.epsilon[i] =
-        norm > 0 ? std::min(noise * weights.roots[i] / std::sqrt(weights.total) / norm, 1.0) : 1;
+        norm > 0 ? std::min(noise / norm * (weights.roots[i] / std::sqrt(weights.total)), 1.0) : 1;
   }
 
   Ladder ladder(out.moments, &transposed, false, team);
   for (const auto& [alpha, targets] : group_by_alpha(alphas)) {
     std::vector<Regression> duals(targets.size());
+    // The dual solution goes as y / X², which can vanish where y / X does not. So y is brought near 1.
+    std::vector<double> units(targets.size(), 1);
     for (std::size_t t = 0; t < targets.size(); ++t) {
-      for (Index i = 0; i < n; ++i) duals[t].side.push_back(y.values[i * k + targets[t]] * frame.scale[i]);
+      const double norm = y.norms[targets[t]];
+      if (std::isnormal(norm)) units[t] = std::ldexp(1.0, std::ilogb(norm));
+      for (Index i = 0; i < n; ++i)
+        duals[t].side.push_back(y.values[i * k + targets[t]] / units[t] * frame.scale[i]);
     }
     const Ladder::Outcome outcome = ladder.solve(duals, alpha);
     if (outcome.rank < n && weakest < kClearOfNoise * noise) return std::nullopt;
@@ -191,10 +207,12 @@ std::optional<Fit> fit_dual(const Rows& rows, const std::vector<double>& alphas,
       double rss = outcome.unreachable[t];
       for (Index i = 0; i < n; ++i) rss += std::pow(alpha * frame.scale[i] * duals[t].coef[i].hi, 2);
       Wide intercept = y.means[targets[t]];
-      for (Index j = 0; j < p && fit_intercept; ++j)
-        intercept -= z.means[j] * out.solution.coef[j * k + targets[t]];
+      for (Index j = 0; j < p; ++j) {
+        const double coef = out.solution.coef[j * k + targets[t]] *= units[t];
+        if (fit_intercept) intercept -= z.means[j] * coef;
+      }
       out.solution.intercept[targets[t]] = intercept.hi;
-      out.solution.rss[targets[t]] = rss;
+      out.solution.rss[targets[t]] = rss * units[t] * units[t];
       out.solution.rank[targets[t]] = alpha == 0 ? outcome.rank : Solution::kUnknownRank;
     }
   }

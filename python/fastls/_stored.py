@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 FORMAT = 1
 _KEY = "fastls_format"
 
@@ -24,3 +26,18 @@ class Stored:
                 f"{FORMAT}: it is damaged, or it needs a newer fastls"
             )
         vars(self).update({name: value for name, value in state.items() if name != _KEY})
+        self._check()
+
+    def _check(self) -> None:
+        """Raise `ValueError` if the arrays that were loaded do not belong together."""
+
+
+def damaged(owner: object, cause: str) -> ValueError:
+    return ValueError(f"this {type(owner).__name__} is damaged: {cause}")
+
+
+def require_shapes(owner: object, shape: tuple[int, ...], /, **parts: Any) -> None:
+    """Each of the parts must have this shape, or be None."""
+    for name, part in parts.items():
+        if part is not None and np.shape(part) != shape:
+            raise damaged(owner, f"{name} has the shape {np.shape(part)}, where {shape} belongs")

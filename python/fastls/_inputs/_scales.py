@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fastls import _native
 from fastls._inputs._table import Table, check_finite
-from fastls._stored import Stored
+from fastls._stored import Stored, require_shapes
 
 # Deviations between these sizes have squares, and sums of squares, that float64 holds.
 _SMALLEST, _LARGEST = 1e-140, 1e140
@@ -24,6 +24,8 @@ def relative_weights(weights: NDArray[Any] | None, n_rows: int) -> tuple[NDArray
     mean = float(relative.mean())
     if largest * mean * n_rows > _LARGEST**2:
         raise ValueError("sample_weight is too large to add up in float64: rescale it")
+    if largest * mean < _SMALLEST**2:
+        raise ValueError("sample_weight is too small to divide by in float64: rescale it")
     return relative / mean, largest * mean * n_rows
 
 
@@ -47,6 +49,10 @@ class Scales(Stored):
         self.variance = np.maximum(square - offset**2, 0)
         self.weight = total_weight
         self.n_rows = table.n_rows
+
+    def _check(self) -> None:
+        columns = max(np.size(self.mean), 1)
+        require_shapes(self, (columns,), mean=self.mean, variance=self.variance, filled=self.filled)
 
     def __add__(self, other: Self) -> Self:
         if self.mean.shape != other.mean.shape:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastls import _native
 from fastls._inputs import as_table, check_features
-from fastls._stored import Stored
+from fastls._stored import Stored, damaged, require_shapes
 from fastls.linear._predict import fitted_values
 
 if TYPE_CHECKING:
@@ -34,6 +34,12 @@ class _Inference(NamedTuple):
     effective_dof: Doubles
     errors: Doubles
     intercept_errors: Doubles
+
+
+def check_moments(owner: object, n_features: int, moments: tuple[Any, ...] | None, method: str) -> None:
+    """The compiled module checks the moments themselves, but not that they are those of the coefficients."""
+    if moments is not None and method == "primal" and np.shape(moments[0])[:1] != (n_features + 2,):
+        raise damaged(owner, "its moments and its coefficients differ in their features")
 
 
 class Fit(Stored):
@@ -191,6 +197,13 @@ class Fit(Stored):
         described = [_native.core.describe(self._moments, float(alpha), centred)[:4] for alpha in alphas]
         ranks, *parts = zip(*described, strict=True)
         return _Inference(ranks[0], *(np.array(part)[which].T for part in parts))
+
+    def _check(self) -> None:
+        if self.coef.ndim not in (1, 2):
+            raise damaged(self, f"coef has the shape {self.coef.shape}")
+        require_shapes(self, self.coef.shape[1:], intercept=self.intercept, rss=self.rss)
+        require_shapes(self, self.coef.shape[:1], selection=self._selected)
+        check_moments(self, len(self.coef), self._moments, self._method)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

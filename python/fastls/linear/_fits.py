@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls._inputs import as_table, check_features
-from fastls._stored import Stored
-from fastls.linear._fit import Doubles, Fit
+from fastls._stored import Stored, damaged, require_shapes
+from fastls.linear._fit import Doubles, Fit, check_moments
 from fastls.linear._fits_frame import fits_frame
 from fastls.linear._predict import fitted_values
 
@@ -184,9 +184,19 @@ class Fits(Stored):
         noise: Doubles = np.sqrt(rss / np.where(dof > 0, dof, np.nan)[:, None])
         return noise
 
+    def _check(self) -> None:
+        if self.coef.ndim not in (2, 3):
+            raise damaged(self, f"coef has the shape {self.coef.shape}")
+        (n, p, *targets), known = self.coef.shape, dict(self._known)
+        require_shapes(self, (n, *targets), intercept=self.intercept, rss=self.rss)
+        require_shapes(self, (n, p), errors=known.pop("errors", None))
+        require_shapes(self, (n, self._n_targets), total_squares=known.pop("total_squares", None))
+        require_shapes(self, (n,), n_rows=self.n_rows, groups=self.groups, alphas=self.alphas, **known)
+        check_moments(self, p, self._moments, self._method)
+
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
-        return {name: state[name] for name in state.keys() - {"stderr", "intercept_stderr", "_each"}}
+        return {name: state[name] for name in state if name not in ("stderr", "intercept_stderr", "_each")}
 
     def __repr__(self) -> str:
         targets = "" if self.rss.ndim == 1 else f", targets={self._n_targets}"

@@ -11,6 +11,7 @@ from fastls import _native
 from fastls._inputs import as_number, estimator_features
 from fastls._inputs._targets import class_labels
 from fastls._progress import Progress
+from fastls._stored import require_shapes
 from fastls.linear._descent import Doubles, Epochs, Neuron, perceptron_steps
 from fastls.linear._neuron import MOST_EPOCHS, NeuronEstimator
 from fastls.linear._predict import fitted_values
@@ -87,7 +88,9 @@ class Perceptron(ClassifierMixin, NeuronEstimator):  # type: ignore[misc]
 
     def decision_function(self, X: Any) -> Doubles:
         """Each neuron's output. With two classes there is one, which is positive for ``classes_[1]``."""
-        scores = fitted_values(estimator_features(self, X), self.coef_.T, self.intercept_)
+        x = estimator_features(self, X)
+        self._check_neurons()
+        scores = fitted_values(x, self.coef_.T, self.intercept_)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -100,6 +103,8 @@ class Perceptron(ClassifierMixin, NeuronEstimator):  # type: ignore[misc]
     def _learn(self, X: Any, y: Any, classes: Any, sample_weight: Any, *, partial: bool) -> Self:
         rate = as_number(self.learning_rate, "learning_rate", positive=True)
         lesson = self._lesson(X, sample_weight, partial=partial)
+        if lesson.resume:
+            self._check_neurons()
         known, codes = self._encode(class_labels(y, lesson.table.n_rows), classes, resume=lesson.resume)
         neuron = Neuron(
             lesson.table,
@@ -135,6 +140,13 @@ class Perceptron(ClassifierMixin, NeuronEstimator):  # type: ignore[misc]
         padded = [curve + [min(curve)] * (longest - len(curve)) for curve in curves]
         self._remember(lesson, np.mean(padded, axis=0).tolist())
         return self
+
+    def _check_neurons(self) -> None:
+        classes = max(np.size(self.classes_), 2)
+        neurons = 1 if classes == 2 else classes
+        require_shapes(self, (classes,), classes_=self.classes_)
+        require_shapes(self, (neurons, self.n_features_in_), coef_=self.coef_)
+        require_shapes(self, (neurons,), intercept_=self.intercept_)
 
     def _encode(
         self, labels: NDArray[Any], classes: Any, *, resume: bool
