@@ -66,7 +66,8 @@ Blocks sort_ratings(const Codes& users, Index n_users, const Codes& items, Index
   require(held_out_share >= 0 && held_out_share <= 1, "the held-out share must be from 0 to 1");
   const RawRatings raw{
       {users.data(), items.data()}, {n_users, n_items}, to_column(values), count, centre, scale};
-  require_memory(static_cast<double>(count) * sizeof(Rating), "sorting the ratings");
+  const double n_ids = static_cast<double>(n_users) + static_cast<double>(n_items);
+  require_memory(static_cast<double>(count) * sizeof(Rating) + 8 * n_ids, "sorting the ratings");
   Array<std::uint32_t> storage(count * Index{sizeof(Rating) / sizeof(std::uint32_t)});
   auto* const ratings = reinterpret_cast<Rating*>(storage.mutable_data());
   return {storage, without_gil([&] { return RatingBlocks(raw, held_out_share, seed, ratings); })};

@@ -35,7 +35,7 @@ struct RowWeights {
       roots.push_back(std::sqrt(weight));
       total += weight;
     }
-    if (kept.empty() || !std::isfinite(total))
+    if (!(total > 0 && std::isfinite(total)))
       throw std::invalid_argument("sample_weight must have a positive, finite sum");
     if (!fit_intercept) return;
     const auto heaviest = std::max_element(roots.begin(), roots.end()) - roots.begin();

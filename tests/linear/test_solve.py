@@ -177,6 +177,27 @@ def test_conjugate_gradients_find_the_minimum_norm(isa, n, alpha):
         _ = fit.stderr
 
 
+@pytest.mark.parametrize("storage", [np.asarray, scipy.sparse.csr_array])
+@pytest.mark.parametrize(
+    "powers",
+    [(0, 600, 0), (0, -600, 0), (0, -990, 200), (200, -200, 990), (200, -300, -990), (-200, -990, 0)],
+)
+def test_dual_and_iterative_fits_ignore_extreme_units(storage, powers):
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.standard_normal((5, 2100)), rng.standard_normal(5), rng.random(5)
+    x_unit, y_unit, weight_unit = np.ldexp(1.0, powers)
+    fit = fastls.lstsq(
+        storage(X * x_unit), y * y_unit, fit_intercept=True, sample_weight=weights * weight_unit
+    )
+    coef, _ = reference.minimum_norm(X, y, fit_intercept=True, sample_weight=weights)
+    assert_allclose(np.ldexp(fit.coef, powers[0] - powers[1]), coef, atol=1e-12)
+
+
+def test_conjugate_gradients_refuse_a_column_whose_squares_vanish():
+    with pytest.raises(ValueError, match=r"column 0 .* too small"):
+        fastls.lstsq(scipy.sparse.eye_array(3, 2100) * 1e-200, [1, 2, 3])
+
+
 def test_conjugate_gradients_warn_if_they_do_not_converge():
     second_differences = scipy.sparse.diags_array([1.0, -2, 1], offsets=[0, -1, -2], shape=(2102, 2100))
     with pytest.warns(ConvergenceWarning, match="did not converge"):

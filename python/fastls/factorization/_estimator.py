@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from fastls import _native
 from fastls._inputs import as_count, as_flag, check_features, remember_features
 from fastls._inputs._ratings import Pairs, as_pairs, as_ratings, is_sparse
-from fastls._stored import Stored
+from fastls._stored import Stored, damaged
 from fastls.factorization._folding import Batch, FoldIn
 from fastls.factorization._index import UNKNOWN, IdIndex, ids_at
 from fastls.factorization._ranking import as_query, best_items, nearest_items
@@ -163,6 +163,7 @@ class MatrixFactorization(Stored, RegressorMixin, BaseEstimator):  # type: ignor
         scores += self._user_levels(rows)
         if not self._biased:
             scores[(rows == UNKNOWN) | (columns == UNKNOWN)] = self._mean
+        self._refuse_nan(scores)
         return scores.clip(*self._limits, out=scores) if as_flag(self.clip, "clip") else scores
 
     def recommend(
@@ -205,6 +206,7 @@ class MatrixFactorization(Stored, RegressorMixin, BaseEstimator):  # type: ignor
             user_side, item_side, rows, candidates, n, stranger=stranger, exclude_seen=exclude_seen
         )
         scores += self._user_levels(rows)[:, None]
+        self._refuse_nan(scores)
         found = ids_at(ids, places, item_side.ids)
         return (found[0], scores[0]) if single else (found, scores)
 
@@ -245,10 +247,22 @@ class MatrixFactorization(Stored, RegressorMixin, BaseEstimator):  # type: ignor
     def _sides(self) -> tuple[Side, Side]:
         if not hasattr(self, "n_features_in_"):
             check_is_fitted(self, "n_features_in_")
-        return (
-            Side(self.user_ids_, self.user_factors_, self.user_biases_, RatingLists(*self._user_lists)),
-            Side(self.item_ids_, self.item_factors_, self.item_biases_, RatingLists(*self._item_lists)),
-        )
+        users = Side(self.user_ids_, self.user_factors_, self.user_biases_, RatingLists(*self._user_lists))
+        items = Side(self.item_ids_, self.item_factors_, self.item_biases_, RatingLists(*self._item_lists))
+        if not (
+            users.well_shaped() and items.well_shaped() and users.first_listed == 0 <= items.first_listed
+        ):
+            raise damaged(self, "its ids, factors, biases and lists of ratings differ in shape")
+        return users, items
+
+    def _check(self) -> None:
+        for name in vars(self).keys() & {"_user_lists", "_item_lists"}:
+            if not RatingLists(*getattr(self, name)).well_formed():
+                raise damaged(self, "its lists of ratings are out of range")
+
+    def _refuse_nan(self, scores: NDArray[np.float64]) -> None:
+        if np.isnan(scores).any():
+            raise damaged(self, "its factors or biases are not finite")
 
     def _keep(self, users: Side, items: Side, limits: tuple[float, float]) -> None:
         self.user_ids_, self.user_factors_, self.user_biases_ = users.ids, users.factors, users.biases

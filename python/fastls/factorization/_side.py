@@ -22,6 +22,15 @@ class RatingLists(NamedTuple):
             np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.float32)
         )
 
+    def well_formed(self) -> bool:
+        """Whether the lists lie within their arrays. The kernels check the codes in them."""
+        starts, ends, others, values = self
+        return (
+            [(part.dtype, part.ndim) for part in self] == [(part.dtype, 1) for part in self.empty()]
+            and (len(starts), len(others)) == (len(ends), len(values))
+            and bool(((starts >= 0) & (starts <= ends) & (ends <= len(others))).all())
+        )
+
     def packed(self, rows: NDArray[Any]) -> "RatingLists":
         """A copy of some lists, without gaps."""
         starts = self.starts[rows]
@@ -43,6 +52,10 @@ class Side(NamedTuple):
     @property
     def first_listed(self) -> int:
         return len(self.ids) - len(self.lists.starts)
+
+    def well_shaped(self) -> bool:
+        rows = self.ids.shape
+        return self.factors.ndim == 2 and rows == self.biases.shape == self.factors.shape[:1] != (0,)
 
 
 class Penalties(NamedTuple):

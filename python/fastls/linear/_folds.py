@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
+from fastls import _native
 from fastls._inputs import as_count
 from fastls.linear._fit import Doubles
 from fastls.linear._held_out import Errors
@@ -24,6 +25,7 @@ _WIDEST_Y = 1e140
 def check_sample(sample: Sample) -> None:
     if sample.count() < 2:
         raise ValueError("cross-validation needs 2 or more rows of positive weight, but there is 1 sample")
+    _native.core.require_memory(16.0 * sample.x.n_rows, "cross-validation")
 
 
 def check_units(sample: Sample, squares: Doubles) -> None:

@@ -99,10 +99,13 @@ class BestSubset(LinearModel):
         if p > _MOST_COLUMNS:
             _refuse_long_search(p, min(most, sample.count()), f"over {_MOST_COLUMNS} columns")
 
+        validated = size is None and self.criterion == "cv"
+        if validated:
+            check_sample(sample)
+
         with sample.naming_bad_cells():
             problem, values = Primal(sample, fit_intercept, exact=True), None
-            if size is None and self.criterion == "cv":
-                check_sample(sample)
+            if validated:
                 cv = min(_FOLDS, sample.count()) if self.cv is None else self.cv
                 values = _cross_validate(problem, splits(cv, sample, X, y, groups))
                 most = len(values) - 1
