@@ -16,7 +16,7 @@ import numpy as np
 from bench.harness import Figure, seconds
 from fastls import tune
 
-PEERS = ["optuna"]
+PEERS = ["optuna", "torch", "greenlet"]
 
 SPACE = {
     "kernel": tune.Choice(["linear", "poly", "rbf"]),

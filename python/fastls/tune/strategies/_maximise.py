@@ -5,7 +5,7 @@ then ever smaller steps from the best of them and from the best trials.
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -15,14 +15,23 @@ from fastls.tune.strategies._protocol import History
 
 Objective: TypeAlias = Callable[[Array], Array]
 
-# About a thousand predictions in seven calls: what a suggestion can afford in 20 ms.
-N_RANDOM = 400
 N_CLIMBERS = 6
 N_TRIES = 18
-STEPS = (0.2, 0.1, 0.05, 0.03, 0.015, 0.005)
 
 
-def ranked_rows(objective: Objective, space: Space, history: History, rng: np.random.Generator) -> Array:
+class Effort(NamedTuple):
+    n_random: int
+    steps: tuple[float, ...]
+
+
+# What a suggestion can afford in 20 ms. Surrogates with experience take longer to predict.
+THOROUGH = Effort(400, (0.2, 0.1, 0.05, 0.03, 0.015, 0.005))
+QUICK = Effort(256, (0.15, 0.05, 0.015))
+
+
+def ranked_rows(
+    objective: Objective, space: Space, history: History, effort: Effort, rng: np.random.Generator
+) -> Array:
     """Rows of the space, by falling `objective` of their features."""
 
     def evaluate(unit: Array) -> tuple[Array, Array]:
@@ -32,7 +41,7 @@ def ranked_rows(objective: Objective, space: Space, history: History, rng: np.ra
         return rows, values
 
     width = len(space.axes) + 1
-    unit = rng.random((N_RANDOM, width))
+    unit = rng.random((effort.n_random, width))
     rows, values = evaluate(unit)
     found = [(rows, values)]
     complete = np.flatnonzero(np.isfinite(history.scores))
@@ -41,7 +50,7 @@ def ranked_rows(objective: Objective, space: Space, history: History, rng: np.ra
     places = np.vstack([unit[top], _places(space, leaders, rng)])
     heights = np.append(values[top], np.full(len(leaders), -np.inf))
     climbers = np.arange(N_CLIMBERS)
-    for step in STEPS:
+    for step in effort.steps:
         shape = N_CLIMBERS, N_TRIES, width
         moves = step * rng.standard_normal(shape) * np.exp(rng.normal(-0.5, 0.7, (*shape[:2], 1)))
         moves *= rng.random(shape) < max(0.3, 4 / width)

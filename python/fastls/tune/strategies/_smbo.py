@@ -12,7 +12,7 @@ from fastls.tune._dimensions import Array
 from fastls.tune._space import Labels
 from fastls.tune.strategies._acquisition import Prediction
 from fastls.tune.strategies._kernel import nearest_distances
-from fastls.tune.strategies._maximise import Objective, ranked_rows
+from fastls.tune.strategies._maximise import QUICK, THOROUGH, Objective, ranked_rows
 from fastls.tune.strategies._pool import MAX_LISTED, Pool
 from fastls.tune.strategies._protocol import History, Problem
 from fastls.tune.strategies._scores import Observations
@@ -84,7 +84,8 @@ class SMBO:
                 rows = self._space.sample(n_draws, rng)
                 rows = rows[np.argsort(-objective(self._space.features(rows)))]
             else:
-                rows = ranked_rows(objective, self._space, history, rng)
+                effort = QUICK if self.surrogate.informed else THOROUGH
+                rows = ranked_rows(objective, self._space, history, effort, rng)
         return self._pool.first_new(rows, history, rng)
 
     def _acquisition(self, seen: Observations) -> Objective:
