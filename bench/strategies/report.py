@@ -82,7 +82,7 @@ def comparison(table: str) -> tune.Comparison:
 
 
 def main() -> None:
-    results = {table: comparison(table) for table in TRIALS}
+    results = {table: comparison(table) for table in TRIALS if replays(table, "auto") is not None}
     curves = pd.concat({table: result.to_frame() for table, result in results.items()}, names=["table"])
     curves = curves[(curves.trial <= TARGET_TRIALS) | (curves.trial % 10 == 0)].droplevel(1)
     curves.to_csv(ROOT / "bench" / "results" / "tuning_curves.csv", float_format="%.3g")
