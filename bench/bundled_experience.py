@@ -2,13 +2,15 @@
 
 The [bundled tables](bundled-experience.md) are replayed with `tune.compare`, leaving one data set out at a
 time. Regret is the gap to the data set's best score, as a share of its range of scores, averaged over data
-sets and seeds; ± is the standard error over data sets. Optuna's TPE has its defaults, searches numbers as
+sets and seeds (two of ours, four of TPE); ± is the standard error over data sets.
+Optuna's TPE has its defaults, searches numbers as
 ordered and gets the nearest untried configuration, so it wastes no trial on a repeat. Its first ten trials
 are random. The target of each `"auto"` row is TPE's regret after 30 trials for `SVC`, and after 15 otherwise.
 
 The live rows run `SMBOSearchCV` and Optuna on the same continuous space and folds, on data sets that are not
 in the bundle, standardised and cut to 600 rows: digits, wine and breast cancer from scikit-learn, and
 `MASS::crabs`, `ISLR::OJ` and `modeldata::cells` from R. They give the mean of the best 3-fold accuracy found.
+The slower boosting models run on wine, crabs and cells only.
 The overhead is the time of a whole `fit` less that of its models, in a process that has not tuned before.
 """
 
@@ -40,11 +42,12 @@ def replay(name: str, quick: bool) -> Iterator[Figure]:
     past = tune.Experience.bundled(name)
     assert past.space is not None
     run = partial(tune.compare, past, past.space, datasets=past.datasets[:: 14 if quick else 1])
-    ours, theirs = run({"auto": "auto"}, TRIALS, 1 if quick else 3), run({"tpe": TPE}, 30, 1 if quick else 5)
+    ours = run({"auto": "auto"}, TRIALS, 1 if quick else 2)
+    theirs = run({"tpe": TPE}, TPE_TRIALS[name], 1 if quick else 4)
     target = 100 * theirs.regret["tpe"][TPE_TRIALS[name] - 1]
     for result, key, label, shown in [
         (ours, "auto", '"auto"', (1, 3, TRIALS)),
-        (theirs, "tpe", "TPE", (10, 15, 30)),
+        (theirs, "tpe", "TPE", (TRIALS, TPE_TRIALS[name])),
     ]:
         for trial in shown:
             yield Figure(
@@ -114,7 +117,7 @@ def _tpe_scores(estimator: Any, space: Any, X: Any, y: Any, n_trials: int, seed:
     return [trial.value for trial in study.trials]
 
 
-def live(name: str, n_seeds: int, quick: bool) -> Iterator[Figure]:
+def live(name: str, n_seeds: int, chosen: slice, quick: bool) -> Iterator[Figure]:
     if quick:
         return
     from sklearn.model_selection import cross_val_score
@@ -125,7 +128,7 @@ def live(name: str, n_seeds: int, quick: bool) -> Iterator[Figure]:
     estimator, space = _estimator(name), tune.Experience.bundled(name).space
     untuned, ours, theirs = [], [], []
     with threadpool_limits(1):
-        for index, (X, y) in enumerate(_unseen()):
+        for index, (X, y) in enumerate(list(_unseen())[chosen]):
             untuned.append(cross_val_score(estimator, X, y, cv=3).mean())
             for seed in range(index * n_seeds, (index + 1) * n_seeds):
                 search = SMBOSearchCV(estimator, n_iter=TRIALS, cv=3, refit=False, random_state=seed)
@@ -160,8 +163,8 @@ def overhead(name: str, quick: bool) -> Iterator[Figure]:
 
 PARTS = {
     **{f"replay_{name}": partial(replay, name) for name in TPE_TRIALS},
-    "live_svc": partial(live, "svc", 3),
-    "live_adaboost": partial(live, "adaboost", 1),
-    "live_hist_gradient_boosting": partial(live, "hist_gradient_boosting", 1),
+    "live_svc": partial(live, "svc", 3, slice(None)),
+    "live_adaboost": partial(live, "adaboost", 1, slice(1, None, 2)),
+    "live_hist_gradient_boosting": partial(live, "hist_gradient_boosting", 1, slice(1, None, 2)),
     **{f"overhead_{name}": partial(overhead, name) for name in TPE_TRIALS},
 }

@@ -41,6 +41,7 @@ def usable_runs(estimator, grid=None):
 
 def test_the_files_are_small_credited_and_dated():
     assert sum(len(path.read_bytes()) for path in FOLDER.iterdir() if path.is_file()) < 2e6
+    assert N_DATASETS >= 40
     assert ABOUT["versions"]["scikit-learn"]
     for entry in ABOUT["datasets"].values():
         assert ABOUT["credits"][entry["credit"]]
