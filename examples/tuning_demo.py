@@ -12,8 +12,8 @@ from fastls import SMBOSearchCV, tune
 
 STRATEGIES = {"random": "random search", "fmlp": "SMBO with the FMLP", "auto": 'SMBO, "auto" (default)'}
 SHOWN_TRIALS = (1, 3, 5, 10)
-N_ROWS = 500
-N_SEEDS = 3
+N_ROWS = 400
+N_SEEDS = 2
 
 
 def show_tuning() -> None:
