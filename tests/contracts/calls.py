@@ -1,0 +1,302 @@
+"""Every public call that reaches a kernel, on each of its routes, with inputs of four sizes."""
+
+import copy
+from collections.abc import Callable
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+import scipy.sparse
+from numpy.lib.stride_tricks import sliding_window_view
+
+import fastls
+from fastls import fmlp
+
+K, M = 1000, 1000_000
+
+
+class Call(NamedTuple):
+    """`build(*size)` gives the call as a partial function."""
+
+    build: Callable
+    small: tuple  # About a millisecond.
+    threaded: tuple  # Enough work for several threads.
+    endless: tuple  # From many seconds to hours, in little memory.
+    huge: tuple | None  # Small inputs that call for gigabytes, if there can be such.
+    warm_up: float = 0.15  # The CPU seconds after which the endless call is on its route.
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape)
+
+
+# Windows of these series make tables that are well conditioned, fit for refinement, past it, and singular.
+SERIES = {
+    "white": lambda steps, p: steps,
+    "walk": lambda steps, p: steps.cumsum(),
+    "smooth": lambda steps, p: 1 + 1e-9 * steps,
+    "periodic": lambda steps, p: np.resize(steps[: p // 2 + 1], len(steps)),
+}
+
+
+def table(n, p, series="white", seed=0):
+    """A large one is a view in which the rows overlap, and a huge one repeats one row."""
+    if n > 10 * M:
+        return np.broadcast_to(noise(p, seed=seed), (n, p))
+    windows = sliding_window_view(SERIES[series](noise(n + p - 1, seed=seed), p), p)
+    return windows if n * p > 2 * M else windows.copy()
+
+
+def target(n, k=None):
+    return table(n, 1, seed=1)[:, 0] if k is None else table(n, k, seed=1)
+
+
+def sparse_table(n, p, band):
+    """Each row takes differences of `band` neighbouring columns, on which conjugate gradients are slow."""
+    columns = np.arange(n)[:, None] % (p - band + 1) + np.arange(band)
+    values = (-1.0) ** np.arange(band) + 1e-3 * noise(n, band)
+    return scipy.sparse.csr_array((values.ravel(), columns.ravel(), np.arange(n + 1) * band), (n, p))
+
+
+def weighted_fit(n, p):
+    return partial(fastls.lstsq, table(n, p), target(n), fit_intercept=True, sample_weight=target(n) ** 2)
+
+
+def series_fit(series, n, p, k=None):
+    return partial(fastls.lstsq, table(n, p, series), target(n, k))
+
+
+def sparse_fit(n, p, band, k=None):
+    # The empty rows keep the table sparse on the whole, however full the others are.
+    X = scipy.sparse.vstack([sparse_table(n, p, band), scipy.sparse.csr_array((15 * n, p))], format="csr")
+    return partial(fastls.ridge, X, target(16 * n, k), 1.0)
+
+
+def iterative_fit(n, p, k, alpha):
+    return partial(fastls.ridge, sparse_table(n, p, 2), target(n, k), alpha)
+
+
+def refused_fit(n, p):
+    series = noise(n + p - 1)
+    series[-n // 2 :] = np.nan
+
+    def message(X, y):
+        try:
+            fastls.lstsq(X, y)
+        except ValueError as error:
+            return str(error)
+
+    return partial(message, sliding_window_view(series, p), target(n))
+
+
+def linear_prediction(n, p, k):
+    return partial(fastls.ridge(table(20, p), target(20, k), 1.0).predict, table(n, p))
+
+
+def inference(n, p):
+    def predict(X, y):
+        model = fastls.Ridge().fit(X, y)
+        return model.predict(X, return_std=True), model.summary().stderr
+
+    return partial(predict, table(n, p), target(n))
+
+
+def path(n, p, count):
+    return partial(fastls.ridge_path, table(n, p), target(n), np.geomspace(1, 1e3, count))
+
+
+def groups(n, p, count):
+    return partial(fastls.grouped, table(n, p), target(n), np.arange(n) % count)
+
+
+def windows(n, p, window):
+    return partial(fastls.rolling, table(n, p), target(n), window)
+
+
+def stream(n, p):
+    return partial(fastls.Moments().update, table(n, p), target(n))
+
+
+def solved_stream(n, p, k):
+    return partial(fastls.Moments().update(table(n, p), target(n, k)).solve, fit_intercept=True)
+
+
+def fit(model, n, p):
+    y = target(n)
+    if isinstance(model, fastls.Perceptron) and n <= 10 * M:  # More rows are refused before y is read.
+        y = y > 0
+    return partial(copy.deepcopy(model).fit, table(n, p), y)
+
+
+def further_fit(model, n, p, first_rows=12):
+    rest = fit(model, n, p)
+    return partial(rest.func.__self__.fit(*(a[:first_rows] for a in rest.args)).partial_fit, *rest.args)
+
+
+def ratings(count, n_users, n_items, seed=0):
+    """Every user and item occurs, if there are ratings enough."""
+    rng = np.random.default_rng(seed)
+    pairs = np.column_stack([rng.permutation(count) % n for n in (n_users, n_items)])
+    return pairs, np.sin(pairs[:, 0]) * np.cos(pairs[:, 1]) + 0.1 * rng.standard_normal(count)
+
+
+def factorization(solver, count, n_ids, n_factors, n_epochs, alpha=0.05):
+    model = fastls.MatrixFactorization(
+        n_factors, alpha=alpha, n_epochs=n_epochs, solver=solver, random_state=0
+    )
+    return partial(model.fit, *ratings(count, n_ids, n_ids))
+
+
+def recommender(n_ids, n_factors):
+    return factorization("sgd", 2 * n_ids, n_ids, n_factors, 1)()
+
+
+def rating_prediction(count, n_factors):
+    pairs = ratings(count, 50, 50)[0] if count <= 10 * M else np.broadcast_to([1, 2], (count, 2))
+    return partial(recommender(50, n_factors).predict, pairs)
+
+
+def ranking(method, n_ids, n_factors, queries, n):
+    return partial(getattr(recommender(n_ids, n_factors), method), np.arange(queries) % n_ids, n)
+
+
+def folding(count, n_users, n_factors):
+    return partial(recommender(50, n_factors).partial_fit, *ratings(count, n_users, 55, seed=1))
+
+
+def network(*hidden, n_members=16):
+    return fastls.FMLPRegressor(hidden, n_members=n_members, random_state=0)
+
+
+def network_fit(n, p, units):
+    return fit(network(units), n, p)
+
+
+def network_prediction(n, p):
+    return partial(further_fit(network(8), 12, p)().predict, table(n, p), return_std=True)
+
+
+def passes(function, n, p, units):
+    first = (noise(units), table(p, units), np.broadcast_to(0.1, (p, units, 2)))
+    weights = [first, (noise(1), noise(units, 1))]
+    return partial(function, weights, table(n, p), *[target(n)] * (function is fmlp.backward))
+
+
+def descent(kind, solver):
+    model = kind(solver=solver, n_epochs=3, random_state=0)
+    return Call(partial(fit, model), (30, 3), (20 * K, 20), (2 * M, 4 * K), (K * M, 3))
+
+
+TALL = (2 * M, K)
+BROAD = (21 * K, 20 * K)
+ADALINE = fastls.Adaline(n_epochs=1, random_state=0)
+
+CALLS = {
+    "lstsq": Call(weighted_fit, (30, 3), (40 * K, 20), TALL, BROAD),
+    "lstsq, many columns": Call(partial(series_fit, "white"), (40, 20), (K, 300), TALL, BROAD),
+    "lstsq, refined": Call(
+        partial(series_fit, "walk"), (30, 3), (50 * K, 30), (6 * K, 500, 4 * K), BROAD, 0.8
+    ),
+    "lstsq, double-double": Call(
+        partial(series_fit, "smooth"), (30, 3), (9 * K, 30), (20 * K, K), BROAD, 0.8
+    ),
+    "lstsq, singular": Call(
+        partial(series_fit, "periodic"), (30, 5), (9 * K, 40), (3 * K, 2 * K), BROAD, 0.8
+    ),
+    "lstsq, many targets": Call(
+        partial(series_fit, "white"), (30, 2, 9), (K, 40, 600), (M, 50, 20 * K), (K, 900, M)
+    ),
+    "lstsq, wide": Call(partial(series_fit, "white"), (6, 20), (60, 5 * K), (4 * K, 6 * K), (K, M)),
+    "lstsq, wide with many targets": Call(
+        partial(series_fit, "white"), (6, 20, 3), (40, K, 300), (2 * K, 3 * K, 4 * K), (3, 100 * K, 100 * K)
+    ),
+    "lstsq, missing cell": Call(refused_fit, (30, 3), (200 * K, 20), (4 * M, 4 * K), BROAD),
+    "ridge, sparse": Call(
+        sparse_fit, (9, 6, 2), (2 * K, 60, 5), (K, 2 * K, 2 * K), (9, 2 * K, 2, 100 * K), 0.5
+    ),
+    "ridge, iterative": Call(
+        iterative_fit,
+        (9, 2100, 1, 1.0),
+        (80 * K, 2100, 1, 1e3),
+        (50 * K, 50 * K, 50, 1e-9),
+        (9, K * M, 1, 1.0),
+    ),
+    "Fit.predict": Call(linear_prediction, (30, 3, 4), (30 * K, 20, 4), (4 * M, 20 * K, 3), (K * M, 3, 4)),
+    "Ridge, inference": Call(inference, (30, 3), (9 * K, 70), TALL, BROAD),
+    "Ridge.partial_fit": Call(partial(further_fit, fastls.Ridge()), (30, 3), (40 * K, 10), (K * M, 12), None),
+    "ridge_path": Call(path, (30, 3, 3), (9 * K, 40, 12), (*TALL, 9), (*BROAD, 9)),
+    "RidgeCV": Call(partial(fit, fastls.RidgeCV()), (30, 3), (9 * K, 40), TALL, BROAD),
+    "RidgeCV, folds": Call(partial(fit, fastls.RidgeCV(cv=3)), (30, 3), (9 * K, 40), TALL, BROAD),
+    "RidgeCV, wide": Call(partial(fit, fastls.RidgeCV()), (6, 20), (60, 3 * K), (3 * K, 4 * K), (K, M), 0.5),
+    "BestSubset": Call(partial(fit, fastls.BestSubset(cv=2)), (30, 3), (9 * K, 12), (20 * M, 40), (K * M, 3)),
+    "grouped": Call(groups, (30, 2, 3), (30 * K, 4, 500), (M, K, 50), (200 * K, 900, 200 * K)),
+    "rolling": Call(windows, (30, 2, 9), (20 * K, 4, 700), (40 * K, 200, 400), (K * M, 3, 9)),
+    "Moments.update": Call(stream, (30, 3), (40 * K, 20), TALL, BROAD),
+    "Moments.solve": Call(solved_stream, (30, 3, 2), (400, 200, 9), (9, 300, 9 * K), None, 1.0),
+    "Adaline, sgd": descent(fastls.Adaline, "sgd"),
+    "Adaline, batch": descent(fastls.Adaline, "batch"),
+    "Adaline.partial_fit": Call(
+        partial(further_fit, ADALINE), (30, 3), (40 * K, 20), (2 * M, 4 * K), (K * M, 3)
+    ),
+    "Perceptron, sgd": descent(fastls.Perceptron, "sgd"),
+    "Perceptron, batch": descent(fastls.Perceptron, "batch"),
+    "MatrixFactorization, sgd": Call(
+        partial(factorization, "sgd"),
+        (60, 9, 3, 2, "auto"),
+        (90 * K, 2 * K, 16, 2),
+        (50 * K, K, 64, M),
+        (200 * K, 200 * K, 4096, 1),
+    ),
+    "MatrixFactorization, als": Call(
+        partial(factorization, "als"),
+        (40, 9, 3, 2),
+        (30 * K, 500, 8, 2),
+        (200 * K, 40, 2 * K, 9),
+        (200 * K, 200 * K, 4096, 1),
+    ),
+    "MatrixFactorization.predict": Call(rating_prediction, (30, 3), (90 * K, 64), (2 * K * M, 3), (K * M, 3)),
+    "MatrixFactorization.partial_fit": Call(
+        folding, (30, 60, 3), (9 * K, 300, 16), (200 * K, 60, 2 * K), (200 * K, 200 * K, 4096)
+    ),
+    "recommend": Call(
+        partial(ranking, "recommend"), (20, 3, 9, 4), (2 * K, 16, 2 * K, 5), (30 * K, 64, M, 1), (20, 3, K, M)
+    ),
+    "similar_items": Call(
+        partial(ranking, "similar_items"),
+        (20, 3, 2, 4),
+        (2 * K, 16, 2 * K, 5),
+        (30 * K, 64, M, 1),
+        (20, 3, K, M),
+    ),
+    "FMLPRegressor.fit": Call(network_fit, (12, 2, 2), (40, 3, 4), (9 * K, 500, 64), (12, 9 * K, 9 * K)),
+    "FMLPRegressor.partial_fit": Call(
+        partial(further_fit, network(16)), (30, 2), (3 * K, 5), (M, 100), (K * M, 2)
+    ),
+    "FMLPRegressor.predict": Call(network_prediction, (30, 2), (9 * K, 5), (2 * M, 200), (K * M, 2)),
+    "fmlp.forward": Call(
+        partial(passes, fmlp.forward), (30, 3, 4), (9 * K, 9, 32), (M, K, 300), (K * M, 3, 4)
+    ),
+    "fmlp.backward": Call(
+        partial(passes, fmlp.backward), (30, 3, 4), (9 * K, 9, 32), (M, K, 300), (3, 30 * K, 30 * K)
+    ),
+}
+
+
+def build(name, size):
+    return CALLS[name].build(*getattr(CALLS[name], size))
+
+
+# Nothing that `run` does may change a job, so the tests share them.
+shared = cache(build)
+
+
+def model_of(job):
+    return getattr(job.func, "__self__", None)
+
+
+def run(job):
+    """The job's result. A method that learns does so on a copy of its model."""
+    function = job.func
+    if function.__name__ in ("fit", "partial_fit", "update"):
+        function = getattr(copy.deepcopy(model_of(job)), function.__name__)
+    return function(*job.args, **job.keywords)

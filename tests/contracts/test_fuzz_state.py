@@ -1,0 +1,101 @@
+"""A model whose stored arrays were damaged refuses to load or to work, or else gives numbers."""
+
+import pickle
+from functools import cache
+
+import numpy as np
+from hypothesis import given, note
+from hypothesis import strategies as st
+
+import fastls
+from contracts.calls import network, ratings, table, target
+from contracts.fuzzing import cases, damaged, damages, has_nan, refusal_allowed, seeds
+from contracts.state import leaves, replaced
+
+X, Y, PAIRS, RATINGS = table(12, 3), target(12), *ratings(30, 7, 6)
+MORE_PAIRS, MORE_RATINGS = ratings(12, 9, 8, seed=1)
+
+
+def predict(model):
+    return model.predict(X)
+
+
+def learn_more(model):
+    return model.partial_fit(X, Y > 0).predict(X)
+
+
+def infer(fit):
+    """NaN is a proper standard error, so these only have to run."""
+    fit.rank, fit.effective_dof, fit.stderr, fit.intercept_stderr, repr(fit)
+
+
+def summarise(fit):
+    repr(fit.summary())
+
+
+def tabulate(fits):
+    fits.to_frame(), fits[-1].summary(), fits[1:].predict(X)
+
+
+def folded():
+    model = fastls.MatrixFactorization(3, n_epochs=2, random_state=0)
+    return model.fit(PAIRS, RATINGS).partial_fit(*ratings(9, 8, 7))
+
+
+# How to make each model, and what to do with it.
+MODELS = {
+    "Fit": (lambda: fastls.ridge(X, X[:, :2] ** 2, [1, 2], fit_intercept=True), predict, infer, summarise),
+    "path": (lambda: fastls.ridge_path(X, Y, [0, 1]), predict, infer, tabulate),
+    "groups": (lambda: fastls.grouped(X, Y, np.arange(12) % 2), predict, infer, tabulate),
+    "Moments": (
+        lambda: fastls.Moments().update(X, Y),
+        lambda moments: moments.solve(fit_intercept=True).coef,
+        lambda moments: (moments + moments).update(X, Y).solve(1.0).coef,
+        lambda moments: infer(moments.solve()),
+    ),
+    "Ridge": (
+        lambda: fastls.Ridge().fit(X, Y),
+        predict,
+        learn_more,
+        summarise,
+        lambda model: model.predict(X, return_std=True)[0],
+    ),
+    "RidgeCV": (lambda: fastls.RidgeCV().fit(X, Y), predict, summarise),
+    "BestSubset": (lambda: fastls.BestSubset(2).fit(X, Y), predict, summarise),
+    "Adaline": (lambda: fastls.Adaline(random_state=0).fit(X, Y), predict, learn_more),
+    "Perceptron": (lambda: fastls.Perceptron(n_epochs=2, random_state=0).fit(X, Y > 0), predict, learn_more),
+    "FMLPRegressor": (
+        lambda: network(3, n_members=9).partial_fit(X, Y),
+        lambda model: model.predict(X, return_std=True),
+        learn_more,
+    ),
+    "MatrixFactorization": (
+        folded,
+        lambda model: model.predict(MORE_PAIRS),
+        lambda model: model.recommend(np.arange(9), 3)[1],
+        lambda model: model.recommend(1, items=[0, 6, 9])[1],
+        lambda model: model.similar_items([0, 6])[1],
+        lambda model: model.partial_fit(MORE_PAIRS, MORE_RATINGS).predict(MORE_PAIRS),
+    ),
+}
+
+
+@cache
+def stored(name):
+    make, *uses = MODELS[name]
+    data = pickle.dumps(make())
+    assert not any(has_nan(use(pickle.loads(data))) for use in uses)
+    return data
+
+
+@cases(0.2)
+@given(st.sampled_from([*MODELS, *["MatrixFactorization"] * 3]), damages, seeds)
+def test_a_damaged_model_gives_numbers_or_refuses(name, damage, seed):
+    rng = np.random.default_rng(seed)
+    model, uses = pickle.loads(stored(name)), MODELS[name][1:]
+    arrays = [(path, leaf) for path, leaf in leaves(model) if isinstance(leaf, np.ndarray)]
+    path, array = arrays[rng.integers(len(arrays))]
+    note(f"damaged {path}")
+    with refusal_allowed():
+        loaded = replaced(model, path, damaged(array, damage, rng))
+        assert not has_nan(uses[rng.integers(len(uses))](loaded))
