@@ -2,7 +2,7 @@
 
 from fastls._inputs._features import check_features, estimator_features, estimator_table, remember_features
 from fastls._inputs._rows import as_alpha, as_targets, as_weights
-from fastls._inputs._scalars import as_count, as_flag, as_number, as_seed
+from fastls._inputs._scalars import as_count, as_flag, as_number, as_seed, unless_auto
 from fastls._inputs._table import Table, as_table, check_finite, is_dask
 
 __all__ = [
@@ -21,4 +21,5 @@ __all__ = [
     "estimator_table",
     "is_dask",
     "remember_features",
+    "unless_auto",
 ]

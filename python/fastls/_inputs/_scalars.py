@@ -1,10 +1,13 @@
 """Checked options: numbers, counts, flags and seeds."""
 
 import math
+from collections.abc import Callable
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+
+_Number = TypeVar("_Number", int, float)
 
 
 def _unwrapped(value: Any) -> Any:
@@ -37,6 +40,15 @@ def as_count(value: Any, argument: str, *, minimum: int = 1, maximum: int = 2**6
         bound = f"at least {minimum}" if count < minimum else f"at most {maximum}"
         raise ValueError(f"{argument} must be {bound}, not {count}")
     return count
+
+
+def unless_auto(value: Any, argument: str, check: Callable[[Any, str], _Number]) -> _Number | None:
+    """The checked number, or None for "auto"."""
+    if not isinstance(value, str):
+        return check(value, argument)
+    if value != "auto":
+        raise ValueError(f"{argument} must be 'auto' or a number, not {value!r:.60}")
+    return None
 
 
 def as_flag(value: Any, argument: str) -> bool:

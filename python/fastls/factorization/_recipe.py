@@ -1,10 +1,9 @@
 """The estimator's parameters, checked."""
 
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-from fastls._inputs import as_count, as_flag, as_number, as_seed
+from fastls._inputs import as_count, as_flag, as_number, as_seed, unless_auto
 from fastls.factorization._schedule import Settings
 from fastls.factorization._solvers import SOLVERS, Solver
 
@@ -12,8 +11,6 @@ from fastls.factorization._solvers import SOLVERS, Solver
 _MOST_FACTORS = 4096
 # Far past the point where all factors vanish, and within the kernels' float32.
 _LARGEST_ALPHA = 1e6
-
-_Number = TypeVar("_Number", int, float)
 
 
 class Recipe(NamedTuple):
@@ -26,9 +23,9 @@ class Recipe(NamedTuple):
 
 def as_recipe(estimator: Any) -> Recipe:
     n_factors = as_count(estimator.n_factors, "n_factors", minimum=0, maximum=_MOST_FACTORS)
-    alpha = _unless_auto(estimator.alpha, "alpha", as_number)
-    rate = _unless_auto(estimator.learning_rate, "learning_rate", partial(as_number, positive=True))
-    n_epochs = _unless_auto(estimator.n_epochs, "n_epochs", as_count)
+    alpha = unless_auto(estimator.alpha, "alpha", as_number)
+    rate = unless_auto(estimator.learning_rate, "learning_rate", partial(as_number, positive=True))
+    n_epochs = unless_auto(estimator.n_epochs, "n_epochs", as_count)
     if not isinstance(estimator.solver, str) or estimator.solver not in SOLVERS:
         raise ValueError(f"solver must be 'sgd' or 'als', not {estimator.solver!r:.60}")
     biases = as_flag(estimator.biases, "biases")
@@ -39,11 +36,3 @@ def as_recipe(estimator: Any) -> Recipe:
         alpha and min(alpha, _LARGEST_ALPHA), rate if estimator.solver == "sgd" else None, n_epochs
     )
     return Recipe(n_factors, settings, SOLVERS[estimator.solver], biases, as_seed(estimator.random_state))
-
-
-def _unless_auto(value: Any, argument: str, check: Callable[[Any, str], _Number]) -> _Number | None:
-    if not isinstance(value, str):
-        return check(value, argument)
-    if value != "auto":
-        raise ValueError(f"{argument} must be a number or 'auto', not {value!r:.60}")
-    return None

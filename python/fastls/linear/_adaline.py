@@ -1,5 +1,6 @@
 """The linear neuron."""
 
+import functools
 import warnings
 from itertools import islice
 from typing import Any, Self
@@ -8,13 +9,13 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from fastls._inputs import as_number, estimator_features
+from fastls._inputs import as_number, estimator_features, unless_auto
 from fastls._inputs._scales import Scales
 from fastls._inputs._targets import single_target
 from fastls._progress import Progress
 from fastls.linear import _descent
 from fastls.linear._descent import Doubles, Neuron
-from fastls.linear._neuron import MOST_EPOCHS, NeuronEstimator, is_auto
+from fastls.linear._neuron import MOST_EPOCHS, NeuronEstimator
 from fastls.linear._predict import fitted_values
 
 # Stochastic steps have diverged when their errors are this many times those of a constant prediction.
@@ -92,8 +93,8 @@ class Adaline(RegressorMixin, NeuronEstimator):  # type: ignore[misc]
     # Overflow is how divergence shows, and it is reported as that.
     @np.errstate(over="ignore", invalid="ignore")
     def _learn(self, X: Any, y: Any, sample_weight: Any, *, partial: bool) -> Self:
-        auto = is_auto(self.learning_rate, "learning_rate")
-        rate = 0.0 if auto else as_number(self.learning_rate, "learning_rate", positive=True)
+        given = unless_auto(self.learning_rate, "learning_rate", functools.partial(as_number, positive=True))
+        auto, rate = given is None, given or 0.0
         lesson = self._lesson(X, sample_weight, partial=partial)
         table, scales, settle = lesson.table, lesson.scales, lesson.n_epochs is None
         targets = single_target(y, table.n_rows)

@@ -16,6 +16,7 @@ from fastls._inputs import (
     estimator_features,
     estimator_table,
     remember_features,
+    unless_auto,
 )
 from fastls._inputs._scales import Scales, relative_weights
 from fastls._stored import Stored
@@ -23,12 +24,6 @@ from fastls.linear._descent import Doubles
 
 # Where n_epochs="auto" gives up.
 MOST_EPOCHS = 1000
-
-
-def is_auto(value: Any, argument: str) -> bool:
-    if isinstance(value, str) and value != "auto":
-        raise ValueError(f"{argument} must be 'auto' or a number, not {value!r:.60}")
-    return isinstance(value, str)
 
 
 class Lesson(NamedTuple):
@@ -51,7 +46,7 @@ class NeuronEstimator(Stored, BaseEstimator):  # type: ignore[misc]
         if not (isinstance(self.solver, str) and self.solver in ("sgd", "batch")):
             raise ValueError(f"solver must be 'sgd' or 'batch', not {self.solver!r:.60}")
         alpha, fit_intercept = as_number(self.alpha, "alpha"), as_flag(self.fit_intercept, "fit_intercept")
-        n_epochs = None if is_auto(self.n_epochs, "n_epochs") else as_count(self.n_epochs, "n_epochs")
+        n_epochs = unless_auto(self.n_epochs, "n_epochs", as_count)
         resume = partial and hasattr(self, "n_features_in_")
         table = estimator_features(self, X) if resume else estimator_table(X)
         # Some twenty vectors of coefficients, and copies of the targets and weights.
