@@ -1,6 +1,8 @@
 """Any table of numbers as the view that kernels read."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -113,6 +115,16 @@ def check_finite(*tables: Table | None) -> None:
         where = f"row {row}" if table.flat else f"row {row}, column {label}"
         cause = "infinity" if np.isinf(_cell(table, row, column)) else "a missing value (NaN, null or masked)"
         raise ValueError(f"{table.argument} contains {cause} at {where}") from None
+
+
+@contextmanager
+def naming_bad_cells(*tables: Table) -> Iterator[None]:
+    """Turn a kernel's `NotFinite` into the error of `check_finite`."""
+    try:
+        yield
+    except _native.core.NotFinite:
+        check_finite(*tables)
+        raise
 
 
 def _cell(table: Table, row: int, column: int) -> float:

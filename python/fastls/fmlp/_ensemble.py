@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastls import _native
-from fastls._inputs import Table, as_table, check_finite
+from fastls._inputs import as_table, naming_bad_cells
 from fastls._stored import Stored
 from fastls.fmlp._layout import Layers, count_weights, layer_views
 
@@ -29,7 +29,7 @@ class Rows:
     def __init__(
         self, X: Any, indicator: ArrayLike | None = None, *, scaling: NDArray[np.float64] | None = None
     ) -> None:
-        self.table = X if isinstance(X, Table) else as_table(X, "X", allow_empty=True)
+        self.table = as_table(X, "X", allow_empty=True)
         codes = None if indicator is None else np.ascontiguousarray(indicator, dtype=np.int64)
         self.parts = (self.table.data, scaling, codes)
 
@@ -107,7 +107,7 @@ class Ensemble(Stored):
         if self.weights.ctypes.data % _CACHE_LINE or not self.weights.flags.writeable:
             self.weights = _aligned_copy(self.weights)
         targets, order = np.asarray(y, np.float32), np.asarray(visits, np.int64)
-        try:
+        with naming_bad_cells(rows.table):
             _native.core.fmlp_train(
                 self.sizes,
                 self.n_factors,
@@ -119,16 +119,10 @@ class Ensemble(Stored):
                 first_rate,
                 last_rate,
             )
-        except _native.core.NotFinite:
-            check_finite(rows.table)
-            raise
 
     def outputs(self, rows: Rows, visits: ArrayLike | None = None) -> NDArray[np.float32]:
         """Each member's output for all rows, or for those in `visits`: rows × members."""
         order = np.asarray(np.arange(rows.table.n_rows) if visits is None else visits, np.int64)
-        try:
+        with naming_bad_cells(rows.table):
             outputs = _native.core.fmlp_predict(self.sizes, self.n_factors, self.weights, rows.parts, order)
-        except _native.core.NotFinite:
-            check_finite(rows.table)
-            raise
         return outputs[:, : self.n_members]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastls import _native
-from fastls._inputs import Table, as_table, check_finite
+from fastls._inputs import Table, as_table, check_finite, naming_bad_cells
 from fastls._inputs._arrays import real_array
 from fastls.fmlp._layout import Layers, count_weights, layer_views
 
@@ -42,11 +42,8 @@ def forward(weights: Sequence[Sequence[ArrayLike]], X: Any) -> NDArray[np.float6
     """
     _, sizes, n_factors, flat = _flatten(weights)
     table = _rows(X, sizes[0])
-    try:
+    with naming_bad_cells(table):
         return _finite(_native.core.fmlp_forward(sizes, n_factors, flat, table.data))
-    except _native.core.NotFinite:
-        check_finite(table)
-        raise
 
 
 def backward(weights: Sequence[Sequence[ArrayLike]], X: Any, output_grad: ArrayLike) -> Layers:
@@ -82,11 +79,8 @@ def backward(weights: Sequence[Sequence[ArrayLike]], X: Any, output_grad: ArrayL
             f"but it has {factors.n_rows} rows and {factors.n_columns} columns"
         )
     check_finite(factors)
-    try:
+    with naming_bad_cells(table):
         gradient = _native.core.fmlp_backward(sizes, n_factors, flat, table.data, factors.to_numpy()[:, 0])
-    except _native.core.NotFinite:
-        check_finite(table)
-        raise
     views = layer_views(_finite(gradient), sizes, n_factors)
     return [tuple(a.copy() for a in view[: len(layer)]) for view, layer in zip(views, layers, strict=True)]
 

@@ -18,7 +18,7 @@ from fastls._inputs import (
 )
 from fastls._inputs._scales import Scales, relative_weights
 from fastls._inputs._targets import single_target
-from fastls._stored import Stored
+from fastls._stored import Stored, damaged
 from fastls.fmlp._ensemble import Ensemble, Rows
 from fastls.fmlp._training import FIRST_RATE, train_one_epoch, train_until_stalled
 
@@ -100,7 +100,7 @@ class FMLPRegressor(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc
         centre, deviation = _target_units(self._target)
         mean = centre + deviation * mean
         if not np.isfinite(mean).all():
-            raise ValueError("this FMLPRegressor is damaged: its weights are not finite")
+            raise damaged(self, "its weights are not finite")
         return (mean, deviation * spread) if return_std else mean
 
     def _learn(self, X: Any, y: Any, sample_weight: Any, *, partial: bool) -> Self:

@@ -13,8 +13,8 @@ from fastls._inputs import (
     as_targets,
     as_weights,
     check_features,
-    check_finite,
     is_dask,
+    naming_bad_cells,
 )
 from fastls._stored import Stored
 from fastls.linear._fit import Fit
@@ -101,11 +101,8 @@ class Moments(Stored):
         targets = as_targets(y, x.n_rows)
         weights = as_weights(sample_weight, x.n_rows, allow_all_zero=True)
         _check_columns(self._held, (x.n_columns, targets.n_columns), x.names, targets.names)
-        try:
+        with naming_bad_cells(x, targets):
             sums = _native.core.gather_part(x.data, targets.data, weights)
-        except _native.core.NotFinite:
-            check_finite(x, targets)
-            raise
         return self._absorb(_held(sums, targets.flat, x.names, targets.names))
 
     def _absorb(self, part: dict[str, Any]) -> Self:
