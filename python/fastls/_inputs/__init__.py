@@ -3,7 +3,7 @@
 from fastls._inputs._features import check_features, estimator_features, estimator_table, remember_features
 from fastls._inputs._rows import as_alpha, as_targets, as_weights
 from fastls._inputs._scalars import as_count, as_flag, as_number, as_seed, unless_auto
-from fastls._inputs._table import Table, as_table, check_finite, is_dask, naming_bad_cells
+from fastls._inputs._table import Table, as_table, check_finite, is_dask, is_sparse, naming_bad_cells
 
 __all__ = [
     "Table",
@@ -20,6 +20,7 @@ __all__ = [
     "estimator_features",
     "estimator_table",
     "is_dask",
+    "is_sparse",
     "naming_bad_cells",
     "remember_features",
     "unless_auto",

@@ -1,6 +1,5 @@
 """Pairs of ids and their ratings, from frames, arrays, lists and sparse matrices."""
 
-import sys
 import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastls._inputs._ids import Ids, encode_ids
 from fastls._inputs._rows import as_targets
-from fastls._inputs._table import Table, check_finite
+from fastls._inputs._table import Table, check_finite, is_sparse
 
 # Factors and scores are float32, which ends at 3e38.
 _LARGEST_RATING = 1e30
@@ -36,11 +35,6 @@ class Ratings(NamedTuple):
     values: NDArray[Any]
     lowest: float
     highest: float
-
-
-def is_sparse(X: Any) -> bool:
-    sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and bool(sparse.issparse(X))
 
 
 def as_pairs(X: Any) -> Pairs:

@@ -71,11 +71,16 @@ def is_dask(value: Any) -> bool:
     return type(value) is not np.ndarray and type(value).__module__.startswith("dask")
 
 
+def is_sparse(value: Any) -> bool:
+    """Whether this is a sparse matrix, without importing scipy."""
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and bool(sparse.issparse(value))
+
+
 def _foreign_table(value: Any, argument: str) -> Table | None:
     if isinstance(value, Table):
         return value
-    sparse = sys.modules.get("scipy.sparse")
-    if sparse is not None and sparse.issparse(value):
+    if is_sparse(value):
         return _sparse_table(value, argument)
     if value is None or isinstance(value, (np.ndarray, list, tuple, range)):
         return None

@@ -8,8 +8,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
 from fastls import _native
-from fastls._inputs import as_count, as_flag, check_features, remember_features
-from fastls._inputs._ratings import Pairs, as_pairs, as_ratings, is_sparse
+from fastls._inputs import as_count, as_flag, check_features, is_sparse, remember_features
+from fastls._inputs._ratings import Pairs, as_pairs, as_ratings
 from fastls._stored import Stored, damaged
 from fastls.factorization._folding import Batch, FoldIn
 from fastls.factorization._index import UNKNOWN, IdIndex, ids_at

@@ -14,7 +14,8 @@ from fastls._inputs._scales import Scales
 from fastls._inputs._targets import single_target
 from fastls._progress import Progress
 from fastls.linear import _descent
-from fastls.linear._descent import Doubles, Neuron
+from fastls.linear._descent import Neuron
+from fastls.linear._fit import Doubles
 from fastls.linear._neuron import MOST_EPOCHS, NeuronEstimator
 from fastls.linear._predict import fitted_values
 

@@ -11,13 +11,12 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastls import _native
 from fastls._inputs import Table
 from fastls._inputs._scales import Scales
+from fastls.linear._fit import Doubles
 
-Doubles = NDArray[np.float64]
 Epochs = Iterator[tuple[Doubles, float]]
 
 # The pull, beside the target's size, at which a fit has converged. Rounding leaves about 1e-15.

@@ -12,7 +12,8 @@ from fastls._inputs import as_number, estimator_features
 from fastls._inputs._targets import class_labels
 from fastls._progress import Progress
 from fastls._stored import require_shapes
-from fastls.linear._descent import Doubles, Epochs, Neuron, perceptron_steps
+from fastls.linear._descent import Epochs, Neuron, perceptron_steps
+from fastls.linear._fit import Doubles
 from fastls.linear._neuron import MOST_EPOCHS, NeuronEstimator
 from fastls.linear._predict import fitted_values
 

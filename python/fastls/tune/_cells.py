@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastls._inputs._ids import object_array
 from fastls.tune._dimensions import is_number, label_of
 
 NO_LABEL = -1
@@ -63,7 +64,7 @@ class Cells:
         values = self.numbers.astype(object)
         whole = is_whole(self.numbers)
         values[whole] = self.numbers[whole].astype(np.int64)
-        values[labelled] = objects(self.labels)[self.codes[labelled]]
+        values[labelled] = object_array(self.labels)[self.codes[labelled]]
         return values
 
 
@@ -71,11 +72,6 @@ def is_whole(values: NDArray[np.float64]) -> NDArray[np.bool_]:
     """Where the floats are integers that a float holds exactly."""
     whole: NDArray[np.bool_] = (values == np.rint(values)) & (np.abs(values) <= 2.0**53)
     return whole
-
-
-def objects(values: Sequence[Any]) -> NDArray[Any]:
-    """A one-dimensional array of the values, also where they are tuples."""
-    return np.fromiter(values, object, len(values))
 
 
 def folded(value: object) -> str:

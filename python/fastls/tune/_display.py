@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastls.tune._cells import Cells, objects
+from fastls._inputs._ids import object_array
+from fastls.tune._cells import Cells
 from fastls.tune._frames import make_frame
 from fastls.tune._runs import Runs
 from fastls.tune._space import Space
@@ -53,9 +54,9 @@ def trials_frame(trials: list[Trial], space: Space) -> Any:
     fixed = {
         "number": np.arange(len(records)),
         "score": np.array([record.score for record in records], np.float64),
-        "state": objects([record.state for record in records]),
+        "state": object_array([record.state for record in records]),
         "duration": np.array([record.duration for record in records], np.float64),
-        "error": objects([record.error for record in records]),
+        "error": object_array([record.error for record in records]),
     }
     params = {n: Cells.from_values([r.labels.get(n, math.nan) for r in records]).to_array() for n in names}
     return make_frame(fixed, params)

@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from fastls._inputs import as_flag
+from fastls._inputs._ids import object_array
 from fastls._stored import Stored
 from fastls.tune import _display, _imports, _storage
 from fastls.tune._alignment import Omissions, align
-from fastls.tune._cells import objects
 from fastls.tune._database import Database
 from fastls.tune._frames import dataset_name, make_frame, read_columns
 from fastls.tune._runs import Runs
@@ -224,7 +224,7 @@ class Experience(Stored):
         sources, empty = self._sources, np.empty(0)
         mixed = len({runs.maximize for runs in sources}) > 1
         scores = [-runs.scores if mixed and not runs.maximize else runs.scores for runs in sources]
-        datasets = [objects(runs.datasets)[runs.codes] for runs in sources]
+        datasets = [object_array(runs.datasets)[runs.codes] for runs in sources]
         params = {
             name: np.concatenate([runs.column(name) for runs in sources])
             for name in dict.fromkeys(name for runs in sources for name in runs.columns)

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls.tune._cells import factorize, folded, is_whole, objects, spelling
+from fastls._inputs._ids import object_array
+from fastls.tune._cells import factorize, folded, is_whole, spelling
 
 
 def read_columns(frame: Any, argument: str) -> dict[str, NDArray[Any]]:
     """The columns of a frame or a mapping, by their stripped names. A missing cell is NaN or None."""
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     if isinstance(frame, Mapping):
         pairs = [(name, _array(values, name, argument)) for name, values in frame.items()]
@@ -85,24 +86,24 @@ def make_frame(fixed: Mapping[str, NDArray[Any]], params: Mapping[str, NDArray[A
 
 
 def _array(values: Any, name: object, argument: str) -> NDArray[Any]:
-    import narwhals as nw
+    import narwhals.stable.v2 as nw
 
     if nw.dependencies.is_into_series(values):
         return _series_array(nw.from_native(values, series_only=True))
     if isinstance(values, np.ma.MaskedArray):
-        return objects(values.tolist())
+        return object_array(values.tolist())
     if isinstance(values, np.ndarray) and values.ndim == 1:
         return values
     if not isinstance(values, list | tuple | range):
         raise TypeError(f"{argument}: column {name!r} must be a sequence, not {type(values).__name__}")
-    return objects(values)
+    return object_array(values)
 
 
 def _series_array(series: Any) -> NDArray[Any]:
     missing = series.is_null().to_numpy()
     present: NDArray[Any] = (series.drop_nulls() if missing.any() else series).to_numpy()
     if present.ndim > 1:
-        present = objects(present.tolist())
+        present = object_array(present.tolist())
     if not missing.any():
         return present
     # Integers become objects, since a float would round a long id.
