@@ -28,22 +28,22 @@ class MatrixFactorization(Stored, RegressorMixin, BaseEstimator):  # type: ignor
 
     Parameters
     ----------
-    n_factors : int, default=64
+    n_factors : int, default 64
         The length of q_u and p_i. With 0 the model has biases only.
-    alpha : float or "auto", default="auto"
+    alpha : float or "auto", default "auto"
         The penalty. "auto" lowers it during training, as far as held-out ratings gain from that.
-    learning_rate : float or "auto", default="auto"
+    learning_rate : float or "auto", default "auto"
         The step of SGD, which falls towards zero over the last third of the epochs. ALS has none.
-    n_epochs : int or "auto", default="auto"
+    n_epochs : int or "auto", default "auto"
         Passes over the ratings. "auto" stops where the error on held-out ratings is lowest. If this or
         `alpha` is "auto", the model is trained twice: without a tenth of the ratings, then on all.
-    solver : {"sgd", "als"}, default="sgd"
+    solver : {"sgd", "als"}, default "sgd"
         Stochastic gradient descent, or alternating least squares.
-    biases : bool, default=True
+    biases : bool, default True
         If False, the model is the plain product q_u·p_i.
-    clip : bool, default=True
+    clip : bool, default True
         Whether `predict` keeps within the range of the training ratings.
-    random_state : int, Generator, RandomState or None, default=None
+    random_state : int, Generator, RandomState or None, default None
         With an integer, a fit gives the same bits on any number of threads.
 
     Attributes
@@ -175,9 +175,9 @@ class MatrixFactorization(Stored, RegressorMixin, BaseEstimator):  # type: ignor
         ----------
         users : id or sequence of ids
             Pass ``model.user_ids_`` for all. The users × items matrix of scores is never formed.
-        n : int, default=10
+        n : int, default 10
             Items for each user.
-        exclude_seen : bool, default=True
+        exclude_seen : bool, default True
             Whether to leave out the items that the user has rated.
         items : sequence of ids, optional
             Choose only among these.
@@ -217,7 +217,7 @@ class MatrixFactorization(Stored, RegressorMixin, BaseEstimator):  # type: ignor
         ----------
         items : id or sequence of ids
             Items that the model knows.
-        n : int, default=10
+        n : int, default 10
             Neighbours for each item.
 
         Returns

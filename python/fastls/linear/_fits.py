@@ -35,6 +35,13 @@ class Fits(Stored):
     alphas : ndarray of shape (fits,), or None
         Each fit's penalty, from `ridge_path`.
     feature_names : tuple of str, or None
+
+    Examples
+    --------
+    >>> import fastls
+    >>> fits = fastls.grouped([1, 1, 2, 2], [5, 2, 10, 4], ["b", "a", "b", "a"])
+    >>> len(fits), fits[1].coef
+    (2, array([5.]))
     """
 
     def __init__(

@@ -19,9 +19,9 @@ _LEAST_COLUMNS, _LEAST_ALPHAS = 32, 8
 _CONDITION, _AMPLIFICATION, _GROWTH = 100, 64, 4
 # An rss below this share of y's squares has cancelled too far.
 _LEAST_RSS = 1e-5
-# Above this condition the solver refines each alpha by a pass over the rows.
+# Above this condition the solver refines each alpha by a pass over the rows: kWellConditioned in rung.hpp.
 _REFINED = 400
-# Past this many sparse columns the solver does without a Gram matrix.
+# Past this many sparse columns the solver does without a Gram matrix: kMostSparsePrimal in fit.cpp.
 _MOST_SPARSE_COLUMNS = 2048
 
 
