@@ -273,12 +273,11 @@ class Experience(Stored):
         scores: Any,
         maximize: bool,
         meta_features: Any = None,
-        space: Any = None,
     ) -> Self:
-        """Like `from_frame`, for a program's own table and the space that it covers."""
+        """Like `from_frame`, for a program's own table."""
         table = read_columns({**columns, "<dataset>": datasets, "<score>": scores}, "columns")
         runs = Runs.from_columns(table, "<dataset>", "<score>", maximize, meta_features)
-        return cls._of([runs], space)
+        return cls._of([runs])
 
     def _renamed(self, names: Mapping[str, str]) -> Self:
         """The same runs under other hyperparameter names, without a space."""

@@ -9,19 +9,17 @@ features  what surrogates read: numbers scaled to [-1, 1] and one-hot labels, 0 
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Self, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastls._stored import Stored
 from fastls.tune._axis import Axis
 from fastls.tune._branch import Branch, Slot
-from fastls.tune._dimensions import Array, Choice, Dimension, Float, Int, Label
+from fastls.tune._dimensions import Array, Dimension, Label
 
 SpaceLike: TypeAlias = "Mapping[str, Dimension] | Sequence[Mapping[str, Dimension]] | Space"
 Labels: TypeAlias = dict[str, Label]
-
-_KINDS: dict[str, Any] = {kind.__name__: kind for kind in (Float, Int, Choice)}
 
 
 def row_keys(rows: Array) -> list[bytes]:
@@ -62,15 +60,6 @@ class Space(Stored):
     def to_json(self) -> list[dict[str, Any]]:
         """Lists, dicts and labels only. Objects of a `Choice` are left behind."""
         return [{name: _describe(slot) for name, slot in branch.by_name.items()} for branch in self.branches]
-
-    @classmethod
-    def from_json(cls, plain: Sequence[Mapping[str, Mapping[str, Any]]]) -> Self:
-        """The space that `to_json` described, with labels in the place of objects."""
-
-        def build(kind: str, **arguments: Any) -> Any:
-            return _KINDS[kind](**arguments)
-
-        return cls([{name: build(**entry) for name, entry in mapping.items()} for mapping in plain])
 
     def _locate(self, params: Mapping[str, Any]) -> list[tuple[Slot, float]]:
         if not isinstance(params, Mapping):
