@@ -248,3 +248,14 @@ def test_check_estimator(estimator, options):
             SMBOSearchCV(estimator, {"alpha": [0.1, 1.0]}, cv=2, **options), on_fail=None
         )
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"strategy": "best"}, {"strategy": 3}, {"experience": [1]}, {"random_state": -1}, {"n_iter": 0}]
+)
+def test_a_refused_search_leaves_its_name_free(tmp_path, wrong):
+    options = {"cv": 2, "storage": tmp_path / "runs.db", "name": "iris", "strategy": "random"}
+    with pytest.raises((TypeError, ValueError), match=next(iter(wrong))):
+        SMBOSearchCV(RidgeClassifier(), {"alpha": [1]}, **options | wrong).fit(X, y)
+    SMBOSearchCV(RidgeClassifier(), {"alpha": [1]}, **options).fit(X, y)
+    assert tune.Experience.open(options["storage"]).datasets == ["iris"]

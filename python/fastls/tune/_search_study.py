@@ -12,10 +12,11 @@ from fastls.tune._dimensions import Choice
 from fastls.tune._experience import Experience
 from fastls.tune._grids import as_alternatives
 from fastls.tune._meta_features import meta_features
-from fastls.tune._settings import checked_text
+from fastls.tune._settings import checked_experience, checked_text
 from fastls.tune._space import Space
 from fastls.tune._storage import Header, claim_name
 from fastls.tune._study import Study
+from fastls.tune.strategies import Problem, make_strategy
 
 if TYPE_CHECKING:
     from fastls.tune._search import SMBOSearchCV
@@ -51,7 +52,10 @@ def start_study(search: "SMBOSearchCV", X: Any, y: Any) -> Study:
     # The estimator is the judge of X, which need not be a table at all.
     with suppress(TypeError, ValueError):
         features = meta_features(X, y)
+    experience, seed = checked_experience(experience), as_seed(search.random_state)
     if database is not None:
+        # A search that is refused must not take its name, so a wrong strategy has to show before the claim.
+        make_strategy(search.strategy, Problem(space))
         name = claim_name(database, Header(name or "search", model, True, space.to_json(), features or {}))
     return Study(
         space,
@@ -62,7 +66,7 @@ def start_study(search: "SMBOSearchCV", X: Any, y: Any) -> Study:
         storage=search.storage,
         name=name,
         model=model,
-        seed=as_seed(search.random_state),
+        seed=seed,
     )
 
 
