@@ -231,3 +231,13 @@ def test_summaries_count_and_escape():
     assert "2 runs on 1 data set" in repr(past)
     assert "&lt;u&gt;" in past._repr_html_()
     assert "<i>" not in past._repr_html_()
+
+
+@pytest.mark.parametrize("missing", [pd.NA, np.nan])
+@pytest.mark.parametrize("column", [list, lambda cells: np.array(cells, dtype=object)])
+def test_every_mark_of_an_empty_cell_in_a_dict_of_columns_is_none(missing, column):
+    def read(empty):
+        table = {"dataset": ["a", "a", empty], "C": [1, empty, empty], "score": [1, 2, empty]}
+        return tune.Experience.from_frame({name: column(v) for name, v in table.items()}, maximize=True)
+
+    pd.testing.assert_frame_equal(read(missing).to_frame(), read(None).to_frame())

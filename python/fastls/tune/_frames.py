@@ -1,6 +1,7 @@
 """The way in from pandas, polars and Arrow tables, and the way out."""
 
 import importlib.util
+import sys
 import unicodedata
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -92,11 +93,13 @@ def _array(values: Any, name: object, argument: str) -> NDArray[Any]:
         return _series_array(nw.from_native(values, series_only=True))
     if isinstance(values, np.ma.MaskedArray):
         return object_array(values.tolist())
-    if isinstance(values, np.ndarray) and values.ndim == 1:
-        return values
-    if not isinstance(values, list | tuple | range):
+    is_array = isinstance(values, np.ndarray) and values.ndim == 1
+    if is_array and values.dtype != object:
+        return np.asarray(values)
+    if not (is_array or isinstance(values, list | tuple | range)):
         raise TypeError(f"{argument}: column {name!r} must be a sequence, not {type(values).__name__}")
-    return object_array(values)
+    missing = getattr(sys.modules.get("pandas"), "NA", None)
+    return object_array(None if cell is missing else cell for cell in values)
 
 
 def _series_array(series: Any) -> NDArray[Any]:
