@@ -41,5 +41,9 @@ def __getattr__(name: str) -> Any:
     return OptunaSampler
 
 
+def __dir__() -> list[str]:
+    return list(__all__)
+
+
 def _without_optuna(*arguments: object, **options: object) -> None:
     raise ImportError("tune.OptunaSampler needs Optuna: pip install optuna")
