@@ -4,7 +4,7 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 
 set(FASTLS_ISAS "" CACHE STRING "Instruction sets to build; empty means all that the target has")
 option(FASTLS_WERROR "Treat compiler warnings as errors" OFF)
-option(FASTLS_UNITY "Compile many files as one: faster from clean, slower after an edit" ON)
+option(FASTLS_UNITY "Compile the bindings as one file: faster from clean, slower after an edit" ON)
 
 set(CMAKE_CXX_STANDARD 17)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

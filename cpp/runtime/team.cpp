@@ -173,19 +173,26 @@ void Team::reduce(Index count, const Task& task, const Task& merge, int slots) {
   if (slots == 0) slots = size_;
   std::atomic<Index> merged{0};
   std::vector<char> finished(slots);
-  std::mutex merging;
+  // The crew's mutex guards `finished` and `merging`. One thread merges all that is ready; the others move on.
+  bool merging = false;
   run(count, [&](Index i, int) {
     while (i >= merged + slots) {
       crew.await([&] { return i < merged + slots || crew.failed; });
       crew.poll();
     }
     task(i, static_cast<int>(i % slots));
-    const std::lock_guard lock(merging);
+    std::unique_lock lock(crew.mutex);
     finished[i % slots] = true;
+    if (std::exchange(merging, true)) return;
     while (std::exchange(finished[merged % slots], false)) {
+      lock.unlock();
       merge(merged, static_cast<int>(merged % slots));
-      crew.announce([&] { ++merged; });
+      crew.poll();
+      lock.lock();
+      ++merged;
+      crew.changed.notify_all();
     }
+    merging = false;
   });
 }
 
