@@ -17,7 +17,8 @@ def members(cls):
     for name in sorted(
         {name for base in cls.__mro__ if base.__module__.startswith("fastls") for name in vars(base)}
     ):
-        if not name.startswith("_"):
+        # scikit-learn generates the set_*_request methods.
+        if not name.startswith("_") and not name.endswith("_request"):
             member = getattr(cls, name)
             yield name + (signature(member) if callable(member) else "")
 
