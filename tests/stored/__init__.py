@@ -1,0 +1,1 @@
+"""Files that a release wrote, which every later version must open."""

@@ -1,0 +1,184 @@
+"""One small object of each kind that can be stored, and what to ask of it.
+
+The inputs and the questions are as frozen as the files: add to them, but change none.
+"""
+
+import math
+
+import numpy as np
+
+import fastls
+from fastls import tune
+
+_STEPS = np.arange(1.0, 25)
+X = np.column_stack([np.sin(_STEPS), np.cos(_STEPS * 0.7) * 100, _STEPS % 5 + 1000])
+Y = X @ [2, 0.03, 0] + np.sin(_STEPS**2)
+NEW = X[:4] + 0.25
+PAIRS = [(f"user {i % 7}", i * i % 11) for i in range(40)]
+RATINGS = [1 + i * 7 % 5 for i in range(40)]
+
+
+def space():
+    return {
+        "kind": tune.Choice(["plain", "deep"]),
+        "rate": tune.Float(1e-3, 1, log=True),
+        "depth": tune.Int(1, 9, step=2, when={"kind": "deep"}),
+    }
+
+
+def objective(params):
+    return math.log10(params["rate"]) ** 2 + params.get("depth", 4)
+
+
+def experience():
+    rows = [(name, 10.0**-i, i + size) for name, size in (("small", 1), ("large", 2)) for i in range(4)]
+    runs = dict(zip(("dataset", "rate", "score"), zip(*rows, strict=True), strict=True))
+    features = {"small": {"size": 1}, "large": {"size": 2}}
+    return tune.Experience.from_frame(runs | {"kind": ["plain"] * 8}, maximize=False, meta_features=features)
+
+
+def study(**options):
+    made = tune.Study(space(), maximize=False, meta_features={"size": 3}, seed=0, **options)
+    made.optimize(objective, n_trials=4)
+    made.tell(made.ask(), math.nan)
+    made.add({"kind": "deep", "rate": 0.5, "depth": 1}, 1.25)
+    return made
+
+
+def sampler():
+    return tune.OptunaSampler(experience(), seed=0)
+
+
+def search():
+    alphas = {"alpha": tune.Float(0.01, 100, log=True)}
+    return fastls.SMBOSearchCV(fastls.Ridge(), alphas, n_iter=3, cv=2, random_state=0).fit(X, Y)
+
+
+def of_fit(fit):
+    names = "coef", "intercept", "rss", "rank", "effective_dof", "n_rows", "stderr", "intercept_stderr"
+    return [fit.predict(NEW), *(getattr(fit, name) for name in names)]
+
+
+def of_linear_model(model):
+    return [model.predict(NEW), model.summary().r2, *of_fit(model.result_)]
+
+
+def of_streamed_model(model):
+    return of_linear_model(model) + of_linear_model(model.partial_fit(NEW, Y[:4]))
+
+
+def of_descent(model, y=Y):
+    # A later version may take other steps, but it must be able to go on.
+    return [model.predict(NEW), np.isfinite(model.partial_fit(X, y).predict(NEW))]
+
+
+def of_recommender(model):
+    found = [model.predict(PAIRS[:4]), *model.recommend("user 1", 2, exclude_seen=False)]
+    found += model.similar_items(4, 2)
+    model.partial_fit([("newcomer", 4), ("newcomer", 12)], [5, 1])
+    return [*found, np.isfinite(model.predict([("newcomer", 12)])), model.user_ids_]
+
+
+def of_experience(past):
+    return [len(past), past.datasets, *(past.to_frame()[name] for name in ("rate", "score"))]
+
+
+def of_trial(trial):
+    return [trial.number, trial.state, repr(sorted(trial.params.items())), trial.score, trial.error]
+
+
+def of_study(stored):
+    found = [stored.best_score, *(part for trial in stored.trials for part in of_trial(trial))]
+    stored.optimize(objective, n_trials=1)
+    return [*found, stored.trials[-1].number, stored.trials[-1].state]
+
+
+def of_sampler(stored):
+    import optuna
+
+    made = optuna.create_study(sampler=stored)
+    made.optimize(lambda trial: trial.suggest_float("rate", 1e-3, 1, log=True), n_trials=2)
+    return [trial.state.name for trial in made.trials]
+
+
+# Each file's name, how its object is made, and the list of answers that it gives.
+SPECIMENS = {
+    "Fit": (
+        lambda: fastls.ridge(X, np.c_[Y, Y**2], [0, 2], fit_intercept=True, sample_weight=_STEPS),
+        of_fit,
+    ),
+    "Fit-wide": (
+        lambda: fastls.ridge(np.sin(np.outer([1, 2, 3], _STEPS)), Y[:3], 1.0),
+        lambda fit: [fit.predict([_STEPS]), fit.rank, fit.effective_dof],
+    ),
+    "Fits-path": (lambda: fastls.ridge_path(X, Y, [0, 3]), lambda fits: [fits.alphas, *of_fit(fits)]),
+    "Fits-grouped": (
+        lambda: fastls.grouped(X, Y, ["a", "b"] * 12, fit_intercept=True),
+        lambda fits: [fits.groups, *of_fit(fits), fits[1].summary().r2],
+    ),
+    "Fits-rolling": (lambda: fastls.rolling(X[:8], Y[:8], 6), of_fit),
+    "Moments": (
+        lambda: fastls.Moments().update(X, Y),
+        lambda moments: of_fit(moments.update(NEW, Y[:4]).solve(0.5, fit_intercept=True)),
+    ),
+    "LinearRegression": (lambda: fastls.LinearRegression().fit(X, Y), of_streamed_model),
+    "Ridge": (
+        lambda: fastls.Ridge(2.0).fit(X, Y),
+        lambda model: [*model.predict(NEW, return_std=True), *of_streamed_model(model)],
+    ),
+    "RidgeCV": (
+        lambda: fastls.RidgeCV().fit(X, Y),
+        lambda model: [model.alpha_, model.cv_scores_, *of_linear_model(model)],
+    ),
+    "BestSubset": (
+        lambda: fastls.BestSubset().fit(X, Y),
+        lambda model: [model.support_, model.rss_, *of_linear_model(model)],
+    ),
+    "Adaline": (lambda: fastls.Adaline(random_state=0).fit(X, Y), of_descent),
+    "Perceptron": (
+        lambda: fastls.Perceptron(n_epochs=5, random_state=0).fit(X, Y > 0),
+        lambda model: [model.decision_function(NEW), *of_descent(model, Y > 0)],
+    ),
+    "FMLPRegressor": (
+        lambda: fastls.FMLPRegressor((3, 2), n_factors=2, n_members=3, random_state=0).fit(X, Y),
+        lambda model: [*model.predict(NEW, return_std=True), *of_descent(model)],
+    ),
+    "MatrixFactorization": (
+        lambda: fastls.MatrixFactorization(3, random_state=0).fit(PAIRS, RATINGS),
+        of_recommender,
+    ),
+    "SMBOSearchCV": (
+        search,
+        lambda found: [found.predict(NEW), found.best_params_["alpha"], found.cv_results_["mean_test_score"]],
+    ),
+    "Choice": (lambda: space()["kind"], lambda loaded: [loaded == space()["kind"]]),
+    "Float": (lambda: space()["rate"], lambda loaded: [loaded == space()["rate"]]),
+    "Int": (lambda: space()["depth"], lambda loaded: [loaded == space()["depth"]]),
+    "Experience": (experience, of_experience),
+    "Study": (lambda: study(experience=experience()), of_study),
+    "Trial": (lambda: study(strategy="random").trials[0], of_trial),
+    "Comparison": (
+        lambda: tune.compare(
+            experience(), {"rate": space()["rate"], "kind": space()["kind"]}, ["random"], 3, 2
+        ),
+        lambda found: [found.regret["random"], found.average_rank["random"], len(found.to_frame())],
+    ),
+    "OptunaSampler": (sampler, of_sampler),
+}
+
+DATABASE = "studies.sqlite"
+
+
+def write_database(path):
+    for name in "first", "second":
+        study(strategy="random", storage=path, name=name, model="example")
+
+
+def of_database(path):
+    """It adds a trial to the file."""
+    past = tune.Experience.open(path, model="example")
+    return of_experience(past) + of_study(tune.Study(space(), maximize=False, storage=path, name="first"))
+
+
+def plain(answers):
+    return [np.asarray(answer).tolist() for answer in answers]
