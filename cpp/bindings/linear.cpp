@@ -37,8 +37,8 @@ Moments to_moments(const py::tuple& state) {
   moments.features = p;
   moments.targets = m - p - 1;
   moments.frame.scale = part(2, {m});
-  moments.frame.weight_scale = py::float_(state[4]);
-  moments.rows = static_cast<Index>(py::int_(state[5]));
+  moments.frame.weight_scale = state[4].cast<double>();
+  moments.rows = state[5].cast<Index>();
   moments.exact = py::bool_(state[6]);
   const std::vector<double> halves = part(0, {p + 2, m, 2});
   moments.sums.resize(halves.size() / 2);

@@ -4,6 +4,7 @@ from collections import defaultdict
 from functools import cache
 
 import numpy as np
+import pytest
 from hypothesis import given, note
 from hypothesis import strategies as st
 
@@ -47,6 +48,14 @@ def in_another_form(arguments, rng):
     if not (isinstance(first, np.ndarray) and first.ndim == 2 and first.dtype == float):
         return arguments
     return ((first, list(first.T), as_sparse(first))[rng.integers(3)], *arguments[1:])
+
+
+@pytest.mark.parametrize("place", [4, 5, 6])
+def test_any_value_among_the_numbers_of_stored_moments_is_taken_or_refused(place):
+    moments, *options = recorded()["solve_moments"][0]
+    for value in [*ODD, 10**400]:
+        with refusal_allowed():
+            _native.core.solve_moments(replaced(moments, (place,), value), *options)
 
 
 @cases(0.4)
