@@ -4,6 +4,7 @@ import pickle
 from functools import cache
 
 import numpy as np
+import pytest
 from hypothesis import given, note
 from hypothesis import strategies as st
 
@@ -99,3 +100,17 @@ def test_a_damaged_model_gives_numbers_or_refuses(name, damage, seed):
     with refusal_allowed():
         loaded = replaced(model, path, damaged(array, damage, rng))
         assert not has_nan(uses[rng.integers(len(uses))](loaded))
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("part", ["coef", "intercept"])
+def test_a_damaged_fit_among_many_does_not_pass_for_one_that_lacks_rows(part, value):
+    fits = pickle.loads(stored("groups"))
+    getattr(fits, part).flat[0] = value
+    with pytest.raises(ValueError, match="not finite"):
+        fits.predict(X)
+
+
+def test_a_selection_of_features_must_stay_boolean():
+    with pytest.raises(ValueError, match="damaged"):
+        replaced(pickle.loads(stored("BestSubset")), ("result_", "_selected"), np.ones(3))

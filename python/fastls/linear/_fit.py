@@ -203,6 +203,8 @@ class Fit(Stored):
             raise damaged(self, f"coef has the shape {self.coef.shape}")
         require_shapes(self, self.coef.shape[1:], intercept=self.intercept, rss=self.rss)
         require_shapes(self, self.coef.shape[:1], selection=self._selected)
+        if self._selected is not None and self._selected.dtype != bool:
+            raise damaged(self, f"its selection of features has the type {self._selected.dtype}")
         check_moments(self, len(self.coef), self._moments, self._method)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -114,11 +114,11 @@ class Fits(Stored):
         """Every fit's values for every row of X, of shape (fits, rows) or (fits, rows, targets)."""
         x = as_table(X, "X", allow_empty=True)
         check_features(x, self.coef.shape[1], self.feature_names, "each fit")
-        absent = np.isnan(self.intercept)
-        coef = np.nan_to_num(np.moveaxis(self.coef, 1, 0)).reshape(x.n_columns, absent.size)
-        values = fitted_values(x, coef, np.nan_to_num(self.intercept).ravel()).reshape(
-            x.n_rows, *absent.shape
-        )
+        # A fit that lacks rows is NaN throughout. Any other NaN is damage, which the kernel refuses.
+        absent = np.isnan(self.intercept) & np.isnan(self.coef).all(axis=1)
+        coef = np.where(absent, 0, np.moveaxis(self.coef, 1, 0)).reshape(x.n_columns, absent.size)
+        intercept = np.where(absent, 0, self.intercept).ravel()
+        values = fitted_values(x, coef, intercept).reshape(x.n_rows, *absent.shape)
         values[:, absent] = np.nan
         return np.moveaxis(values, 0, 1)
 
