@@ -10,7 +10,6 @@ are random. The target of each `"auto"` row is TPE's regret after 30 trials for 
 The live rows run `SMBOSearchCV` and Optuna on the same continuous space and folds, on data sets that are not
 in the bundle, standardised and cut to 600 rows: digits, wine and breast cancer from scikit-learn, and
 `MASS::crabs`, `ISLR::OJ` and `modeldata::cells` from R. They give the mean of the best 3-fold accuracy found.
-The slower boosting models run on wine, crabs and cells only.
 The overhead is the time of a whole `fit` less that of its models, in a process that has not tuned before.
 """
 
@@ -117,7 +116,7 @@ def _tpe_scores(estimator: Any, space: Any, X: Any, y: Any, n_trials: int, seed:
     return [trial.value for trial in study.trials]
 
 
-def live(name: str, n_seeds: int, chosen: slice, quick: bool) -> Iterator[Figure]:
+def live(name: str, n_seeds: int, quick: bool) -> Iterator[Figure]:
     if quick:
         return
     from sklearn.model_selection import cross_val_score
@@ -128,7 +127,7 @@ def live(name: str, n_seeds: int, chosen: slice, quick: bool) -> Iterator[Figure
     estimator, space = _estimator(name), tune.Experience.bundled(name).space
     untuned, ours, theirs = [], [], []
     with threadpool_limits(1):
-        for index, (X, y) in enumerate(list(_unseen())[chosen]):
+        for index, (X, y) in enumerate(_unseen()):
             untuned.append(cross_val_score(estimator, X, y, cv=3).mean())
             for seed in range(index * n_seeds, (index + 1) * n_seeds):
                 search = SMBOSearchCV(estimator, n_iter=TRIALS, cv=3, refit=False, random_state=seed)
@@ -163,8 +162,6 @@ def overhead(name: str, quick: bool) -> Iterator[Figure]:
 
 PARTS = {
     **{f"replay_{name}": partial(replay, name) for name in TPE_TRIALS},
-    "live_svc": partial(live, "svc", 3, slice(None)),
-    "live_adaboost": partial(live, "adaboost", 1, slice(1, None, 2)),
-    "live_hist_gradient_boosting": partial(live, "hist_gradient_boosting", 1, slice(1, None, 2)),
+    "live_svc": partial(live, "svc", 3),
     **{f"overhead_{name}": partial(overhead, name) for name in TPE_TRIALS},
 }

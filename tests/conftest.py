@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,8 @@ settings.register_profile(
 settings.register_profile("emulated", settings.get_profile("quick"), max_examples=5)
 settings.load_profile("quick")
 os.environ.setdefault("MPLBACKEND", "agg")
+# A shell starts a background job with Ctrl-C ignored, and the tests of interrupts would then never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -12,7 +12,7 @@ void register_linear(pybind11::module_& module);
 void register_choosing(pybind11::module_& module);
 
 PYBIND11_MODULE(core, module) {
-  // One call for each file of this folder.
+  // One call for each topic.
   register_runtime(module);
   register_linear(module);
   register_many(module);

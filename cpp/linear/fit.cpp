@@ -7,9 +7,9 @@ namespace {
 
 // Up to this many columns the primal costs microseconds whatever the rows, and it gives standard errors.
 constexpr Index kAlwaysPrimal = 16;
-// A wide primal problem without a penalty has a large null space, whose cost is cubic: about 4 s here.
+// A wide primal problem without a penalty has a large null space, whose cost is cubic: seconds at this size.
 constexpr Index kMostWidePrimal = 1024;
-// Sparse rows take less time than a factor of this size, about 0.2 s; its sums take 130 MB.
+// At this size the factor takes about 0.2 s and the sums 130 MB; past it, iterating on sparse rows is cheaper.
 constexpr Index kMostSparsePrimal = 2048;
 
 Fit fit_primal(const Rows& rows, const std::vector<double>& alphas, bool fit_intercept) {

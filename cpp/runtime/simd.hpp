@@ -32,12 +32,6 @@ namespace fastls::simd {
 
 namespace packets = Eigen::internal;
 
-#if defined(EIGEN_VECTORIZE_FMA) || defined(__aarch64__)
-inline constexpr bool kFused = true;
-#else
-inline constexpr bool kFused = false;
-#endif
-
 #if defined(EIGEN_VECTORIZE_AVX512) || defined(__aarch64__)
 inline constexpr int kRegisters = 32;
 #else
@@ -68,7 +62,7 @@ struct Vec {
   FASTLS_INLINE Vec& operator-=(Vec b) { return *this = *this - b; }
   FASTLS_INLINE Vec& operator*=(Vec b) { return *this = *this * b; }
 
-  // a·b + c, rounded once where kFused.
+  // a·b + c, rounded once if the instruction set has a fused multiply-add.
   FASTLS_INLINE friend Vec madd(Vec a, Vec b, Vec c) { return Vec(packets::pmadd(a.raw, b.raw, c.raw)); }
   FASTLS_INLINE friend Vec abs(Vec a) { return Vec(packets::pabs(a.raw)); }
   FASTLS_INLINE friend Vec min(Vec a, Vec b) { return Vec(packets::pmin(a.raw, b.raw)); }

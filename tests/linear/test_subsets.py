@@ -1,5 +1,4 @@
 import _thread
-import signal
 import threading
 
 import numpy as np
@@ -143,15 +142,10 @@ def test_refusals_say_what_would_work(options, shape, message):
 def test_ctrl_c_stops_a_search():
     X = np.linalg.qr(np.random.default_rng(0).normal(size=(400, 300)))[0]
     model, timer = fastls.BestSubset(3), threading.Timer(0.3, _thread.interrupt_main)
-    # A process that was started in the background ignores the signal.
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            timer.start()
-            model.fit(X, X.sum(axis=1))
-            timer.join()
-    finally:
-        signal.signal(signal.SIGINT, before)
+    with pytest.raises(KeyboardInterrupt):
+        timer.start()
+        model.fit(X, X.sum(axis=1))
+        timer.join()
     assert not hasattr(model, "coef_")
 
 
