@@ -9,7 +9,7 @@ namespace {
 constexpr Index kAlwaysPrimal = 16;
 // A wide primal problem without a penalty has a large null space, whose cost is cubic: seconds at this size.
 constexpr Index kMostWidePrimal = 1024;
-// At this size the factor takes about 0.2 s and the sums 130 MB; past it, iterating on sparse rows is cheaper.
+// At this size the factor takes about 0.2 s and the sums 130 MB; past it, iterating is cheaper.
 constexpr Index kMostSparsePrimal = 2048;
 
 Fit fit_primal(const Rows& rows, const std::vector<double>& alphas, bool fit_intercept) {
