@@ -52,7 +52,7 @@ def _pandas_column(column: Any, what: str) -> NDArray[Any]:
     raise _not_numeric(what, dtype)
 
 
-def _column(column: nw.Series[Any], what: str) -> NDArray[Any]:
+def _column(column: Any, what: str) -> NDArray[Any]:
     dtype = column.dtype
     if not (dtype.is_numeric() or dtype == nw.Boolean):
         raise _not_numeric(what, dtype)

@@ -130,7 +130,8 @@ class _Job:
                 "call lstsq or ridge for each"
             )
         self.y = as_targets(y, self.x.n_rows)
-        if self.drop and not isinstance(sample_weight, Real | None) and getattr(sample_weight, "ndim", 1):
+        one_weight = isinstance(sample_weight, Real | None) or getattr(sample_weight, "ndim", 1) == 0
+        if self.drop and not one_weight:
             sample_weight = _nan_as_zero(as_table(sample_weight, "sample_weight")).to_numpy()
         self.weights = as_weights(sample_weight, self.x.n_rows)
 

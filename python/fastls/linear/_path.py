@@ -92,7 +92,8 @@ def _tall_path(problem: Primal, alphas: Doubles) -> tuple[Doubles, Doubles, Doub
         worth_exact = not problem.moments.exact and hard.sum() > 4 + p / 2
         if worth_exact and problem.root(alphas[hard].min(), _REFINED) is None:
             problem = Primal(problem.sample, problem.fit_intercept, exact=True)
-        for part, solved in zip(path, problem.solve(alphas[hard]), strict=False):
+        solution: tuple[Any, ...] = problem.solve(alphas[hard])
+        for part, solved in zip(path, solution, strict=False):
             part[hard] = solved
     return *path, tuple(problem.moments), "primal"
 

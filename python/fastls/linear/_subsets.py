@@ -224,4 +224,5 @@ def _vc(rss: Doubles, h: NDArray[Any], n: int) -> Doubles:
     """The practical bound for regression of Vapnik, Cherkassky and others."""
     ratio = h / n
     divisor = 1 - np.sqrt(ratio - ratio * np.log(np.where(h > 0, ratio, 1)) + math.log(n) / (2 * n))
-    return np.divide(rss / n, divisor, out=np.full(len(rss), np.inf), where=divisor > 0)
+    bound: Doubles = np.divide(rss / n, divisor, out=np.full(len(rss), np.inf), where=divisor > 0)
+    return bound

@@ -115,7 +115,8 @@ def summarise(fit: Fit) -> Summary:
         tables, figures = [table[:, 0] for table in tables], [float(figure[0]) for figure in figures]
     notes = [note for note, wanted in zip(_NOTES.values(), applies, strict=True) if wanted]
     kept = tuple(name for name, wanted in zip(names, shown, strict=True) if wanted)
-    return Summary(*[kept, *tables, *figures, titles, notes])
+    fields: list[Any] = [kept, *tables, *figures, titles, notes]
+    return Summary(*fields)
 
 
 def _total_squares(fit: Fit) -> tuple[Doubles, bool]:

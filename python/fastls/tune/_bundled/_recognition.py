@@ -133,7 +133,7 @@ def _nearest(cells: NDArray[np.object_], wanted: Any) -> NDArray[np.bool_]:
     if not len(cells) or not (isinstance(wanted, np.ndarray) or (is_number(wanted) and wanted > 0)):
         return np.ones(len(cells), bool)
     logs = np.log(cells.astype(float))
-    inactive = np.isnan(logs)
+    inactive: NDArray[np.bool_] = np.isnan(logs)
     if inactive.all():
         return inactive
     levels = np.unique(logs[~inactive])
