@@ -173,7 +173,7 @@ void Team::reduce(Index count, const Task& task, const Task& merge, int slots) {
   if (slots == 0) slots = size_;
   std::atomic<Index> merged{0};
   std::vector<char> finished(slots);
-  // The crew's mutex guards `finished` and `merging`. One thread merges all that is ready; the others move on.
+  // One thread merges all that is ready, and the others move on. The crew's mutex guards both flags.
   bool merging = false;
   run(count, [&](Index i, int) {
     while (i >= merged + slots) {

@@ -1,5 +1,6 @@
 """A scikit-learn search that picks its candidates one after another."""
 
+import inspect
 import math
 import os
 import re
@@ -147,6 +148,10 @@ class SMBOSearchCV(Stored, BaseSearchCV):  # type: ignore[misc]
 
     def _run_search(self, evaluate_candidates: Callable[..., dict[str, Any]]) -> None:
         n_iter = as_count(self.n_iter, "n_iter")
+        # Before 1.9, scikit-learn sets n_splits_ only after the search. Asking `cv` would use up a generator.
+        enclosed = inspect.getclosurevars(evaluate_candidates).nonlocals
+        if "n_splits" in enclosed:
+            self.n_splits_ = enclosed["n_splits"]
         study, worker = start_study(self, *_DATA.get()), this_worker("search")
         width = max(min(effective_n_jobs(self.n_jobs) // max(self.n_splits_, 1), n_iter // MIN_ROUNDS), 1)
         rounds = _Rounds(self, evaluate_candidates)
