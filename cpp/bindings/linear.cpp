@@ -104,7 +104,7 @@ void register_linear(py::module_& module) {
     const Index p = moments.features;
     const double penalty = to_alphas(alpha, 1)[0];
     const Statistics out = without_gil([&] {
-      Team team(std::pow(static_cast<double>(p), 3) / 20);
+      Team team(factor_nanoseconds(moments));
       return Ladder(moments, nullptr, fit_intercept, team).describe(penalty);
     });
     const Index columns = static_cast<Index>(out.root.size()) / std::max<Index>(p, 1);

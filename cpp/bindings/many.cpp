@@ -38,10 +38,6 @@ py::dict fit_stack(ManyFits job, Index fits, Work work) {
   return arrays;
 }
 
-double factor_nanoseconds(const Moments& moments) {
-  return std::pow(static_cast<double>(moments.features), 3) / 20;
-}
-
 }  // namespace
 
 void register_many(py::module_& module) {

@@ -1,5 +1,7 @@
 #include "linear/lane_moments.hpp"
 
+#include "runtime/unaligned.hpp"
+
 namespace fastls::lanes {
 namespace {
 
@@ -11,9 +13,7 @@ void copy_listed(const Column& column, RowList list, double* out, Index stride) 
   const char* const data = column.data;
   const Index bytes = column.stride;
   for (Index i = 0; i < list.count; ++i) {
-    Stored value;
-    std::memcpy(&value, data + list.order[list.first + i] * bytes, sizeof value);
-    out[i * stride] = value;
+    out[i * stride] = load_unaligned<Stored>(data + list.order[list.first + i] * bytes);
   }
 }
 

@@ -7,7 +7,7 @@ namespace fastls {
 
 std::optional<Statistics> inverse_root(const Moments& moments, double alpha, bool fit_intercept,
                                        double limit) {
-  Team team(std::pow(static_cast<double>(moments.features), 3) / 20);
+  Team team(factor_nanoseconds(moments));
   if (std::isinf(limit)) return Rung<Wide>(moments, alpha, fit_intercept, team).statistics();
   const Rung<double> rung(moments, alpha, fit_intercept, team);
   if (rung.factor.rank < moments.features || !(rung.factor.condition <= limit)) return std::nullopt;

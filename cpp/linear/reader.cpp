@@ -2,6 +2,8 @@
 
 #include <cstdlib>
 
+#include "runtime/unaligned.hpp"
+
 #if defined(__GNUC__)
 #define FASTLS_UNROLL_BY_4 _Pragma("GCC unroll 4")
 #else
@@ -15,13 +17,6 @@ using simd::Doubles;
 constexpr int kLanes = Doubles::kLanes;
 
 alignas(kCacheLine) constexpr double kZeros[kMostPanelRows] = {};
-constexpr double kLaneNumbers[] = {0, 1, 2, 3, 4, 5, 6, 7};
-
-double double_at(const char* address) {
-  double value;
-  std::memcpy(&value, address, sizeof value);
-  return value;
-}
 
 }  // namespace
 
@@ -94,7 +89,7 @@ void PanelReader::read_across(Index strip, Index first, Index count, double* out
 
   for (int lane = 0; lane < kStrip; lane += kLanes) {
     const Doubles scale = Doubles::load(&scale_[head + lane]), offset = Doubles::load(&offset_[head + lane]);
-    const Doubles wanted = less(Doubles::load(kLaneNumbers + lane), static_cast<double>(adjacent));
+    const Doubles wanted = less(simd::lane_numbers(), static_cast<double>(adjacent - lane));
     FASTLS_UNROLL_BY_4
     for (Index i = 0; i < fast; ++i) {
       const Doubles values = simd::load_as_doubles<T>(start + i * stride + lane * Index{sizeof(T)});
@@ -110,7 +105,7 @@ void PanelReader::read_across(Index strip, Index first, Index count, double* out
       const Index step = source->stride;
       FASTLS_UNROLL_BY_4
       for (Index i = from; i < count; ++i)
-        out[i * kStrip + lane] = madd(double_at(data + i * step), scale, offset);
+        out[i * kStrip + lane] = madd(load_unaligned<double>(data + i * step), scale, offset);
     } else if (from < count) {
       double converted[kMostPanelRows];
       if (source) source->read(first + from, count - from, converted + from);
@@ -149,7 +144,7 @@ void PanelReader::read_down(Index strip, Index first, Index count, double* out) 
     for (; i < count; ++i) {
       for (int lane = 0; lane < kLanes; ++lane) {
         out[i * kStrip + lane] =
-            madd(double_at(columns[lane] + i * 8), scale_[head + lane], offset_[head + lane]);
+            madd(load_unaligned<double>(columns[lane] + i * 8), scale_[head + lane], offset_[head + lane]);
       }
     }
   }

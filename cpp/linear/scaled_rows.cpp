@@ -2,11 +2,11 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "runtime/buffer.hpp"
 #include "runtime/simd.hpp"
 #include "runtime/team.hpp"
+#include "runtime/unaligned.hpp"
 
 namespace fastls {
 namespace {
@@ -20,18 +20,11 @@ constexpr Index kBlockValues = 2048;
 // Blocks in a task: enough to hide its merge.
 constexpr Index kTaskBlocks = 64;
 
-template <class T>
-double stored(const char* address) {
-  T value;
-  std::memcpy(&value, address, sizeof value);
-  return value;
-}
-
 // Spares floats the indirect call of Column::operator[].
 FASTLS_INLINE double cell(const Column& column, Index i) {
   const char* const address = column.data + i * column.stride;
-  if (column.type == Type::f32) return stored<float>(address);
-  return column.type == Type::f64 ? stored<double>(address) : column[i];
+  if (column.type == Type::f32) return load_unaligned<float>(address);
+  return column.type == Type::f64 ? load_unaligned<double>(address) : column[i];
 }
 
 // The next two return the total weight, summed as the non-zero weights are, so that the two can be equal.

@@ -71,6 +71,12 @@ class Ladder {
   Team& team_;
 };
 
+// About how long one thread takes to factor these moments, for sizing a Team.
+inline double factor_nanoseconds(const Moments& moments) {
+  const auto p = static_cast<double>(moments.features);
+  return p * p * p / 20;
+}
+
 // The targets that have each distinct alpha.
 std::vector<std::pair<double, std::vector<Index>>> group_by_alpha(const std::vector<double>& alphas);
 

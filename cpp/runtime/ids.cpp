@@ -1,12 +1,12 @@
 #include "runtime/ids.hpp"
 
 #include <algorithm>
-#include <cstring>
 #include <limits>
 
 #include "runtime/memory.hpp"
 #include "runtime/random.hpp"
 #include "runtime/team.hpp"
+#include "runtime/unaligned.hpp"
 
 namespace fastls {
 namespace {
@@ -17,11 +17,7 @@ constexpr std::int32_t kFree = -1;
 
 template <class T>
 void widen(const char* from, Index stride, Index count, std::int64_t* out) {
-  for (Index i = 0; i < count; ++i) {
-    T value;
-    std::memcpy(&value, from + i * stride, sizeof value);
-    out[i] = value;
-  }
+  for (Index i = 0; i < count; ++i) out[i] = load_unaligned<T>(from + i * stride);
 }
 
 // Calls visit(values, first row, number of rows) on consecutive batches.

@@ -105,6 +105,9 @@ FASTLS_INLINE Doubles load_as_doubles(const void* from) {
   }
 }
 
+// 0, 1, 2 …
+FASTLS_INLINE Doubles lane_numbers() { return Doubles(packets::plset<Doubles::Packet>(0.0)); }
+
 // `part` repeated to fill a vector of floats that is as wide or, with AVX-512, twice as wide.
 template <class Whole, class Part>
 FASTLS_INLINE Whole tile(Part part) {

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "runtime/simd.hpp"
 #include "runtime/team.hpp"
+#include "runtime/unaligned.hpp"
 
 namespace fastls {
 namespace {
@@ -18,11 +18,7 @@ struct Boolean {
 
 template <class T>
 void convert(const char* from, Index stride, Index count, double* out, Index out_stride) {
-  const auto value = [](const char* address) {
-    T stored;
-    std::memcpy(static_cast<void*>(&stored), address, sizeof stored);
-    return static_cast<double>(stored);
-  };
+  const auto value = [](const char* address) { return static_cast<double>(load_unaligned<T>(address)); };
   if (stride == sizeof(T) && out_stride == 1) {
     for (Index i = 0; i < count; ++i) out[i] = value(from + i * Index{sizeof(T)});
   } else {
