@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <cmath>
 #include <cstdint>
 #include <vector>
 
@@ -17,23 +16,35 @@ class Lookahead {
   struct Span {
     std::uintptr_t at, end;
   };
+  static constexpr int kPlacesInStep = 4;
 
  public:
   // A position in the spans, small enough to live in registers.
   class Cursor {
    public:
+    // Asks for four evenly spaced places. Some may share a line, which costs less than counting lines would.
     FASTLS_INLINE void step() {
-      const std::uintptr_t stop = std::min(span_.at + burst_, span_.end);
-      for (; span_.at < stop; span_.at += kCacheLine)
-        simd::prefetch<2>(reinterpret_cast<const void*>(span_.at));
-      if (span_.at >= span_.end && next_ != last_) span_ = *next_++;
+      FASTLS_UNROLL
+      for (int i = 0; i < kPlacesInStep; ++i) {
+        simd::prefetch<2>(reinterpret_cast<const void*>(span_.at + i * gap_));
+      }
+      span_.at += kPlacesInStep * gap_;
+      if (span_.at >= span_.end) {
+        if (next_ == last_)
+          gap_ = 0, span_ = nowhere();
+        else
+          span_ = *next_++;
+      }
     }
 
    private:
     friend Lookahead;
-    Span span_{};
+    // With nothing left to fetch, a cursor rests on a line of its own: an unmapped address would be slow.
+    static Span nowhere() { return {reinterpret_cast<std::uintptr_t>(&kPlacesInStep), UINTPTR_MAX}; }
+
+    Span span_ = nowhere();
     const Span *next_ = nullptr, *last_ = nullptr;
-    std::uintptr_t burst_ = 0;  // In bytes.
+    std::uintptr_t gap_ = 0;  // In bytes.
   };
 
   void clear() {
@@ -49,7 +60,8 @@ class Lookahead {
     lines_ += (address % kCacheLine + bytes + kCacheLine - 1) / kCacheLine;
   }
 
-  // A cursor that covers all the lines in this many steps. The spans must not change while it is in use.
+  // A cursor that covers the lines in this many steps, if four a step are enough. The spans must not change
+  // while it is in use.
   Cursor spread_over(Index steps) const {
     Cursor cursor;
     if (spans_.empty() || steps <= 0) return cursor;
@@ -59,8 +71,8 @@ class Lookahead {
     // A step ends with its span, so each span can waste most of one.
     const Index spans = static_cast<Index>(spans_.size());
     const auto useful_steps = static_cast<float>(std::max(steps - spans, ceil_div(steps, 2)));
-    cursor.burst_ =
-        static_cast<std::uintptr_t>(std::ceil(static_cast<float>(lines_) / useful_steps)) * kCacheLine;
+    const float gap = static_cast<float>(lines_ * kCacheLine) / (kPlacesInStep * useful_steps);
+    cursor.gap_ = std::min<std::uintptr_t>(static_cast<std::uintptr_t>(gap) + 1, kCacheLine);
     return cursor;
   }
 

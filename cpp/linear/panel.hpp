@@ -18,11 +18,13 @@ inline constexpr int kStrip = std::max(4, simd::Doubles::kLanes);
 class Panel {
  public:
   Panel(Index cols, Index capacity)
-      : strips_(ceil_div(cols, kStrip)),
+      : cols_(cols),
+        strips_(ceil_div(cols, kStrip)),
         // One spare line keeps the strips from falling on the same cache sets.
         stride_(capacity * kStrip + 8),
         values_(strips_ * stride_) {}
 
+  Index cols() const { return cols_; }
   Index strips() const { return strips_; }
   Index width() const { return strips_ * kStrip; }
   Index strip_stride() const { return stride_; }
@@ -34,7 +36,7 @@ class Panel {
  private:
   Index offset(Index row, Index col) const { return col / kStrip * stride_ + row * kStrip + col % kStrip; }
 
-  Index strips_, stride_;
+  Index cols_, strips_, stride_;
   Buffer<double> values_;
 };
 
