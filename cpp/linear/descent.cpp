@@ -52,6 +52,20 @@ class Order {
   } rounds_[3];
 };
 
+// The decay and drift of `time` = η · rows, for a vector of coefficients.
+struct Shrink {
+  const double *decay, *drift;
+  Doubles time;
+
+  FASTLS_INLINE Doubles operator()(Doubles coef, Index j) const {
+    const Doubles kept = max(Doubles(1.0) - time * Doubles::load(decay + j), 0.0);
+    return madd(coef, kept, time * Doubles::load(drift + j));
+  }
+  void apply(double* coef, Index size) const {
+    for (Index j = 0; j < size; j += kLanes) (*this)(Doubles::load(coef + j), j).store(coef + j);
+  }
+};
+
 // Gathered rows, padded to whole vectors, as are the coefficients.
 class DenseRows {
  public:
@@ -77,6 +91,21 @@ class DenseRows {
       madd(factor, Doubles::load(x + j), Doubles::load(to + j)).store(to + j);
     }
   }
+  // add() of row r, then `shrink` if it is due, then dot() of the next row. Each step waits for the one
+  // before, so one loop over the coefficients takes half as long as three.
+  FASTLS_INLINE double step(Index r, Doubles factor, const Shrink& shrink, bool due, double* coef) const {
+    const Index width = width_;
+    const double* const x = &values_[r * width];
+    Doubles even = 0.0, odd = 0.0;
+    for (Index j = 0; j < width; j += kLanes) {
+      Doubles w = madd(factor, Doubles::load(x + j), Doubles::load(coef + j));
+      if (due) w = shrink(w, j);
+      w.store(coef + j);
+      odd = madd(Doubles::load(x + width + j), w, odd);
+      std::swap(even, odd);
+    }
+    return sum(even + odd);
+  }
 
  private:
   Index width_ = 0;
@@ -87,6 +116,7 @@ class DenseRows {
 class ListedRows {
  public:
   void read(const Neuron& neuron, const Index* rows, Index count) {
+    size_ = neuron.size();
     starts_.assign(1, 0);
     for (Index r = 0, end = 0; r < count; ++r) {
       entries_.resize(std::max<std::size_t>(entries_.size(), end + neuron.size()));
@@ -108,8 +138,14 @@ class ListedRows {
   void add(Index r, double factor, double* to) const {
     for (Index e = starts_[r]; e < starts_[r + 1]; ++e) to[entries_[e].input] += factor * entries_[e].value;
   }
+  double step(Index r, double factor, const Shrink& shrink, bool due, double* coef) const {
+    add(r, factor, coef);
+    if (due) shrink.apply(coef, size_);
+    return dot(r + 1, coef);
+  }
 
  private:
+  Index size_ = 0;
   Buffer<Index> starts_;
   Buffer<Entry<double>> entries_;
 };
@@ -124,16 +160,19 @@ struct alignas(kCacheLine) Tray {
   void fill(const Neuron& neuron, const Order& order, Index first, Index most) {
     count = std::min(most, neuron.rows.table().rows - first);
     numbers.resize(count), examples.resize(count);
-    for (Index r = 0; r < count; ++r) numbers[r] = order[first + r];
+    for (Index r = 0; r < count; ++r) {
+      numbers[r] = order[first + r];
+      if (neuron.targets) simd::prefetch<2>(neuron.targets + numbers[r]);
+    }
+    x.read(neuron, numbers.data(), count);
     for (Index r = 0; r < count; ++r) {
       examples[r].target = neuron.targets ? neuron.targets[numbers[r]] : 0;
       examples[r].weight = neuron.weights ? neuron.weights[numbers[r]] : 1;
     }
-    x.read(neuron, numbers.data(), count);
   }
 
-  FASTLS_INLINE double error(Index r, const double* coef, bool sign_output) const {
-    const double target = examples[r].target, output = x.dot(r, coef);
+  FASTLS_INLINE double error(Index r, double output, bool sign_output) const {
+    const double target = examples[r].target;
     if (sign_output) return target * output > 0 ? 0 : target;
     return target - output;
   }
@@ -177,7 +216,7 @@ double batch(const Neuron& neuron, const double* coefficients, double* pull) {
     for (Index first = t * chunk; first < std::min(n, (t + 1) * chunk); first += rows) {
       tray.fill(neuron, order, first, rows);
       for (Index r = 0; r < tray.count; ++r) {
-        const double error = tray.error(r, coef.data(), neuron.sign_output);
+        const double error = tray.error(r, tray.x.dot(r, coef.data()), neuron.sign_output);
         const double weighted = tray.examples[r].weight * error;
         loss += weighted * error;
         tray.x.add(r, weighted, tray.pull.data());
@@ -222,21 +261,27 @@ double stochastic(const Neuron& neuron, const Steps& steps, double* coefficients
   const auto descend = [&](Index t, int slot) {
     const Tray<Gathered>& tray = trays[slot];
     double* const w = coef.data();
-    double loss = 0;
-    for (Index r = 0, position = t * rows; r < tray.count; ++r, ++position) {
-      const auto example = tray.examples[r];
-      if (position == next_lump) {
-        next_lump += std::min(steps.lump, n - position);
-        const Doubles h = example.rate * static_cast<double>(next_lump - position);
-        for (Index j = 0; j < p; j += kLanes) {
-          const Doubles kept = max(Doubles(1.0) - h * Doubles::load(&decay[j]), 0.0);
-          madd(Doubles::load(w + j), kept, h * Doubles::load(&drift[j])).store(w + j);
-        }
+    Shrink shrink{decay.data(), drift.data(), 0.0};
+    Index lump = next_lump - t * rows;
+    const auto due = [&](Index r) {
+      if (r != lump) return false;
+      lump += std::min(steps.lump, n - t * rows - r);
+      shrink.time = tray.examples[r].rate * static_cast<double>(lump - r);
+      return true;
+    };
+    if (due(0)) shrink.apply(w, p);
+    double loss = 0, output = tray.x.dot(0, w);
+    for (Index r = 0, last = tray.count - 1; r <= last; ++r) {
+      const double error = tray.error(r, output, neuron.sign_output), factor = tray.examples[r].gain * error;
+      loss += tray.examples[r].weight * error * error;
+      if (r == last) {
+        tray.x.add(r, factor, w);
+      } else {
+        const bool shrinking = due(r + 1);
+        output = tray.x.step(r, factor, shrink, shrinking, w);
       }
-      const double error = tray.error(r, w, neuron.sign_output);
-      loss += example.weight * error * error;
-      tray.x.add(r, example.gain * error, w);
     }
+    next_lump = t * rows + lump;
     total += loss;
   };
   team.reduce(ceil_div(n, rows), gather, descend, slots(team));
