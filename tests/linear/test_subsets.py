@@ -4,6 +4,7 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.linalg
 import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
@@ -54,11 +55,20 @@ def test_every_size_matches_trying_all(isa, seed, n, p, condition, dependent, we
         assert refit.rss == pytest.approx(rss, rel=1e-7, abs=1e-14)
 
 
-def test_equal_effects_where_the_bounds_are_tightest(isa):
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(150, 12))
-    y = X.sum(axis=1) + rng.normal(size=150)
-    assert_allclose(fastls.BestSubset(12).fit(X, y).rss_, reference.best_subsets(X, y, 12)[0])
+@pytest.mark.parametrize(("p", "correlation"), [(12, 0), (16, -0.5), (17, 0.9), (21, 0), (22, 0.7)])
+def test_equal_effects_where_the_bounds_are_tightest(isa, on_threads, p, correlation):
+    """The larger searches take several rounds, which threads share."""
+    rng = np.random.default_rng(p)
+    root = np.linalg.cholesky(scipy.linalg.toeplitz(correlation ** np.arange(p)))
+    X = rng.normal(size=(300, p)) @ root.T
+    y = X.sum(axis=1) + rng.normal(size=300)
+    first, *others = on_threads(lambda: fastls.BestSubset(p).fit(X, y))
+    assert_allclose(first.rss_, reference.least_rss_of_each_size(X, y), rtol=1e-9)
+    refits = [fastls.lstsq(X * subset, y, fit_intercept=True).rss for subset in first.subsets_]
+    assert_allclose(refits, first.rss_, rtol=1e-9)
+    for other in others:
+        assert_array_equal(other.rss_, first.rss_)
+        assert_array_equal(other.subsets_, first.subsets_)
 
 
 def test_a_pair_that_no_greedy_search_finds_among_many_columns():

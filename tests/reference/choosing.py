@@ -52,3 +52,14 @@ def best_subsets(X, y, most, *, fit_intercept=True, weights=None):
 
     best = [min(map(list, combinations(range(X.shape[1]), size)), key=rss) for size in range(most + 1)]
     return np.array([rss(subset) for subset in best]), best
+
+
+def least_rss_of_each_size(X, y):
+    """For well-conditioned X and an intercept: eliminates each column in turn, in every subset at once."""
+    Z = np.c_[X, y] - np.c_[X, y].mean(axis=0)
+    left, sizes = (Z.T @ Z)[None], np.zeros(1, dtype=np.int8)
+    for _ in range(X.shape[1]):
+        without = left[:, 1:, 1:]
+        left = np.concatenate([without, without - left[:, 1:, :1] * left[:, :1, 1:] / left[:, :1, :1]])
+        sizes = np.concatenate([sizes, sizes + 1])
+    return np.array([left[sizes == size].min() for size in range(X.shape[1] + 1)])
