@@ -7,18 +7,23 @@ kind=$1
 shift
 case $kind in
   address)
-    flags="-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
+    isa=$(make -s isa)
+    flags="-O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
     runtime=libasan.so
     tests=(-m "not memory" tests/{contracts,factorization,fmlp,inputs,linear,native})
     ;;
   thread)
-    flags="-fsanitize=thread"
+    # The threads are the same on every instruction set, and TSan is slow on loads of over 16 bytes.
+    isa=baseline
+    flags="-O2 -fsanitize=thread"
     runtime=libtsan.so
-    tests=(-m threads tests)
+    # Other test files import polars, which crashes under this runtime.
+    mapfile -t tests < <(grep -rlE --include='test_*.py' 'on_threads|mark\.threads' tests)
+    tests+=(-m threads)
     ;;
   *) echo "usage: sanitize.sh address|thread [PYTEST ARGUMENT...]" >&2 && exit 2 ;;
 esac
-scripts/variant.sh "$kind" -DFASTLS_ISAS="$(make -s isa)" -DCMAKE_CXX_FLAGS_RELEASE="-O1 -g1 $flags"
+scripts/variant.sh "$kind" -DFASTLS_ISAS="$isa" -DCMAKE_CXX_FLAGS_RELEASE="-g1 $flags"
 
 # Python is not instrumented, so the runtime is preloaded, with libstdc++ for it to find C++ exceptions in.
 # The interpreter leaks at exit by design, and OpenBLAS's own threads are not ours to check.
