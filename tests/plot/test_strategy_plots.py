@@ -44,6 +44,18 @@ def test_a_step_is_drawn_in_the_scores_own_units():
     assert abs(np.log10(x[improvement.lines[0].get_ydata().argmax()]) - 0.5) < 0.3
 
 
+def test_a_step_with_experience_is_drawn_in_the_same_units():
+    x = np.tile(np.linspace(0, 1, 20), 2)
+    runs = {"data": np.arange(2).repeat(20), "x": x, "score": np.sin(3 * x)}
+    past = tune.Experience.from_frame(runs, dataset="data", score="score", maximize=True)
+    study = tune.Study({"x": tune.Float(0, 1)}, maximize=True, experience=past, seed=0)
+    tried = np.linspace(0, 0.5, 6)
+    for x in tried:
+        study.add({"x": x}, 7 * np.sin(3 * x))
+    line = plot.smbo_step(study)[0].lines[0]
+    np.testing.assert_allclose(np.interp(tried, *line.get_data()), 7 * np.sin(3 * tried), atol=0.35)
+
+
 def test_drawing_a_step_does_not_change_the_next_trial():
     drawn, untouched = parabola("fmlp"), parabola("fmlp")
     plot.smbo_step(drawn)

@@ -63,10 +63,9 @@ def smbo_step(study: Study, *, axes: "Sequence[Axes] | None" = None) -> "list[Ax
     x = np.unique(np.concatenate([branch.at(unit[:, None]) for branch in space.branches]))
     x = x[~np.isnan(x)]
     prediction = surrogate.predict(space.features(x[:, None]))
-    mean, std = prediction.moments()
     logs = prediction.log_expected_improvement()
     sign = 1 if study._maximize else -1
-    low, middle, high = sign * _unscaled(np.array([mean - 2 * std, mean, mean + 2 * std]), scores)
+    low, middle, high = sign * _unscaled(prediction.band(), scores)
 
     belief, improvement = panels = many_axes(axes, 2)
     belief.plot(x, middle, label="mean")

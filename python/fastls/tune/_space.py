@@ -110,6 +110,8 @@ class Space(Stored):
 
     def at(self, unit: Array) -> Array:
         """The rows at these places in the unit cube; one more column picks the alternative."""
+        if len(self.branches) == 1:
+            return self.branches[0].at(unit)
         picked = np.minimum(unit[:, -1] * len(self.branches), len(self.branches) - 1).astype(int)
         rows = np.empty((len(unit), len(self.axes)))
         for index in np.unique(picked):

@@ -14,7 +14,7 @@ from fastls.tune.strategies._acquisition import log_expected_improvement
 from fastls.tune.strategies._gp import Posterior
 from fastls.tune.strategies._joint import JointProcess
 from fastls.tune.strategies._kernel import Kernel, negative_log_likelihood
-from fastls.tune.strategies._scores import Observations, scaled
+from fastls.tune.strategies._scores import Observations, scaled, stretched, unstretched
 
 X, NEW = np.split(np.random.default_rng(0).uniform(-1, 1, (17, 2)), [12])
 Y = np.sin(3 * X[:, 0]) + X[:, 1]
@@ -73,6 +73,15 @@ def test_outliers_leave_the_other_scores_room_and_their_order(outliers):
     np.testing.assert_array_equal(
         np.argsort(scaled(scores), kind="stable"), np.argsort(scores, kind="stable")
     )
+
+
+def test_stretching_keeps_the_order_and_the_ends_and_can_be_undone():
+    values = np.linspace(-3, 3, 61)
+    steps = np.diff(stretched(values))
+    assert (steps > 0).all()
+    assert (np.diff(steps[20:40]) > 0).all()
+    np.testing.assert_allclose(stretched(np.array([-1.0, 1.0])), [-1, 1])
+    np.testing.assert_allclose(unstretched(stretched(values)), values, atol=1e-14)
 
 
 def bowl(x, y, centre=0.7):

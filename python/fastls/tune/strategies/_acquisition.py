@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import erfcx, ndtr
 
 from fastls.tune._dimensions import Array
+from fastls.tune.strategies._scores import unstretched
 
 # Scores are scaled to ±1, so a smaller spread than this is rounding.
 MIN_STD = 1e-9
@@ -34,21 +35,23 @@ class Prediction:
     """A normal belief about each point's score, or a mixture of such beliefs, and the score to beat.
 
     `mean` and `std` are (points,), or (components, points) with `weights` that sum to 1. Each
-    component may have a `best` of its own, as a column.
+    component may have a `best` of its own, as a column. If `is_stretched`, all are on that scale.
     """
 
     mean: Array
     std: Array
     best: Array | float
     weights: Array = field(default_factory=lambda: np.ones(1))
+    is_stretched: bool = False
 
     def log_expected_improvement(self) -> Array:
         each = np.atleast_2d(log_expected_improvement(self.mean, self.std, self.best))
         top = each.max(axis=0)
         return np.asarray(top + np.log(self.weights @ np.exp(each - top)))
 
-    def moments(self) -> tuple[Array, Array]:
-        """The mean and standard deviation of the whole mixture."""
+    def band(self) -> Array:
+        """The whole mixture's mean less two standard deviations, itself, and plus two, as scaled scores."""
         means, stds = np.atleast_2d(self.mean), np.atleast_2d(self.std)
         mean = self.weights @ means
-        return mean, np.sqrt(self.weights @ (stds**2 + (means - mean) ** 2))
+        band = mean + np.outer([-2, 0, 2], np.sqrt(self.weights @ (stds**2 + (means - mean) ** 2)))
+        return unstretched(band) if self.is_stretched else band

@@ -63,12 +63,12 @@ class GaussianProcess:
 
     informed = False
 
-    def __init__(self, prior: Kernel) -> None:
+    def __init__(self, prior: Kernel, refit_growth: float = REFIT_GROWTH) -> None:
         self._prior = self.kernel = prior
-        self._n_fitted = 0
+        self._n_fitted, self._refit_growth = 0, refit_growth
 
     def fit(self, seen: Observations, rng: np.random.Generator) -> None:
-        if not self._n_fitted <= len(seen.y) < self._n_fitted * REFIT_GROWTH:
+        if not self._n_fitted <= len(seen.y) < self._n_fitted * self._refit_growth:
             sample = seen.at_most(MAX_TRIALS_FOR_KERNEL, rng)
             self.kernel = self.kernel.fitted([(sample.X, sample.y[:, None])], self._prior, KERNEL_STEPS)
             self._n_fitted = len(seen.y)

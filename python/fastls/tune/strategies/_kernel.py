@@ -23,10 +23,12 @@ NOISE_BOUNDS = (1e-8, 3.0)
 
 def squared_distances(A: Array, B: Array) -> Array:
     """Between each row of A and each row of B."""
-    squares = A @ (-2 * B.T)
-    squares += np.einsum("ij,ij->i", A, A)[:, None]
-    squares += np.einsum("ij,ij->i", B, B)
-    return np.asarray(np.maximum(squares, 0, out=squares))
+    # With the norms as two more columns, one product does it all.
+    left, right = np.ones((len(A), A.shape[1] + 2)), np.ones((len(B), B.shape[1] + 2))
+    left[:, 2:], left[:, 0] = A, np.einsum("ij,ij->i", A, A)
+    right[:, 2:], right[:, 1] = -2 * B, np.einsum("ij,ij->i", B, B)
+    squares = left @ right.T
+    return np.asarray(np.abs(squares, out=squares))  # rounding can leave one just below zero
 
 
 def nearest_distances(points: Array, X: Array) -> Array:

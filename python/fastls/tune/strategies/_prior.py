@@ -33,29 +33,28 @@ class Prior:
     Attributes
     ----------
     kernel : the one that they share
-    variance : how much their shapes differ, as a mean over the anchors
+    anchors : (anchors, features)
     """
 
     def __init__(self, tasks: Tasks, rng: np.random.Generator) -> None:
         self.kernel = tasks.kernel(rng)
         self.n_datasets = len(tasks.samples)
-        self._anchors = _spread(tasks.stacked()[0], self.kernel.lengths, rng)
-        K = self.kernel(self._anchors, self._anchors)
+        self.anchors = _spread(tasks.stacked()[0], self.kernel.lengths, rng)
+        K = self.kernel(self.anchors, self.anchors)
         basis = inverse_factor(K + 1e-6 * np.eye(len(K))).T  # makes the weights' prior standard normal
         noise = max(self.kernel.noise, MIN_NOISE)
         self._weights, self._levels, self._measured = self._smooth(tasks, basis, noise)
-        surfaces, _ = self(self._anchors)
-        self.variance = float((surfaces - surfaces.mean(axis=0)).var(axis=1).mean())
 
     def __call__(self, X: Array, *, smooth: bool = False) -> tuple[Array, Array]:
         """The surfaces at X, and each point's novelty: 0 at a past run, 1 far from all of them."""
-        K = self.kernel(X, self._anchors)
+        K = self.kernel(X, self.anchors)
         surfaces = K @ self._weights + self._levels
+        likeness = K.max(axis=1)
         if not smooth:
-            points, anchors = np.nonzero(K > SAME_POINT)
-            measured = self._measured[anchors]
+            points = np.flatnonzero(likeness > SAME_POINT)
+            measured = self._measured[K[points].argmax(axis=1)]
             surfaces[points] = np.where(np.isnan(measured), surfaces[points], measured)
-        return np.clip(surfaces, -MAX_SURFACE, MAX_SURFACE), 1 - K.max(axis=1) ** 2
+        return np.clip(surfaces, -MAX_SURFACE, MAX_SURFACE), 1 - likeness**2
 
     def _smooth(self, tasks: Tasks, basis: Array, noise: float) -> tuple[Array, Array, Array]:
         """The weights, the levels, and the scores that were measured at the anchors (NaN if none)."""
@@ -63,7 +62,7 @@ class Prior:
         precision, pull, blocks = np.eye(size), np.zeros(size), []
         sums, counts = np.zeros((2, size, self.n_datasets))
         for X, Y, members in tasks.designs():
-            K = self.kernel(X, self._anchors)
+            K = self.kernel(X, self.anchors)
             same = (K > SAME_POINT).T
             sums[:, members], counts[:, members] = same @ Y, same.sum(axis=1, keepdims=True)
             features = K @ basis

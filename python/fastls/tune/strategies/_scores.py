@@ -1,5 +1,6 @@
 """Scores on a common scale, whatever their units and outliers."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,8 @@ FENCE = 3.0
 MIN_FOR_OUTLIERS = 5
 # A gap this many times the range of the scores above it cuts off diverged trials. It shrinks to a tenth.
 CLIFF = 1000.0
+# How much `stretched` favours good scores. From 1 to 2 it did equally well on six resampled tables.
+STRETCH = 1.5
 
 
 def scaled(scores: Array) -> Array:
@@ -37,6 +40,17 @@ def scaled(scores: Array) -> Array:
             tail = np.log1p(np.log(np.maximum(size, fence)) - np.log(fence))
             values = np.sign(values) * (np.minimum(size, fence) / fence + tail)
     return np.asarray((values - values.min()) / (values.max() - values.min()) * 2 - 1)
+
+
+def stretched(values: Array) -> Array:
+    """Scaled scores with the good ones spread out and the bad ones pressed together; ±1 stay in place."""
+    inside = np.clip(values, -1, 1)
+    return np.asarray((np.exp(STRETCH * inside) - math.cosh(STRETCH)) / math.sinh(STRETCH) + values - inside)
+
+
+def unstretched(values: Array) -> Array:
+    inside = np.clip(values, -1, 1)
+    return np.asarray(np.log(inside * math.sinh(STRETCH) + math.cosh(STRETCH)) / STRETCH + values - inside)
 
 
 def _without_cliff(values: Array) -> Array:

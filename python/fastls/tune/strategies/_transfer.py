@@ -7,9 +7,13 @@ to offset and scale, a process with mean m and covariance
 
 The second term is what no past data set shows. A plain Gaussian process runs beside this one, and the two
 are weighted by their evidence, so experience that misleads is soon ignored.
+
+Both see stretched scores. Data sets differ most in how badly their bad configurations do, which would
+otherwise dominate the covariance, and has no bearing on where the best one is.
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +24,7 @@ from fastls.tune.strategies._acquisition import Prediction
 from fastls.tune.strategies._gp import GaussianProcess, Posterior
 from fastls.tune.strategies._kernel import Kernel
 from fastls.tune.strategies._prior import Prior
-from fastls.tune.strategies._scores import Observations
+from fastls.tune.strategies._scores import Observations, stretched
 
 # The share of the variance that is new on each data set. Far from every past run it rises to 1.
 SHARE = 0.3
@@ -37,6 +41,8 @@ IMAGINED_DATASETS = 3
 IMAGINED_VARIANCE = 0.2
 # A hyperparameter that never mattered, or was never recorded, may matter now: twice the features' span.
 MAX_PRIOR_LENGTH = 4.0
+# The kernel starts from that of the past, so it is fitted again less often than that of "gp".
+REFIT_GROWTH = 1.25
 # Neither process's weight falls to zero: below this its expected improvement is never the larger.
 MAX_LOG_ODDS = 30.0
 
@@ -54,9 +60,11 @@ class TransferProcess:
         self._prior = prior
         count = prior.n_datasets
         imagined = IMAGINED_DATASETS * IMAGINED_VARIANCE
-        self._variance = (count * prior.variance + imagined) / (count + IMAGINED_DATASETS)
+        surfaces, _ = self._surfaces(prior.anchors)
+        variance = (surfaces - surfaces.mean(axis=0)).var(axis=1).mean()
+        self._variance = (count * variance + imagined) / (count + IMAGINED_DATASETS)
         lengths = np.minimum(prior.kernel.lengths, MAX_PRIOR_LENGTH)
-        self._alone = GaussianProcess(Kernel(lengths, prior.kernel.noise))
+        self._alone = GaussianProcess(Kernel(lengths, prior.kernel.noise), REFIT_GROWTH)
         self._tried: Array | None = None
 
     def fit(self, seen: Observations, rng: np.random.Generator) -> None:
@@ -65,7 +73,7 @@ class TransferProcess:
             return
         self._tried = None
         alone = self._alone
-        alone.fit(seen, rng)
+        alone.fit(replace(seen, y=stretched(seen.y)), rng)
         self._known = known = self._terms(alone.X)
         covariance = self._covariance(known, alone.covariance)
         self._posterior = Posterior(known.mean, covariance, alone.seen.y)
@@ -77,13 +85,15 @@ class TransferProcess:
         if self._tried is not None:
             return self._portfolio(X, self._tried)
         terms, K = self._terms(X), self._alone.kernel(X, self._alone.X)
-        variance = np.einsum("ij,ij->i", terms.deviations, terms.deviations) + terms.amplitude**2
+        # A trial's score includes the noise, and so can beat the best by it, as on a rough plateau.
+        own = 1 + self._alone.kernel.noise
+        variance = np.einsum("ij,ij->i", terms.deviations, terms.deviations) + own * terms.amplitude**2
         both = [
             self._posterior.predict(terms.mean, variance, self._covariance(terms, K)),
-            self._alone.posterior.predict(np.zeros(len(X)), 1.0, K),
+            self._alone.posterior.predict(np.zeros(len(X)), own, K),
         ]
         mean, std = np.swapaxes(both, 0, 1)
-        return Prediction(mean, std, self._alone.seen.best, self._weights)
+        return Prediction(mean, std, self._alone.seen.best, self._weights, is_stretched=True)
 
     def _portfolio(self, X: Array, tried: Array) -> Prediction:
         """The belief that the new data set is a past one, and that the trials scored as they would there."""
@@ -93,8 +103,12 @@ class TransferProcess:
         std = np.broadcast_to(PORTFOLIO_STD * np.sqrt(np.maximum(unlike, 0)), surfaces.shape)
         return Prediction(surfaces, std, reached[:, None], np.full(len(reached), 1 / len(reached)))
 
-    def _terms(self, X: Array) -> _Terms:
+    def _surfaces(self, X: Array) -> tuple[Array, Array]:
         surfaces, novelty = self._prior(X)
+        return stretched(np.maximum(surfaces, -1)), novelty
+
+    def _terms(self, X: Array) -> _Terms:
+        surfaces, novelty = self._surfaces(X)
         mean = surfaces.mean(axis=1)
         deviations = (surfaces - mean[:, None]) * math.sqrt((1 - SHARE) / self._prior.n_datasets)
         return _Terms(mean, deviations, np.sqrt(self._variance * (SHARE + (1 - SHARE) * novelty**2)))
