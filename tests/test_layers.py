@@ -9,6 +9,7 @@ import pytest
 ROOT = Path(__file__).parent.parent
 # Each may use those on a lower level only.
 PYTHON_LEVELS = {
+    "_frames": 0,
     "_native": 0,
     "_progress": 0,
     "_stored": 0,

@@ -116,3 +116,11 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_answer(tmp_path):
     assert killed.exists()
     reference.assert_same_bits(fit, expected)
     reference.assert_fits_its_rows(fit, X, y, fit_intercept=True)
+
+
+def test_an_effective_dof_gives_the_alpha_that_it_gives_in_memory(data):
+    X, y, w = data
+    chunked, whole = (fastls.Ridge(effective_dof=2.5).fit(x, y, w) for x in (TABLES["array"](X), X))
+    assert chunked.result_.effective_dof == pytest.approx(2.5)
+    assert chunked.alpha_ == pytest.approx(whole.alpha_)
+    assert chunked.coef_ == pytest.approx(whole.coef_)

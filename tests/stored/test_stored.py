@@ -23,6 +23,7 @@ RELEASED = [HERE / f"format_{number}" for number in range(1, FORMAT + 1)]
 PLAIN_MODULES = {"builtins", "numpy", "numpy._core.multiarray", "numpy.core.multiarray"}
 # A search holds what scikit-learn's own searches hold.
 SEARCH_MODULES = {"numpy.ma", "numpy.ma.core", "sklearn.metrics._scorer", "sklearn.model_selection._split"}
+SEARCH_MODULES |= {"sklearn.utils._metadata_requests"}  # In the scorers of scikit-learn 1.6.
 
 
 @pytest.fixture(scope="module", params=[*RELEASED, None], ids=lambda path: path.name if path else "today")

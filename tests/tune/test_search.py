@@ -250,8 +250,15 @@ def test_check_estimator(estimator, options):
     assert [(r["check_name"], r["exception"]) for r in results if r["status"] == "failed"] == []
 
 
+UNDESCRIBED = tune.Experience.from_frame(
+    {"data": ["a", "a"], "alpha": [1, 1], "score": [0, 1]}, dataset="data", score="score", maximize=True
+)
+
+
 @pytest.mark.parametrize(
-    "wrong", [{"strategy": "best"}, {"strategy": 3}, {"experience": [1]}, {"random_state": -1}, {"n_iter": 0}]
+    "wrong",
+    [{"strategy": "best"}, {"strategy": 3}, {"experience": [1]}, {"random_state": -1}, {"n_iter": 0}]
+    + [{"strategy": name, "experience": UNDESCRIBED} for name in ("smac", "scot", "mkl-gp")],
 )
 def test_a_refused_search_leaves_its_name_free(tmp_path, wrong):
     options = {"cv": 2, "storage": tmp_path / "runs.db", "name": "iris", "strategy": "random"}

@@ -3,6 +3,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import polars as pl
 import pytest
 
 from fastls import tune
@@ -138,6 +139,7 @@ def test_the_frame_is_polars_where_pandas_is_missing(monkeypatch):
     study = make({"x": tune.Choice([1, "a"]), "y": tune.Int(2, 2, when={"x": 1})}, strategy="grid")
     study.tell(study.ask(), 0.5)
     study.ask()
+    assert isinstance(study.to_frame(), pl.DataFrame)
     assert study.to_frame().select("x", "y", "score").rows() == [("1", 2, 0.5), ("a", None, None)]
 
 

@@ -1,11 +1,11 @@
 """Many fits as one table."""
 
-from importlib import import_module
-from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from fastls._frames import frame_library
 
 if TYPE_CHECKING:
     from fastls.linear._fits import Fits
@@ -13,15 +13,12 @@ if TYPE_CHECKING:
 
 def fits_frame(fits: "Fits", target_names: tuple[str, ...] | None) -> Any:
     """See `Fits.to_frame`."""
-    library = next((name for name in ("pandas", "polars") if find_spec(name)), None)
-    if library is None:
-        raise ImportError("to_frame needs pandas or polars; install one of them")
-    columns = _columns(fits, target_names)
-    if library == "pandas":
-        return import_module("pandas").DataFrame(columns)
+    library, columns = frame_library(), _columns(fits, target_names)
+    if library.__name__ == "pandas":
+        return library.DataFrame(columns)
     # polars finds the type of keys such as text and tuples only in a list.
     plain = {name: values.tolist() if values.dtype == object else values for name, values in columns.items()}
-    return import_module("polars").DataFrame(plain, strict=False)
+    return library.DataFrame(plain, strict=False)
 
 
 def _columns(fits: "Fits", target_names: tuple[str, ...] | None) -> dict[str, NDArray[Any]]:

@@ -1,6 +1,5 @@
 """The way in from pandas, polars and Arrow tables, and the way out."""
 
-import importlib.util
 import sys
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastls._frames import frame_library
 from fastls._inputs._ids import object_array
 from fastls.tune._cells import factorize, folded, is_whole, spelling
 
@@ -69,21 +69,16 @@ def make_frame(fixed: Mapping[str, NDArray[Any]], params: Mapping[str, NDArray[A
         whole = values.dtype.kind == "f" and is_whole(values).all()
         columns[name] = values.astype(np.int64) if whole else values
     columns.update({name: fixed[name] for name in rest})
-    if importlib.util.find_spec("pandas"):
-        import pandas as pd
-
-        frame = pd.DataFrame(columns).infer_objects()
-        for name in columns.keys() - fixed.keys():
-            # pandas would turn the value None into NaN, which stands for an inactive hyperparameter.
-            if columns[name].dtype == object and None in columns[name].tolist():
-                frame[name] = pd.Series(columns[name], dtype=object)
-        return frame
-    if importlib.util.find_spec("polars"):
-        import polars as pl
-
+    library = frame_library()
+    if library.__name__ == "polars":
         lists = {name: [None if v != v else v for v in values.tolist()] for name, values in columns.items()}
-        return pl.DataFrame(lists, strict=False)
-    raise ImportError("to_frame needs pandas or polars; install one of them")
+        return library.DataFrame(lists, strict=False)
+    frame = library.DataFrame(columns).infer_objects()
+    for name in columns.keys() - fixed.keys():
+        # pandas would turn the value None into NaN, which stands for an inactive hyperparameter.
+        if columns[name].dtype == object and None in columns[name].tolist():
+            frame[name] = library.Series(columns[name], dtype=object)
+    return frame
 
 
 def _array(values: Any, name: object, argument: str) -> NDArray[Any]:

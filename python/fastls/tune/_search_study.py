@@ -3,15 +3,16 @@
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from sklearn.pipeline import Pipeline
-
 from fastls._inputs import as_seed
+from fastls.tune._alignment import Omissions
 from fastls.tune._bundled import recognise
 from fastls.tune._database import Database
 from fastls.tune._dimensions import Choice
 from fastls.tune._experience import Experience
 from fastls.tune._grids import as_alternatives
 from fastls.tune._meta_features import meta_features
+from fastls.tune._meta_table import renamed
+from fastls.tune._pipelines import last_step
 from fastls.tune._settings import checked_experience, checked_text
 from fastls.tune._space import Space
 from fastls.tune._storage import Header, claim_name
@@ -55,7 +56,8 @@ def start_study(search: "SMBOSearchCV", X: Any, y: Any) -> Study:
     experience, seed = checked_experience(experience), as_seed(search.random_state)
     if database is not None:
         # A search that is refused must not take its name, so a wrong strategy has to show before the claim.
-        make_strategy(search.strategy, Problem(space))
+        past = experience._aligned(space, Omissions())
+        make_strategy(search.strategy, Problem(space, None, past, renamed(features or {}, past)))
         name = claim_name(database, Header(name or "search", model, True, space.to_json(), features or {}))
     return Study(
         space,
@@ -72,7 +74,7 @@ def start_study(search: "SMBOSearchCV", X: Any, y: Any) -> Study:
 
 def model_name(estimator: Any, space: Space | None = None) -> str:
     """The class that is being tuned: of a pipeline, that of its last step, or those the space puts there."""
-    prefix, last = _last_step(estimator)
+    prefix, last = last_step(estimator)
     axis = space.axes.get(prefix.removesuffix("__")) if space else None
     if axis is not None:
         choices = [value for d in axis.dimensions if isinstance(d, Choice) for value in d.values]
@@ -93,18 +95,9 @@ def _given_space(search: "SMBOSearchCV") -> Space | None:
     return Space(alternatives if any(alternatives) else {AS_GIVEN: Choice([True])})
 
 
-def _last_step(estimator: Any) -> tuple[str, Any]:
-    """The estimator at the end of any pipelines, and what the names of its parameters begin with."""
-    prefix = ""
-    while isinstance(estimator, Pipeline) and estimator.steps:
-        step, estimator = estimator.steps[-1]
-        prefix += f"{step}__"
-    return prefix, estimator
-
-
 def _aliases(estimator: Any, space: Space) -> dict[str, str]:
     """The space's names for what the model's parameters are called alone and under `make_pipeline`."""
-    prefix, last = _last_step(estimator)
+    prefix, last = last_step(estimator)
     own = [name.removeprefix(prefix) for name in space.axes if name.startswith(prefix)]
     aliases = {old + name: prefix + name for name in own for old in ("", f"{type(last).__name__.lower()}__")}
     return {old: new for old, new in aliases.items() if old not in space.axes}

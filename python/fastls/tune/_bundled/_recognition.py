@@ -10,6 +10,7 @@ from fastls.tune._bundled._spaces import MAX_TREE_DEPTH, SPACES, estimator_class
 from fastls.tune._bundled._tables import Table, as_experience, joined, meta_features, read
 from fastls.tune._dimensions import Choice, Dimension, Int, is_number
 from fastls.tune._experience import Experience
+from fastls.tune._pipelines import last_step
 from fastls.tune._space import Space, SpaceLike
 
 _DEPTH = "estimator__max_depth"
@@ -28,15 +29,10 @@ class Recognised(NamedTuple):
 
 def recognise(estimator: Any, space: "SpaceLike | None" = None) -> Recognised | None:
     """What the bundle knows about tuning `estimator`, or the last step of a pipeline, over `space`."""
-    from sklearn.pipeline import Pipeline
-
     tuned = None if space is None else Space(space)
-    prefix = ""
-    while isinstance(estimator, Pipeline) and estimator.steps:
-        name, estimator = estimator.steps[-1]
-        if tuned is not None and prefix + name in tuned.axes:
-            return _recognise_choice(prefix + name, tuned)
-        prefix += f"{name}__"
+    prefix, estimator = last_step(estimator, () if tuned is None else tuned.axes)
+    if tuned is not None and (step := prefix.removesuffix("__")) in tuned.axes:
+        return _recognise_choice(step, tuned)
     model = _model_of(estimator)
     if model is None:
         return None
