@@ -12,7 +12,7 @@ from scipy.stats import qmc
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.tree import _criterion, _splitter, _tree
 
-from bench.bundle.datasets import FOLDS, Table
+from bench.bundle.datasets import FOLDS, Dataset
 
 Result = dict[str, Any]  # the hyperparameters and "accuracy"
 
@@ -22,7 +22,7 @@ HGB_FITS = 32  # a power of two keeps Sobol points balanced
 HGB_STAGES = 4  # iteration counts read from each fit
 
 
-def _adaboost_stages(train: Table, X_test: NDArray[np.float64], depth: int) -> Iterator[NDArray[np.intp]]:
+def _adaboost_stages(train: Dataset, X_test: NDArray[np.float64], depth: int) -> Iterator[NDArray[np.intp]]:
     """Yield the predictions of ``AdaBoostClassifier(DecisionTreeClassifier(depth), random_state=0)``.
 
     This is SAMME on scikit-learn's own tree builder. Through the public classes the argument checks of a

@@ -18,7 +18,7 @@ MAX_ROWS = 600
 MIN_CLASS_ROWS = 6  # two in each fold; rarer classes are dropped
 FOLDS = StratifiedKFold(3, shuffle=True, random_state=0)
 
-Table = tuple[NDArray[np.float64], NDArray[np.intp]]
+Dataset = tuple[NDArray[np.float64], NDArray[np.intp]]
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ def _read(pattern: str, separator: str, header: int | None) -> pd.DataFrame:
     return frame.set_axis(range(frame.shape[1]), axis="columns")
 
 
-def load(name: str) -> Table:
+def load(name: str) -> Dataset:
     """Return at most 600 rows: text one-hot encoded, gaps filled with the median, columns standardised."""
     source = SOURCES[name]
     frame = _read(source.files, source.separator, source.header)

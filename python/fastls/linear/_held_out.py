@@ -6,7 +6,7 @@ import numpy as np
 
 from fastls import _native
 from fastls.linear._fit import Doubles
-from fastls.linear._problem import Centre, Dual, Gram, Primal, Problem, training_problem
+from fastls.linear._problem import Centre, Dual, Gram, Primal, RidgeProblem, training_problem
 from fastls.linear._sample import Positions, Sample
 from fastls.linear._spectrum import Spectrum, product, spectra
 
@@ -40,7 +40,7 @@ def leverage_condition(problem: Gram) -> float:
     return _EASY_CONDITION if cheap else _LEVERAGE_CONDITION
 
 
-def leave_one_out(problem: Problem, alphas: Doubles, keep: bool) -> Errors:
+def leave_one_out(problem: RidgeProblem, alphas: Doubles, keep: bool) -> Errors:
     """Each row's error when the fit lacks that row. A row for which the formula cancels is refitted."""
     sample, condition = problem.sample, leverage_condition(problem)
     errors = Errors(len(alphas), sample.x.n_rows, sample.y.n_columns, keep)
@@ -79,7 +79,7 @@ def _add_dual(problem: Dual, spectrum: Spectrum, errors: Errors) -> Sequence[int
     return list(problem.rows[~sound])
 
 
-def held_out(training: Problem, sample: Sample, rows: Positions, alphas: Doubles, keep: bool) -> Errors:
+def held_out(training: RidgeProblem, sample: Sample, rows: Positions, alphas: Doubles, keep: bool) -> Errors:
     """The errors on these rows of the sample, of fits to the training problem."""
     k = sample.y.n_columns
     errors = Errors(len(alphas), len(rows), k, keep)

@@ -51,7 +51,7 @@ class Gram:
         return self.gram
 
 
-class Problem(Gram):
+class RidgeProblem(Gram):
     """What both forms share."""
 
     sample: Sample
@@ -70,7 +70,7 @@ class Problem(Gram):
         return solve(self.sample.x, self.sample.y, alpha, self.fit_intercept, self.sample.weights)
 
 
-class Primal(Problem):
+class Primal(RidgeProblem):
     def __init__(
         self, sample: Sample, fit_intercept: bool, moments: Sums | None = None, *, exact: bool = False
     ) -> None:
@@ -137,7 +137,7 @@ class Primal(Problem):
         return Primal(sample.take(rows) if consecutive(rows) else weighted, self.fit_intercept, exact=exact)
 
 
-class Dual(Problem):
+class Dual(RidgeProblem):
     """With Z and t as in cpp/linear/dual.cpp, the coefficients are Zᵀ(ZZᵀ + αI)⁻¹t. It copies X once."""
 
     def __init__(self, sample: Sample, fit_intercept: bool) -> None:
@@ -190,7 +190,7 @@ class Dual(Problem):
 def solve_as_targets(
     sample: Sample, alphas: Doubles, fit_intercept: bool
 ) -> tuple[Doubles, Doubles, Doubles, Any, str]:
-    """As `Problem.solve`, by one fit that sees every target once for each alpha, and so by any method."""
+    """As `RidgeProblem.solve`, by one fit that sees every target once an alpha, and so by any method."""
     x, y, weights = sample
     count, k = len(alphas), y.n_columns
     repeated = Table("y", columns_of(y) * count, (y.n_rows, count * k))
@@ -200,13 +200,13 @@ def solve_as_targets(
     return coef, fit.intercept.reshape(count, k), fit.rss.reshape(count, k), moments, fit._method
 
 
-def problem_of(sample: Sample, fit_intercept: bool) -> Problem:
+def problem_of(sample: Sample, fit_intercept: bool) -> RidgeProblem:
     """The form with the smaller Gram matrix."""
     wide = 0 < sample.count() - fit_intercept <= sample.x.n_columns
     return Dual(sample, fit_intercept) if wide else Primal(sample, fit_intercept)
 
 
-def training_problem(whole: Problem, rows: Positions) -> Problem:
+def training_problem(whole: RidgeProblem, rows: Positions) -> RidgeProblem:
     if isinstance(whole, Primal) and len(rows) - whole.fit_intercept >= whole.sample.x.n_columns:
         return whole.part(rows)
     return problem_of(whole.sample.take(rows), whole.fit_intercept)

@@ -13,7 +13,7 @@ from fastls.linear._fit import Doubles
 from fastls.linear._folds import FROM_SQUARES, MSE, check_sample, check_scoring_option, score, splits
 from fastls.linear._held_out import held_out, leave_one_out
 from fastls.linear._path import as_alphas
-from fastls.linear._problem import Problem, problem_of, training_problem
+from fastls.linear._problem import RidgeProblem, problem_of, training_problem
 from fastls.linear._sample import Sample
 from fastls.linear._solve import solve
 
@@ -108,7 +108,7 @@ class RidgeCV(LinearModel):
         self._score_name = scoring if isinstance(scoring, str) else "score"
         return self._adopt(fit)
 
-    def _leave_one_out(self, problem: Problem, alphas: Doubles, per_target: bool) -> tuple[Any, Doubles]:
+    def _leave_one_out(self, problem: RidgeProblem, alphas: Doubles, per_target: bool) -> tuple[Any, Doubles]:
         sample, scoring = problem.sample, self.scoring or MSE
         rows, keep, parts = sample.counted(), scoring not in FROM_SQUARES, []
         for batch in _batches(alphas, keep * sample.y.n_rows * sample.y.n_columns):
@@ -119,7 +119,7 @@ class RidgeCV(LinearModel):
         return scoring, np.vstack(parts) * (1 if self.scoring else sample.weights_at(rows).mean())
 
     def _folds(
-        self, problem: Problem, alphas: Doubles, per_target: bool, split_arguments: tuple[Any, Any, Any]
+        self, problem: RidgeProblem, alphas: Doubles, per_target: bool, split_arguments: tuple[Any, Any, Any]
     ) -> tuple[Any, Doubles]:
         sample, keep = problem.sample, self.scoring not in (None, *FROM_SQUARES)
         # R² is undefined on a single row, and then the default falls back on the squared error.

@@ -23,7 +23,7 @@ SHOWN_NAMES = 12
 CELL_WIDTH = 40
 
 
-class Summary(NamedTuple):
+class Overview(NamedTuple):
     """A few lines, and a table whose first row is its header."""
 
     lines: list[str]
@@ -62,7 +62,7 @@ def trials_frame(trials: list[Trial], space: Space) -> Any:
     return make_frame(fixed, params)
 
 
-def study_summary(study: "Study") -> Summary:
+def study_overview(study: "Study") -> Overview:
     trials, past = study.trials, study._problem.past
     states = ", ".join(f"{count:,} {state}" for state, count in Counter(t.state for t in trials).items())
     name = f" {study._name!r}" if study._name else ""
@@ -83,17 +83,17 @@ def study_summary(study: "Study") -> Summary:
     best = sorted(complete, key=lambda record: -study._ledger.sign * (record.score or 0.0))[:SHOWN_ROWS]
     names = list(study._problem.space.axes)
     if not best:
-        return Summary([*lines, f"Hyperparameters: {_listed(names)}"], [])
+        return Overview([*lines, f"Hyperparameters: {_listed(names)}"], [])
     names = [name for name in names if any(name in record.labels for record in best)][:SHOWN_NAMES]
     rows = [[r.number, r.score, *(r.labels.get(name, "") for name in names)] for r in best]
-    return Summary([*lines, "Best trials:"], [["number", "score", *names], *rows])
+    return Overview([*lines, "Best trials:"], [["number", "score", *names], *rows])
 
 
-def experience_summary(sources: tuple[Runs, ...], datasets: list[Any]) -> Summary:
+def experience_overview(sources: tuple[Runs, ...], datasets: list[Any]) -> Overview:
     total = sum(len(runs.scores) for runs in sources)
     lines = [f"Experience: {_count(total, 'run')} on {_count(len(datasets), 'data set')}"]
     if not total:
-        return Summary(lines, [])
+        return Overview(lines, [])
     lines.append(f"Hyperparameters: {_listed([name for runs in sources for name in runs.columns])}")
     features = [name for runs in sources for found in runs.meta_features.values() for name in found]
     if features:
@@ -107,7 +107,7 @@ def experience_summary(sources: tuple[Runs, ...], datasets: list[Any]) -> Summar
         )
     if len(entries) > SHOWN_ROWS:
         table.append(["...", "", "", ""])
-    return Summary(lines, table)
+    return Overview(lines, table)
 
 
 def _count(count: int, noun: str) -> str:

@@ -252,10 +252,10 @@ class Experience(Stored):
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def __repr__(self) -> str:
-        return _display.experience_summary(self._sources, self.datasets).text()
+        return _display.experience_overview(self._sources, self.datasets).text()
 
     def _repr_html_(self) -> str:
-        return _display.experience_summary(self._sources, self.datasets).html()
+        return _display.experience_overview(self._sources, self.datasets).html()
 
     @classmethod
     def _of(cls, sources: Iterable[Runs], space: Any = None) -> Self:

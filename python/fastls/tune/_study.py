@@ -183,10 +183,10 @@ class Study(Stored):
         return _display.trials_frame(self.trials, self._problem.space)
 
     def __repr__(self) -> str:
-        return _display.study_summary(self).text()
+        return _display.study_overview(self).text()
 
     def _repr_html_(self) -> str:
-        return _display.study_summary(self).html()
+        return _display.study_overview(self).html()
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()

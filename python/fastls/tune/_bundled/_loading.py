@@ -1,7 +1,7 @@
 """`Experience.bundled`: a shipped table with its space."""
 
 from fastls.tune._bundled._spaces import SPACES, estimator_classes, nested
-from fastls.tune._bundled._tables import Table, as_experience, joined, read
+from fastls.tune._bundled._tables import ScoreTable, as_experience, joined, read
 from fastls.tune._dimensions import Choice, Dimension
 from fastls.tune._experience import Experience
 
@@ -10,7 +10,7 @@ NAMES = (*SPACES, "classifiers")
 _STEP = "model"
 
 
-def _runs(model: str, prefix: str, constants: dict[str, str]) -> Table:
+def _runs(model: str, prefix: str, constants: dict[str, str]) -> ScoreTable:
     table = read(model)
     names = {"estimator__max_depth": "estimator"}
     columns = {prefix + names.get(name, name): cells for name, cells in table.columns.items()}

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls.tune._bundled._spaces import MAX_TREE_DEPTH, SPACES, estimator_classes, nested
-from fastls.tune._bundled._tables import Table, as_experience, joined, meta_features, read
+from fastls.tune._bundled._tables import ScoreTable, as_experience, joined, meta_features, read
 from fastls.tune._dimensions import Choice, Dimension, Int, is_number
 from fastls.tune._experience import Experience
 from fastls.tune._pipelines import last_step
@@ -83,7 +83,7 @@ def _default_space(model: str, estimator: Any) -> dict[str, Dimension]:
     return space
 
 
-def _slice(model: str, estimator: Any, prefix: str, space: Space) -> Table:
+def _slice(model: str, estimator: Any, prefix: str, space: Space) -> ScoreTable:
     """The model's runs under the space's names, at the estimator's own values of what is not tuned."""
     table = read(model)
     names = {name: prefix + name for name in table.columns}
@@ -104,7 +104,7 @@ def _slice(model: str, estimator: Any, prefix: str, space: Space) -> Table:
     return table.with_columns({names[n]: cells for n, cells in table.columns.items() if n not in untuned})
 
 
-def _with_gamma_rules(table: Table, labels: Collection[Any]) -> Table:
+def _with_gamma_rules(table: ScoreTable, labels: Collection[Any]) -> ScoreTable:
     """The table, and the runs that stand for gamma="scale" and "auto" if these are among the labels."""
     rbf, tables = table.take(table.columns["kernel"] == "rbf"), [table]
     for rule in _GAMMA_RULES:

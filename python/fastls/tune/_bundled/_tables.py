@@ -17,21 +17,21 @@ _FOLDER = files(__package__)
 
 
 @dataclass(frozen=True)
-class Table:
+class ScoreTable:
     """Run i scored `scores[i]` on `datasets[i]`. A hyperparameter's cell is NaN where it is inactive."""
 
     columns: Mapping[str, NDArray[np.object_]]
     datasets: NDArray[np.object_]
     scores: NDArray[np.float64]
 
-    def take(self, keep: NDArray[np.bool_]) -> "Table":
+    def take(self, keep: NDArray[np.bool_]) -> "ScoreTable":
         columns = {name: cells[keep] for name, cells in self.columns.items()}
-        return Table(columns, self.datasets[keep], self.scores[keep])
+        return ScoreTable(columns, self.datasets[keep], self.scores[keep])
 
-    def with_columns(self, columns: Mapping[str, Any]) -> "Table":
+    def with_columns(self, columns: Mapping[str, Any]) -> "ScoreTable":
         """The same runs with these columns. A single value fills its column."""
         filled = {name: np.full(len(self.scores), cells, dtype=object) for name, cells in columns.items()}
-        return Table(filled, self.datasets, self.scores)
+        return ScoreTable(filled, self.datasets, self.scores)
 
 
 @cache
@@ -48,7 +48,7 @@ def _value(cell: str) -> int | float | str:
 
 
 @cache
-def read(model: str) -> Table:
+def read(model: str) -> ScoreTable:
     header, *rows = csv.reader((_FOLDER / f"{model}.csv").read_text("utf-8").splitlines())
     cells = dict(zip(header, zip(*rows, strict=True), strict=True))
     names = list(meta_features())
@@ -57,20 +57,20 @@ def read(model: str) -> Table:
         name: np.tile(np.array([_value(cell) for cell in column], dtype=object), len(names))
         for name, column in cells.items()
     }
-    return Table(columns, np.repeat(np.array(names, dtype=object), len(rows)), scores.ravel())
+    return ScoreTable(columns, np.repeat(np.array(names, dtype=object), len(rows)), scores.ravel())
 
 
-def joined(tables: Sequence[Table]) -> Table:
+def joined(tables: Sequence[ScoreTable]) -> ScoreTable:
     """All the tables' runs. Each is inactive in the columns that only the others have."""
     columns = {
         name: np.concatenate([t.columns.get(name, np.full(len(t.scores), np.nan)) for t in tables])
         for name in dict.fromkeys(name for table in tables for name in table.columns)
     }
     datasets, scores = [t.datasets for t in tables], [t.scores for t in tables]
-    return Table(columns, np.concatenate(datasets), np.concatenate(scores))
+    return ScoreTable(columns, np.concatenate(datasets), np.concatenate(scores))
 
 
-def as_experience(table: Table, space: Any = None) -> Experience:
+def as_experience(table: ScoreTable, space: Any = None) -> Experience:
     (runs,) = Experience._from_columns(
         table.columns,
         datasets=table.datasets,
