@@ -101,7 +101,9 @@ void register_choosing(py::module_& module) {
     const Moments moments = to_filled_moments(state);
     require(moments.targets == 1 && most >= 0, "a subset search takes one target and a size of 0 or more");
     const Index p = moments.features;
-    require_memory(8.0 * p * p * (std::min(most, p) + 8), "the subset search");
+    // Each thread has a p × p node for each depth, and some dozens more wait for their turn.
+    const Index nodes = (std::min(most, p) + 1) * std::min(thread_limit(), 32) + 64;
+    require_memory(8.0 * p * p * nodes, "the subset search");
     const Subsets out = without_gil([&] { return best_subsets(moments, fit_intercept, most); });
     const Index sizes = static_cast<Index>(out.rss.size());
     return py::make_tuple(to_array(out.members, {sizes, p}), to_array(out.rss, {sizes}));

@@ -22,9 +22,9 @@ struct SubsetNode {
   static constexpr Index kLanes = Doubles::kLanes;
 
   static SubsetNode zeros(Index height, Index most_candidates) {
-    // cut() reads one value past a row's last vector.
+    // cut() points into one more row, and reads the first value there.
     const Index stride = round_up(most_candidates + 1, kLanes);
-    return {Buffer<double>(height * stride + kLanes), {}, stride, height, 0};
+    return {Buffer<double>((height + 1) * stride), {}, stride, height, 0};
   }
 
   Buffer<double> values;

@@ -68,8 +68,10 @@ def smbo_step(study: Study, *, axes: "Sequence[Axes] | None" = None) -> "list[Ax
     low, middle, high = sign * _unscaled(prediction.band(), scores)
 
     belief, improvement = panels = many_axes(axes, 2)
-    belief.plot(x, middle, label="mean")
-    belief.fill_between(x, low, high, alpha=0.2, linewidth=0, label="± 2 sd")
+    # Undoing a stretch keeps the quantiles, but not the moments.
+    centre, spread = ("median", "95% band") if prediction.is_stretched else ("mean", "± 2 sd")
+    belief.plot(x, middle, label=centre)
+    belief.fill_between(x, low, high, alpha=0.2, linewidth=0, label=spread)
     belief.scatter(tried, sign * scores, color="black", s=18, zorder=3, label="trials")
     belief.set_ylabel("score")
     belief.legend(loc="best", fontsize="small")
