@@ -5,7 +5,9 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 work=$PWD/build/aarch64
-pip=("${VENV:-.venv}/bin/python" -m pip)
+VENV=$(realpath -m "${VENV:-.venv}")
+make --no-print-directory VENV="$VENV" "$VENV/.build"
+pip=("$VENV/bin/python" -m pip)
 target=(--quiet --no-compile --target "$work/site" --only-binary :all: --python-version 3.11
   --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 --platform linux_aarch64)
 mkdir -p "$work"
@@ -16,9 +18,10 @@ mkdir -p "$work"
   "${pip[@]}" install "${target[@]}" numpy scipy scikit-learn narwhals tqdm pandas pytest hypothesis
 
 rm -rf "$work/wheel"
-_PYTHON_HOST_PLATFORM=linux-aarch64 SETUPTOOLS_EXT_SUFFIX=.cpython-311-aarch64-linux-gnu.so \
+# In an isolated build, pip would fetch a CMake for the target.
+PATH=$VENV/bin:$PATH _PYTHON_HOST_PLATFORM=linux-aarch64 SETUPTOOLS_EXT_SUFFIX=.cpython-311-aarch64-linux-gnu.so \
   CXX=aarch64-linux-gnu-g++ CXXFLAGS="-idirafter $work/root/usr/include" \
-  "${pip[@]}" wheel --no-deps --wheel-dir "$work/wheel" . -Ccmake.define.FASTLS_WERROR=ON \
+  "${pip[@]}" wheel --no-build-isolation --no-deps --wheel-dir "$work/wheel" . -Ccmake.define.FASTLS_WERROR=ON \
   -Ccmake.define.Python_INCLUDE_DIR="$work/root/usr/include/python3.11"
 "${pip[@]}" install "${target[@]}" --upgrade --no-deps "$work"/wheel/*.whl
 

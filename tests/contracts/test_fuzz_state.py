@@ -102,6 +102,14 @@ def test_a_damaged_model_gives_numbers_or_refuses(name, damage, seed):
         assert not has_nan(uses[rng.integers(len(uses))](loaded))
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_every_use_survives_any_one_array_being_emptied(name):
+    for path, array in leaves(pickle.loads(stored(name))):
+        for use in MODELS[name][1:] if isinstance(array, np.ndarray) and array.ndim else ():
+            with refusal_allowed():
+                assert not has_nan(use(replaced(pickle.loads(stored(name)), path, array[:0]))), path
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 @pytest.mark.parametrize("part", ["coef", "intercept"])
 def test_a_damaged_fit_among_many_does_not_pass_for_one_that_lacks_rows(part, value):

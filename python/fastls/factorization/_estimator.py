@@ -125,13 +125,13 @@ class MatrixFactorization(Stored, RegressorMixin, BaseEstimator):  # type: ignor
         """
         if not hasattr(self, "n_features_in_"):
             return self.fit(X, y)
-        ratings = as_ratings(X, y)
+        sides, ratings = self._sides(), as_ratings(X, y)
         indexes = self._indexes(ratings.pairs)
         user_batch = Batch(ratings.pairs.users, indexes[0].find(ratings.pairs.users.keys))
         item_batch = Batch(ratings.pairs.items, indexes[1].find(ratings.pairs.items.keys))
         values = np.subtract(ratings.values, self.intercept_, dtype=np.float64).astype(np.float32)
         limits = min(self._limits[0], ratings.lowest), max(self._limits[1], ratings.highest)
-        sides, fold_in = self._sides(), FoldIn(self._workspace, Penalties(*self._penalties))
+        fold_in = FoldIn(self._workspace, Penalties(*self._penalties))
         before = dict(vars(self))
         try:
             users, items = fold_in.run(*sides, user_batch, item_batch, values)
