@@ -45,7 +45,7 @@ Moments moments_in_lane(const LaneMoments<Wides>& lanes, Shape shape, int lane) 
   return moments;
 }
 
-void climb_ladder(const ManyFits& job, Moments moments, Index fit) {
+void climb_ladder(const ManyFits& job, Moments moments, Index fit, Team& team) {
   const Index p = job.rows.x.cols, k = job.rows.y.cols;
   const Stack& out = job.out;
   out.rows[fit] = moments.rows;
@@ -58,7 +58,7 @@ void climb_ladder(const ManyFits& job, Moments moments, Index fit) {
   }
   moments.epsilon.resize(p);
   for (Index j = 0; j < p; ++j) moments.epsilon[j] = job.rows.x.epsilon(j);
-  Team alone(0);
+  Team alone = team.nested();
   Statistics statistics;
   const Solution solution = Ladder(moments, nullptr, job.fit_intercept, alone)
                                 .solve(std::vector<double>(k, job.alpha), &statistics);
@@ -97,10 +97,10 @@ void fit_from_rows(const ManyFits& job, RowList list, Index fit, Team& team) {
     Rows part{view_matrix(&values[0], count, p, stride), view_matrix(&values[p], count, k, stride), {}};
     if (job.rows.weights || job.drop_missing)
       part.weights = view_matrix(&values[p + k], count, 1, stride).columns[0];
-    Team alone(0);
+    Team alone = team.nested();
     moments = add_moments(moments, gather_part(part, alone));
   }
-  climb_ladder(job, std::move(moments), fit);
+  climb_ladder(job, std::move(moments), fit, team);
 }
 
 void settle(const ManyFits& job, const LaneSolver<Wides>& solver, const LaneMoments<Wides>& moments, int lane,
@@ -109,7 +109,7 @@ void settle(const ManyFits& job, const LaneSolver<Wides>& solver, const LaneMome
   if (job.out.rank[fit] == kOutOfRange) return fit_from_rows(job, list, fit, team);
   if (job.out.rank[fit] != kDoubtful) return;
   team.poll();
-  climb_ladder(job, moments_in_lane(moments, Shape(job.rows), lane), fit);
+  climb_ladder(job, moments_in_lane(moments, Shape(job.rows), lane), fit, team);
 }
 
 }  // namespace fastls::lanes

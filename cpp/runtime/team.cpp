@@ -36,6 +36,7 @@ void set_thread_limit(int threads) { limit = std::max(threads, 1); }
 void set_interrupt_check(void (*check)()) { interrupt_check = check; }
 
 struct Team::Crew {
+  Crew* outer = nullptr;
   const std::thread::id caller = std::this_thread::get_id();
   Clock::time_point next_check = Clock::now() + kCheckInterval;
   std::vector<std::thread> threads;
@@ -52,6 +53,7 @@ struct Team::Crew {
   std::atomic<bool> failed{false}, leaving{false};
 
   void poll() {
+    if (outer) return outer->poll();
     if (failed) throw Stopped{};
     if (std::this_thread::get_id() != caller || Clock::now() < next_check) return;
     if (const auto check = interrupt_check.load()) check();
@@ -127,6 +129,8 @@ struct Team::Crew {
 Team::Team(double nanoseconds)
     : size_(static_cast<int>(std::clamp<double>(nanoseconds / kNanosecondsPerThread, 1, limit))),
       crew_(std::make_unique<Crew>()) {}
+
+Team::Team(Crew& outer) : Team(0) { crew_->outer = &outer; }
 
 Team::~Team() {
   if (crew_->threads.empty()) return;

@@ -27,6 +27,9 @@ class Team {
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
 
+  // A team for work inside one of this team's tasks: that thread alone, which stops when this team does.
+  Team nested() { return Team(*crew_); }
+
   int size() const { return size_; }
 
   // Runs tasks 0 … count−1, started in that order, and returns when all are done. The first exception
@@ -45,6 +48,8 @@ class Team {
 
  private:
   struct Crew;
+  explicit Team(Crew& outer);
+
   int size_;
   std::unique_ptr<Crew> crew_;
 };
