@@ -14,6 +14,10 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+if(SKBUILD_SOABI)
+  # When cross-compiling, the interpreter that runs the build has the wrong file suffix.
+  set(Python_SOABI ${SKBUILD_SOABI})
+endif()
 find_package(pybind11 3 CONFIG REQUIRED)
 find_package(Eigen3 CONFIG REQUIRED PATH_SUFFIXES cmeel.prefix/share/eigen3/cmake)
 find_package(Threads REQUIRED)

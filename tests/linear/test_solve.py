@@ -149,6 +149,7 @@ def test_sparse_storage_gives_the_dense_answer(storage):
     assert_allclose([*sparse.coef, *sparse.stderr], [*dense.coef, *dense.stderr], rtol=1e-12)
 
 
+@pytest.mark.memory
 def test_more_than_two_to_the_31_elements():
     # Overlapping rows make a huge matrix from little memory: X[i, j] = series[i + j].
     series = np.random.default_rng(0).integers(-9, 9, 2**27 + 32, dtype=np.int8)
