@@ -27,7 +27,8 @@ PATH=$VENV/bin:$PATH _PYTHON_HOST_PLATFORM=linux-aarch64 SETUPTOOLS_EXT_SUFFIX=.
 "${pip[@]}" install "${target[@]}" --upgrade --no-deps "$work"/wheel/*.whl
 
 # Emulated floating point is some fifty times slower, so each property gets fewer examples.
-mapfile -t tests < <(grep -rlw --include='test_*.py' isa tests)
+# The tests of loading start another Python, which qemu would not emulate.
+mapfile -t tests < <(grep -rlw --include='test_*.py' --exclude=test_loading.py isa tests)
 env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE PYTHONPATH="$work/site" PYTHONHOME="$work/root/usr" \
   qemu-aarch64 -cpu cortex-a72 -L "$work/root" "$work/root/usr/bin/python3.11" \
   -m pytest -q -m kernel --hypothesis-profile=emulated "${tests[@]}" "$@"
