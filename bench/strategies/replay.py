@@ -45,8 +45,13 @@ class Method(NamedTuple):
     tables: tuple[str, ...] = GRIDS
     n_seeds: int = 3
     n_trials: int | None = None
-    every: int = 1  # holds out every so many data sets
+    every: Mapping[str, int] = {}  # on these tables, holds out only every so many data sets
     constants: Mapping[str, float] = {}
+
+
+def _in_full(name: str, every: Mapping[str, int], constants: Mapping[str, float]) -> Method:
+    """A slow rival without its short cuts."""
+    return Method(name, n_seeds=1, n_trials=TARGET_TRIALS, every=every, constants=constants)
 
 
 METHODS = {
@@ -55,21 +60,19 @@ METHODS = {
     **{name: Method(name, n_seeds=1) for name in ("smac", "scot", "mkl-gp", "grid")},
     "tpe": Method(TPE),
     "auto-misled": Method(Misled, n_trials=TARGET_TRIALS),
-    # The slow rivals without their short cuts, on five data sets.
-    **{
-        f"{name}-full": Method(name, n_seeds=1, n_trials=TARGET_TRIALS, every=10, constants=constants)
-        for name, constants in {
-            "smac": {"_forest.MAX_PAST_RUNS": 10**6, "_forest.N_REGROWN": 10},
-            "scot": {"_scot.MAX_PAST_PAIRS": 30_000, "_scot.MAX_PAST_RUNS": 2000, "_scot.N_LANDMARKS": 600},
-            "mkl-gp": {"_mkl.MAX_PAST_RUNS": 10**6},
-        }.items()
-    },
+    "smac-full": _in_full("smac", {"svm": 5}, {"_forest.MAX_PAST_RUNS": 10**6, "_forest.N_REGROWN": 10}),
+    "scot-full": _in_full(
+        "scot",
+        dict.fromkeys(GRIDS, 5),
+        {"_scot.MAX_PAST_PAIRS": 30_000, "_scot.MAX_PAST_RUNS": 2000, "_scot.N_LANDMARKS": 600},
+    ),
+    "mkl-gp-full": _in_full("mkl-gp", {"svm": 5}, {"_mkl.MAX_PAST_RUNS": 10**6}),
 }
 
 
 def files(table: str, name: str, seed: int) -> Iterator[tuple[Any, Path]]:
     """Each held-out data set, and where its replay is kept."""
-    for index, dataset in list(enumerate(load(table)[0].datasets))[:: METHODS[name].every]:
+    for index, dataset in list(enumerate(load(table)[0].datasets))[:: METHODS[name].every.get(table, 1)]:
         yield dataset, WORK / table / name / f"{seed}-{index}.npy"
 
 

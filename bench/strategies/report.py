@@ -54,8 +54,10 @@ def tables() -> dict[str, str]:
         for table in GRIDS:
             usual, full = replays(table, name), replays(table, f"{name}-full")
             if usual is not None and full is not None:
-                usual = usual[:, :: METHODS[f"{name}-full"].every]
-                short_cuts.append([name, TITLES[table], _regret(usual), _regret(full)])
+                usual = usual[:, :: METHODS[f"{name}-full"].every.get(table, 1), ..., :TARGET_TRIALS]
+                cost = _mean(100 * (usual - full)[1].mean(axis=(1, 2)), 2)
+                size = str(full.shape[1])
+                short_cuts.append([name, TITLES[table], size, _regret(usual), _regret(full), cost])
     alone = []
     for function in functions.FUNCTIONS:
         for method in functions.METHODS:
@@ -68,7 +70,9 @@ def tables() -> dict[str, str]:
     return {
         "regret": _markdown(["Strategy", *TITLES.values()], regrets),
         "misled": _markdown(["Regret at trial 30", *(TITLES[table] for table in GRIDS)], misled),
-        "short cuts": _markdown(["Strategy", "Table", "As shipped", "In full"], short_cuts),
+        "short cuts": _markdown(
+            ["Strategy", "Table", "Data sets", "As shipped", "In full", "Cost"], short_cuts
+        ),
         "functions": _markdown(["Function", "Method", "Seeds", "Mean regret", "Median"], alone),
     }
 
