@@ -229,7 +229,7 @@ CALLS = {
     "RidgeCV, folds": Call(partial(fit, fastls.RidgeCV(cv=3)), (30, 3), (9 * K, 40), TALL, BROAD),
     "RidgeCV, wide": Call(partial(fit, fastls.RidgeCV()), (6, 20), (60, 3 * K), (3 * K, 4 * K), (K, M), 0.5),
     "BestSubset": Call(partial(fit, fastls.BestSubset(cv=2)), (30, 3), (9 * K, 12), (20 * M, 40), (K * M, 3)),
-    "grouped": Call(groups, (30, 2, 3), (30 * K, 4, 500), (M, 1500, 50), (200 * K, 900, 200 * K)),
+    "grouped": Call(groups, (30, 2, 3), (30 * K, 4, 500), (M, K, 50), (200 * K, 900, 200 * K)),
     "rolling": Call(windows, (30, 2, 9), (20 * K, 4, 700), (40 * K, 200, 400), (K * M, 3, 9)),
     "Moments.update": Call(stream, (30, 3), (40 * K, 20), TALL, BROAD),
     "Moments.solve": Call(solved_stream, (30, 3, 2), (400, 200, 9), (9, 300, 9 * K), None, 1.0),
