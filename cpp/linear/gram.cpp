@@ -9,9 +9,9 @@ using simd::Doubles;
 
 // Up to this many sums (512 KB), each thread keeps its own copy in the second-level cache.
 constexpr Index kPrivateSums = 65536;
-// The block of a shared panel that one task multiplies: 18 strips across stay in the second-level cache
-// while 32 strips down stream past them.
-constexpr Index kBlockAcross = 18, kBlockDown = 32;
+// The block of a shared panel that one task multiplies: its strips and its sums take about half of the
+// second-level cache.
+constexpr Index kBlockAcross = 18, kBlockDown = 12;
 // The block of a shared panel that one task copies: long runs of memory, whether X lies by rows or columns.
 constexpr Index kCopyRows = 128, kCopyStrips = 16;
 
