@@ -72,7 +72,7 @@ def tall(shape: tuple[int, int], quick: bool) -> Iterator[Race]:
         },
         agree=close(1e-10),
         targets={"scikit-learn `Ridge`": against_sklearn},
-        turns=3 if quick else 5,
+        turns=3 if quick else 9,
     )
     with_ones = np.column_stack([X, np.ones(n)])
     (unpenalised,) = race(
@@ -81,7 +81,7 @@ def tall(shape: tuple[int, int], quick: bool) -> Iterator[Race]:
         {"`numpy.linalg.lstsq`": lambda: np.linalg.lstsq(with_ones, y)[0][:-1]},
         agree=close(1e-10),
         targets={"`numpy.linalg.lstsq`": against_numpy},
-        turns=3,
+        turns=3 if quick or shape in LARGE else 15,
     )
     best = fastest(rows[1:], against_fastest)
     if shape in LARGE:
@@ -116,9 +116,10 @@ def relative(
     others: dict[str, Callable[[], Any]],
     at_most: dict[str, float],
     agree: Any,
+    turns: int = 5,
 ) -> Iterator[Figure]:
     """The times of other calls of fastls, as multiples of a plain one."""
-    for row in race(case, plain, others, agree=agree, turns=5):
+    for row in race(case, plain, others, agree=agree, turns=turns):
         spread = f"{row.lowest_ratio:.2f}–{row.highest_ratio:.2f} over the turns"
         yield Figure(
             f"{case}, {row.peer}", row.ratio, "× the plain time", at_most=at_most[row.peer], note=spread
@@ -141,7 +142,11 @@ def forms(shape: tuple[int, int], quick: bool) -> Iterator[Figure]:
         "float32": partial(ridge, narrow, y.astype(np.float32)),
     }
     bounds = dict.fromkeys(others, 1.25) | {"float32": 1}
-    yield from relative("{:,} × {:,}".format(*shape), partial(ridge, X, y), others, bounds, close(1e-6))
+    # These differences are smaller than the noise in one short call.
+    turns = 5 if quick or shape[1] > 100 else 21
+    yield from relative(
+        "{:,} × {:,}".format(*shape), partial(ridge, X, y), others, bounds, close(1e-6), turns
+    )
 
 
 def hard(quick: bool) -> Iterator[Figure]:
