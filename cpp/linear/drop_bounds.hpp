@@ -32,7 +32,7 @@ class DropBounds {
       double* const rows = &inverse_[first];
       Doubles betas = 0.0, variances = 0.0;
       for (Index i = first; i < c; ++i) {
-        Doubles total = i < first + kLanes ? Doubles::load(kMinusUnit + kMiddle - (i - first)) : 0.0;
+        Doubles total = only_lane(i - first) & -1.0;
         for (Index j = first; j < i; ++j)
           total = madd(r[j * stride + i], Doubles::load(rows + j * width), total);
         total *= -reciprocals[i];
@@ -82,8 +82,7 @@ class DropBounds {
       }
       // A candidate's overlap with itself sorts last, and is left out.
       for (Index i = first; i < std::min(first + kLanes, c); ++i) {
-        const Doubles own = less(Doubles::load(kMinusUnit + kMiddle - (i - first)), 0.0);
-        overlaps[i] = select(own, -std::numeric_limits<double>::infinity(), overlaps[i]);
+        overlaps[i] = select(only_lane(i - first), -std::numeric_limits<double>::infinity(), overlaps[i]);
       }
       for (const auto& [low, high] : network(c)) {
         Doubles &upper = overlaps[low], &lower = overlaps[high];
@@ -136,9 +135,11 @@ class DropBounds {
   // The bounds cost c³/3 a node, and are trusted while V stays below the second figure.
   static constexpr Index kMost = 64;
   static constexpr double kMostVariance = 1e12;
-  // A load from kMiddle − i has −1 in lane i alone.
-  static constexpr Index kMiddle = 7;
-  static constexpr double kMinusUnit[2 * kMiddle + 1] = {0, 0, 0, 0, 0, 0, 0, -1};
+
+  // A mask, which is empty if there is no such lane.
+  static Doubles only_lane(Index lane) {
+    return less(abs(simd::lane_numbers() - static_cast<double>(lane)), 0.5);
+  }
 
   // The pairs of places to put in order, one after another, to sort n values: Batcher's odd-even merge.
   const Network& network(Index n) {
