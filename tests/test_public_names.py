@@ -1,10 +1,25 @@
-"""The public names and signatures. A later release may add to public_names.txt, but change nothing in it."""
+"""Every call that a release accepted still binds.
 
+`public_names.txt` records the names and signatures of 0.1, and never changes. A later release adds its own
+record with `python tests/test_public_names.py 0.2`.
+"""
+
+import ast
 import inspect
+import math
+import sys
+from functools import reduce
 from importlib import import_module
+from inspect import Parameter
 from pathlib import Path
 
-LISTING = Path(__file__).with_name("public_names.txt")
+import pytest
+
+import fastls
+
+HERE = Path(__file__).parent
+POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
+VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 
 
 def signature(function):
@@ -35,9 +50,68 @@ def listing():
                 yield from (f"{full_name}.{member}" for member in members(value))
 
 
-def test_the_public_interface_is_the_listed_one():
-    assert list(listing()) == LISTING.read_text().splitlines()
+def parameters(text):
+    """The parameters of a signature as `signature` writes it."""
+    function = ast.parse(f"def recorded{text}: ...")
+    exec(compile(function, "signature", "exec"), namespace := {"nan": math.nan})
+    return list(inspect.signature(namespace["recorded"]).parameters.values())
+
+
+def breaks(old, new):
+    """How a call that bound to the `old` signature fails, or means something else, with `new`."""
+    old, new = parameters(old), parameters(new)
+    by_name = {each.name: each for each in new}
+    for position, before in enumerate(old):
+        if before.kind in VARIADIC:
+            if before.kind not in [each.kind for each in new]:
+                yield f"{before} is gone"
+            elif before.kind == Parameter.VAR_POSITIONAL and new[position].kind != before.kind:
+                yield f"{before} has moved"
+        elif (now := by_name.get(before.name)) is None:
+            yield f"{before.name} is gone"
+        elif before.kind in POSITIONAL and (now.kind not in POSITIONAL or new.index(now) != position):
+            yield f"{before.name} has moved"
+        elif now.kind == Parameter.POSITIONAL_ONLY != before.kind:
+            yield f"{before.name} is no keyword"
+        elif before.default is not Parameter.empty and repr(now.default) != repr(before.default):
+            yield f"{before.name} has another default"
+    for now in new:
+        optional = now.default is not Parameter.empty or now.kind in VARIADIC
+        if not optional and now.name not in [each.name for each in old]:
+            yield f"{now.name} is new and required"
+
+
+@pytest.mark.parametrize("record", sorted(HERE.glob("public_names*.txt")), ids=lambda path: path.stem)
+def test_every_released_call_still_binds(record):
+    public = {line.partition("(")[0] for line in listing()}
+    for line in record.read_text().splitlines():
+        name, bracket, rest = line.partition("(")
+        assert name in public
+        if bracket:
+            now = signature(reduce(getattr, name.split(".")[1:], fastls))
+            assert list(breaks(bracket + rest, now)) == [], name
+
+
+@pytest.mark.parametrize(
+    ("new", "broken"),
+    [
+        ("(a, b=1, *, c=2, d=3)", False),
+        ("(a=0, b=1, c=2)", False),
+        ("(a, b=1, d=3, *, c=2)", False),
+        ("(a, d=3, b=1, *, c=2)", True),
+        ("(a, *, b=1, c=2)", True),
+        ("(a, /, b=1, *, c=2)", True),
+        ("(a, b=1.0, *, c=2)", True),
+        ("(a, b, *, c=2)", True),
+        ("(a, b=1, *, c=2, d)", True),
+        ("(x, b=1, *, c=2)", True),
+        ("(a, b=1)", True),
+    ],
+)
+def test_breaks_are_found(new, broken):
+    assert any(breaks("(a, b=1, *, c=2)", new)) == broken
 
 
 if __name__ == "__main__":
-    LISTING.write_text("\n".join(listing()) + "\n")
+    with open(HERE / f"public_names_{sys.argv[1]}.txt", "x") as file:
+        print(*listing(), sep="\n", file=file)

@@ -59,6 +59,17 @@ def of_fit(fit):
     return [fit.predict(NEW), *(getattr(fit, name) for name in names)]
 
 
+def of_summary(summary):
+    names = "names", "coef", "stderr", "t", "p", "lower", "upper", "identified", "r2", "residual_dof"
+    return [*(getattr(summary, name) for name in names), "intercept" in repr(summary)]
+
+
+def sparse_fit():
+    from scipy import sparse
+
+    return fastls.ridge(sparse.eye(2100, format="csr"), np.sin(np.arange(2100.0)), 1.0, fit_intercept=True)
+
+
 def of_linear_model(model):
     return [model.predict(NEW), model.summary().r2, *of_fit(model.result_)]
 
@@ -111,6 +122,12 @@ SPECIMENS = {
         lambda: fastls.ridge(np.sin(np.outer([1, 2, 3], _STEPS)), Y[:3], 1.0),
         lambda fit: [fit.predict([_STEPS]), fit.rank, fit.effective_dof],
     ),
+    "Fit-iterative": (sparse_fit, lambda fit: [fit.coef[:4], fit.intercept, fit.rss, fit.n_rows]),
+    "Fit-of-group": (
+        lambda: fastls.grouped(X, Y, ["a", "b"] * 12, fit_intercept=True)[1],
+        lambda fit: of_fit(fit) + of_summary(fit.summary()),
+    ),
+    "Summary": (lambda: fastls.ridge(X, np.c_[Y, Y**2], [0, 2], fit_intercept=True).summary(), of_summary),
     "Fits-path": (lambda: fastls.ridge_path(X, Y, [0, 3]), lambda fits: [fits.alphas, *of_fit(fits)]),
     "Fits-grouped": (
         lambda: fastls.grouped(X, Y, ["a", "b"] * 12, fit_intercept=True),
@@ -178,6 +195,19 @@ def of_database(path):
     """It adds a trial to the file."""
     past = tune.Experience.open(path, model="example")
     return of_experience(past) + of_study(tune.Study(space(), maximize=False, storage=path, name="first"))
+
+
+# A pickled study that has `storage`, and the file that it refers to.
+ATTACHED, ATTACHED_DATABASE = "Study-attached", "attached.sqlite"
+
+
+def attached_study(path):
+    return study(strategy="random", storage=path, name="attached", model="example")
+
+
+def of_attached_study(stored, path):
+    """It adds a trial to the file."""
+    return [*of_study(stored), len(tune.Study(space(), maximize=False, storage=path, name="attached").trials)]
 
 
 def plain(answers):

@@ -1,6 +1,5 @@
 """The files of every released format open whole, and give the answers that they gave then."""
 
-import io
 import json
 import pickle
 import re
@@ -14,11 +13,20 @@ from numpy.testing import assert_allclose
 import fastls
 from fastls import tune
 from fastls._stored import FORMAT, Stored
-from stored.specimens import DATABASE, SPECIMENS, of_database, plain
+from stored.relocation import Unpickler
+from stored.specimens import (
+    ATTACHED,
+    ATTACHED_DATABASE,
+    DATABASE,
+    SPECIMENS,
+    of_attached_study,
+    of_database,
+    plain,
+)
 from stored.write import write
 
 HERE = Path(__file__).parent
-RELEASED = [HERE / f"format_{number}" for number in range(1, FORMAT + 1)]
+RELEASED = sorted(HERE.glob("format_*"))
 # NumPy 1.26 and 2 both have these.
 PLAIN_MODULES = {"builtins", "numpy", "numpy._core.multiarray", "numpy.core.multiarray"}
 # A search holds what scikit-learn's own searches hold.
@@ -34,9 +42,14 @@ def folder(request, tmp_path_factory):
     return written
 
 
+def answers(folder):
+    return dict(
+        pair for path in folder.glob("answers*.json") for pair in json.loads(path.read_text()).items()
+    )
+
+
 def assert_answers(found, folder, name):
-    wanted = json.loads((folder / "answers.json").read_text())[name]
-    for answer, old in zip(plain(found), wanted, strict=True):
+    for answer, old in zip(plain(found), answers(folder)[name], strict=True):
         if np.asarray(old).dtype.kind == "f":
             # The networks and the factors are float32, whose rounding depends on the instruction set.
             single = name in ("FMLPRegressor", "MatrixFactorization")
@@ -47,14 +60,14 @@ def assert_answers(found, folder, name):
 
 
 def each_pickle(folder):
-    names = json.loads((folder / "answers.json").read_text()).keys() - {DATABASE}
+    names = answers(folder).keys() - {DATABASE, ATTACHED}
     return [(name, (folder / f"{name}.pickle").read_bytes()) for name in sorted(names)]
 
 
 def test_every_public_class_that_stores_has_a_specimen():
     public = [getattr(module, name) for module in (fastls, tune) for name in module.__all__]
     storing = {each.__name__ for each in public if isinstance(each, type) and issubclass(each, Stored)}
-    assert storing == {name.split("-")[0] for name in SPECIMENS}
+    assert storing | {"Summary"} == {name.split("-")[0] for name in SPECIMENS}
 
 
 def test_the_pickles_open_whole_and_answer_as_they_did(folder):
@@ -72,20 +85,16 @@ def test_the_database_resumes(folder, tmp_path):
     assert_answers(of_database(shutil.copy(folder / DATABASE, tmp_path)), folder, DATABASE)
 
 
-class _Recorder(pickle.Unpickler):
-    def __init__(self, data):
-        super().__init__(io.BytesIO(data))
-        self.modules = set()
-
-    def find_class(self, module, name):
-        self.modules.add(module)
-        return super().find_class(module, name)
+def test_a_pickled_study_goes_on_with_its_database(folder, tmp_path):
+    path = shutil.copy(folder / ATTACHED_DATABASE, tmp_path)
+    study = Unpickler((folder / f"{ATTACHED}.pickle").read_bytes(), path).load()
+    assert_answers(of_attached_study(study, path), folder, ATTACHED)
 
 
 def test_the_files_hold_plain_state_and_nothing_of_their_machine(folder):
     for name, data in each_pickle(folder):
-        (recorder := _Recorder(data)).load()
-        foreign = {module for module in recorder.modules if not re.match(r"fastls\.(?!_native)", module)}
+        (reader := Unpickler(data)).load()
+        foreign = {module for module, _ in reader.named if not re.match(r"fastls\.(?!_native)", module)}
         assert foreign <= PLAIN_MODULES | (SEARCH_MODULES if name == "SMBOSearchCV" else set()), name
         assert b"fastls_format" in data
     for path in folder.iterdir():
