@@ -1,5 +1,7 @@
-"""The manual's snippets run, and its links lead somewhere."""
+"""The manual's snippets and the classes' examples run, and the links lead somewhere."""
 
+import doctest
+import inspect
 import re
 from pathlib import Path
 
@@ -27,6 +29,18 @@ def test_snippets_run(page, tmp_path, monkeypatch):
     finally:
         fastls.set_num_threads(threads)
         plt.close("all")
+
+
+PUBLIC = [getattr(module, name) for module in (fastls, fastls.tune) for name in module.__all__]
+
+
+@pytest.mark.parametrize("cls", list(filter(inspect.isclass, PUBLIC)), ids=lambda cls: cls.__name__)
+def test_the_examples_of_a_public_class_run(cls, tmp_path, monkeypatch):
+    """pytest's own search skips a class whose `__module__` is not its file's."""
+    monkeypatch.chdir(tmp_path)
+    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
+    for examples in doctest.DocTestFinder().find(cls, module=False, globs={}):
+        assert runner.run(examples).failed == 0
 
 
 def anchors(page):

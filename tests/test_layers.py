@@ -1,59 +1,106 @@
-"""Imports and includes point one way."""
+"""Imports and includes point one way, and no module reads another's private attributes."""
 
 import ast
 import re
+from graphlib import TopologicalSorter
 from pathlib import Path
 
-import pytest
-
 ROOT = Path(__file__).parent.parent
-# Each may use those on a lower level only.
+# The subfolders of each folder that has any, lowest level first. Each may use those on a lower level only.
+# A folder's own files stand at ".". The package's `__init__.py` gathers the public names from everywhere.
 PYTHON_LEVELS = {
-    "_frames": 0,
-    "_native": 0,
-    "_progress": 0,
-    "_stored": 0,
-    "_inputs": 1,
-    "linear": 2,
-    "factorization": 2,
-    "fmlp": 2,
-    "tune": 3,
-    "plot": 4,
+    "fastls": [". _native", "_inputs", "linear factorization fmlp", "tune", "plot"],
+    # Linear models
+    # Recommending
+    # Tuning
 }
-CPP_LEVELS = {"runtime": 0, "linear": 1, "factorization": 2, "fmlp": 2, "bindings": 3}
-
-
-def imported_parts(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.Import):
-            names = [alias.name for alias in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            assert node.level == 0, f"{path} has a relative import"
-            names = [f"{node.module}.{alias.name}" for alias in node.names]
-        else:
-            continue
-        yield from (name.split(".")[1] for name in names if name.startswith("fastls."))
-
-
-@pytest.mark.parametrize(
-    "part", sorted({p.stem for p in (ROOT / "python/fastls").glob("*") if "__" not in p.name} - {"py"})
+CPP_LEVELS = {"cpp": ["runtime", "linear", "factorization fmlp", "bindings"], "cpp/bindings": ["probe ."]}
+# Private attributes that other modules may read, each with its reason.
+SHARED_ATTRIBUTES = {
+    "_asdict": "the public interface of named tuples",
+    "_fields": "the same",
+    "_make": "the same",
+    "_replace": "the same",
+    # Linear models
+    # Recommending
+    # Tuning
+}
+UNFINISHED = (
+    "fastls.linear",
+    # Recommending
+    "fastls.factorization",
+    # Tuning
+    "fastls.tune",
+    "fastls.plot",
 )
-def test_python_imports(part):
-    package = ROOT / "python/fastls"
-    for path in [*package.glob(f"{part}.py"), *package.glob(f"{part}/**/*.py")]:
-        for used in set(imported_parts(path)) - {part, "__version__"}:
-            assert PYTHON_LEVELS[used] < PYTHON_LEVELS[part], f"{path} imports fastls.{used}"
+
+FILES = {path.relative_to(ROOT / "python"): path for path in sorted((ROOT / "python/fastls").rglob("*.py"))}
+MODULES = {".".join(path.with_suffix("").parts).removesuffix(".__init__"): path for path in FILES}
+TREES = {name: ast.parse(FILES[path].read_text(encoding="utf-8")) for name, path in MODULES.items()}
 
 
-@pytest.mark.parametrize("part", CPP_LEVELS)
-def test_cpp_includes(part):
-    for path in (ROOT / "cpp" / part).rglob("*.?pp"):
-        text = path.read_text(encoding="utf-8")
-        for used in set(re.findall(r'#include "(\w+)/', text)) - {part}:
-            assert CPP_LEVELS[used] < CPP_LEVELS[part], f"{path} includes {used}/"
-        assert part == "bindings" or not re.search(r"#include <(pybind11|Python)", text), (
-            f"{path} knows Python"
-        )
+def imported(module):
+    """The modules of fastls that this one imports: also inside a function, or for annotations alone."""
+    for node in ast.walk(TREES[module]):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names if alias.name in MODULES)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{module} has a relative import"
+            for alias in node.names if node.module in MODULES else ():
+                name = f"{node.module}.{alias.name}"
+                if name != "fastls.__version__":
+                    yield name if name in MODULES else node.module
+
+
+def assert_downward(user, used, levels):
+    """Where the two paths part, the user's branch must stand higher."""
+    for depth, branches in enumerate(zip((*user.parent.parts, "."), (*used.parent.parts, "."), strict=False)):
+        if branches[0] != branches[1]:
+            order = levels["/".join(user.parts[:depth])]
+            level = {name: number for number, names in enumerate(order) for name in names.split()}
+            assert level[branches[0]] > level[branches[1]], f"{user} uses {used}"
+            return
+
+
+def test_python_imports_point_down():
+    for module in MODULES.keys() - {"fastls"}:
+        for used in imported(module):
+            if module.startswith(UNFINISHED) and used.split(".")[1] == module.split(".")[1]:
+                continue
+            assert_downward(MODULES[module], MODULES[used], PYTHON_LEVELS)
+
+
+def test_python_imports_have_no_cycle():
+    graph = {
+        module: set(imported(module)) - {module} for module in MODULES if not module.startswith(UNFINISHED)
+    }
+    TopologicalSorter(graph).prepare()
+
+
+def test_no_module_reads_the_private_attributes_of_another():
+    found = set()
+    for module, tree in TREES.items():
+        if module.startswith(UNFINISHED):
+            continue
+        attributes = [node for node in ast.walk(tree) if isinstance(node, ast.Attribute)]
+        private = [node for node in attributes if re.fullmatch(r"_[a-z]\w*", node.attr)]
+        own = {node.attr for node in private if ast.unparse(node.value) in ("self", "cls", "super()")}
+        own |= {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
+        found |= {
+            f"{module}: {node.attr}" for node in private if node.attr not in own | set(SHARED_ATTRIBUTES)
+        }
+    assert sorted(found) == []
+
+
+def test_cpp_includes_point_down_and_have_no_cycle():
+    graph = {}
+    for path in (ROOT / "cpp").rglob("*.?pp"):
+        text, user = path.read_text(encoding="utf-8"), path.relative_to(ROOT)
+        graph[user] = {Path("cpp", name) for name in re.findall(r'#include "(.+)"', text)}
+        for used in graph[user]:
+            assert_downward(user, used, CPP_LEVELS)
+        assert "bindings" in user.parts or not re.search("#include <(pybind11|Python)", text), user
+    TopologicalSorter(graph).prepare()
 
 
 def test_the_bindings_see_no_vector_code():

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from fastls import _moved
 from fastls._native import config, set_num_threads
 from fastls.linear._fit import Fit
 from fastls.linear._solve import lstsq, ridge
@@ -55,6 +56,8 @@ _LAZY: dict[str, str] = {
     "rolling": "fastls.linear._many",
     "Perceptron": "fastls.linear._perceptron",
     "SMBOSearchCV": "fastls.tune._search",
+    # Not public, but pickles name it.
+    "Summary": "fastls.linear._summary",
     "LinearRegression": "fastls.linear._estimators",
     "Ridge": "fastls.linear._estimators",
     "MatrixFactorization": "fastls.factorization",
@@ -63,6 +66,8 @@ _LAZY: dict[str, str] = {
     "ridge_path": "fastls.linear._path",
 }
 _SUBPACKAGES = ("fmlp", "plot", "tune")
+
+_moved.register()
 
 
 def __getattr__(name: str) -> Any:

@@ -1,35 +1,78 @@
-"""The format number that every pickled fastls object carries."""
+"""How fastls objects pickle, and how the pickles of earlier releases are brought up to date."""
 
-from typing import Any
+import inspect
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
 
-FORMAT = 1
+State = dict[str, Any]
 _KEY = "fastls_format"
 
 
 class Stored:
-    """Pickles as its attributes plus the format number. List it before any other base class.
+    """Pickles as its attributes and its class's format number. List it before any other base class.
 
-    Attributes must be plain Python or NumPy values. A release that changes their meaning raises
-    `FORMAT` and migrates older states in `__setstate__`.
+    A pickle names public classes only, so that private ones are free to move: a public class sets
+    `__module__` to where users import it, and lists the private objects that it holds in `_parts`. All else
+    must be plain Python or NumPy values.
+
+    To change the attributes of a class after a release, raise its `_format` and extend its `_upgrade`. A new
+    argument of an estimator needs neither: it takes its default.
     """
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), _KEY: FORMAT}
+    # Release 0.1 wrote 1 for every class.
+    _format: ClassVar[int] = 2
+    # The attributes that hold a private stored object (or None), each with its class.
+    _parts: ClassVar[Mapping[str, type["Stored"]]] = {}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        found = state.get(_KEY)
-        if found != FORMAT:
-            raise ValueError(
-                f"this {type(self).__name__} was stored in format {found!r}, and this fastls reads format "
-                f"{FORMAT}: it is damaged, or it needs a newer fastls"
-            )
-        vars(self).update({name: value for name, value in state.items() if name != _KEY})
-        self._check()
+    @classmethod
+    def _upgrade(cls, state: State, found: int) -> State:
+        """Today's state, from one of the earlier format `found`: one `if found < n` step for each change."""
+        return state
 
     def _check(self) -> None:
         """Raise `ValueError` if the arrays that were loaded do not belong together."""
+
+    def __getstate__(self) -> State:
+        state = {**vars(self), _KEY: self._format}
+        return state | {
+            name: state[name].__getstate__() for name in self._parts if state.get(name) is not None
+        }
+
+    def __setstate__(self, state: State) -> None:
+        state = dict(state)
+        found = state.pop(_KEY, None)
+        if not isinstance(found, int) or not 1 <= found <= self._format:
+            raise ValueError(
+                f"this {type(self).__name__} was stored in format {found!r}, and this fastls reads formats "
+                f"up to {self._format}: it is damaged, or it needs a newer fastls"
+            )
+        if found < self._format:
+            state = self._upgrade(state, found)
+        for name, part in self._parts.items():
+            # Format 1 held the objects themselves.
+            if isinstance(state.get(name), dict):
+                state[name] = _from_state(part, state[name])
+        vars(self).update(_default_arguments(type(self)) | state)
+        self._check()
+
+
+def _from_state(cls: type[Stored], state: State) -> Stored:
+    loaded = cls.__new__(cls)
+    loaded.__setstate__(state)
+    return loaded
+
+
+def _default_arguments(cls: type) -> State:
+    """Those of an estimator, which keeps each argument as an attribute of the same name."""
+    if not hasattr(cls, "get_params"):
+        return {}
+    # A user's subclass may not pass on an argument that is newer than itself.
+    constructors = [vars(base)["__init__"] for base in reversed(cls.__mro__) if "__init__" in vars(base)]
+    ours = [each for each in constructors if getattr(each, "__module__", "").startswith("fastls.")]
+    arguments = [each for function in ours for each in inspect.signature(function).parameters.values()]
+    return {each.name: each.default for each in arguments if each.default is not each.empty}
 
 
 def damaged(owner: object, cause: str) -> ValueError:

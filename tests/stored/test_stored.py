@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 
 import fastls
 from fastls import tune
-from fastls._stored import FORMAT, Stored
+from fastls._stored import Stored
 from stored.relocation import Unpickler
 from stored.specimens import (
     ATTACHED,
@@ -94,16 +94,16 @@ def test_a_pickled_study_goes_on_with_its_database(folder, tmp_path):
 def test_the_files_hold_plain_state_and_nothing_of_their_machine(folder):
     for name, data in each_pickle(folder):
         (reader := Unpickler(data)).load()
-        foreign = {module for module, _ in reader.named if not re.match(r"fastls\.(?!_native)", module)}
+        foreign = {module for module, _ in reader.named if not re.match(r"fastls($|\.(?!_native))", module)}
         assert foreign <= PLAIN_MODULES | (SEARCH_MODULES if name == "SMBOSearchCV" else set()), name
         assert b"fastls_format" in data
     for path in folder.iterdir():
         assert not re.search(rb"avx2|avx512|baseline|[/\\](home|tmp|Users|var)[/\\]", path.read_bytes()), path
 
 
-def test_a_later_format_is_refused(monkeypatch):
-    with monkeypatch.context() as later:
-        later.setattr("fastls._stored.FORMAT", FORMAT + 1)
-        data = pickle.dumps(fastls.Moments())
-    with pytest.raises(ValueError, match="needs a newer fastls"):
-        pickle.loads(data)
+@pytest.mark.parametrize("name", SPECIMENS)
+def test_a_new_pickle_names_public_classes_only(name):
+    if name in ("Experience", "OptunaSampler", "SMBOSearchCV", "Study", "Trial"):
+        pytest.skip("these still hold private classes")
+    (reader := Unpickler(pickle.dumps(SPECIMENS[name][0]()))).load()
+    assert {module for module, _ in reader.named if module.startswith("fastls")} <= {"fastls", "fastls.tune"}

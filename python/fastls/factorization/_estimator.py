@@ -69,6 +69,8 @@ class MatrixFactorization(Stored, RegressorMixin, BaseEstimator):  # type: ignor
     ['Cars', 'Alien']
     """
 
+    __module__ = "fastls"
+
     def __init__(
         self,
         n_factors: int = 64,

@@ -1,7 +1,7 @@
 """The scikit-learn estimator."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, RegressorMixin
@@ -59,6 +59,9 @@ class FMLPRegressor(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc
     >>> mean.round(1)
     array([0.3])
     """
+
+    __module__ = "fastls"
+    _parts: ClassVar = {"_ensemble": Ensemble, "_scales": Scales, "_target": Scales}
 
     def __init__(
         self,

@@ -3,7 +3,7 @@
 import functools
 import warnings
 from itertools import islice
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import RegressorMixin
@@ -59,6 +59,9 @@ class Adaline(RegressorMixin, NeuronEstimator):  # type: ignore[misc]
     >>> fastls.Adaline(alpha=2.0).fit([[-1], [0], [1]], [1, 3, 5]).coef_.round(6)
     array([1.])
     """
+
+    __module__ = "fastls"
+    _parts: ClassVar = {"_scales": Scales, "_target": Scales}
 
     def __init__(
         self,

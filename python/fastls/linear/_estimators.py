@@ -101,6 +101,8 @@ class LinearRegression(StreamedModel):
     array([21.])
     """
 
+    __module__ = "fastls"
+
     def __init__(self, *, fit_intercept: bool = True) -> None:
         self.fit_intercept = fit_intercept
 
@@ -140,6 +142,8 @@ class Ridge(StreamedModel):
     >>> fastls.Ridge(alpha=2.0).fit([[-1], [0], [1]], [1, 3, 5]).coef_
     array([1.])
     """
+
+    __module__ = "fastls"
 
     def __init__(
         self, alpha: Any = 1.0, *, fit_intercept: bool = True, effective_dof: float | None = None

@@ -65,6 +65,8 @@ class Fit(Stored):
     (array([0.9]), 1, array([0.2121]))
     """
 
+    __module__ = "fastls"
+
     # The features that a search kept, if one did. The others were fitted as columns of zeros.
     _selected: NDArray[np.bool_] | None = None
 

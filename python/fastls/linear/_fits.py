@@ -44,6 +44,8 @@ class Fits(Stored):
     (2, array([5.]))
     """
 
+    __module__ = "fastls"
+
     def __init__(
         self,
         coef: Doubles,

@@ -38,6 +38,8 @@ class Moments(Stored):
     Fit(coef=[2.], intercept=1., n_rows=4)
     """
 
+    __module__ = "fastls"
+
     def __init__(self) -> None:
         # Empty, or the `sums` and the arguments that tell a Fit about its columns. It is replaced whole and
         # never changed, so a failed call leaves no trace and copies may share it.

@@ -1,6 +1,6 @@
 """What `Adaline` and `Perceptron` share: their options, and the rows that they have seen."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -42,6 +42,8 @@ class Lesson(NamedTuple):
 
 
 class NeuronEstimator(Stored, BaseEstimator):  # type: ignore[misc]
+    _parts: ClassVar = {"_scales": Scales}
+
     def _lesson(self, X: Any, sample_weight: Any, *, partial: bool) -> Lesson:
         if not (isinstance(self.solver, str) and self.solver in ("sgd", "batch")):
             raise ValueError(f"solver must be 'sgd' or 'batch', not {self.solver!r:.60}")

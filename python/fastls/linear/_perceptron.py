@@ -60,6 +60,8 @@ class Perceptron(ClassifierMixin, NeuronEstimator):  # type: ignore[misc]
     ['no', 'no', 'no', 'yes']
     """
 
+    __module__ = "fastls"
+
     def __init__(
         self,
         alpha: float = 0.0,

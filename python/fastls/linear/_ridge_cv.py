@@ -58,6 +58,8 @@ class RidgeCV(LinearModel):
     10.0
     """
 
+    __module__ = "fastls"
+
     def __init__(
         self,
         alphas: Any = None,

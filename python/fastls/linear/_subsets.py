@@ -75,6 +75,8 @@ class BestSubset(LinearModel):
     array([1, 4])
     """
 
+    __module__ = "fastls"
+
     def __init__(
         self,
         n_features: int | None = None,

@@ -164,6 +164,8 @@ class Float(Range):
     Float(0.0001, 1000.0, log=True, when={'kernel': 'rbf'})
     """
 
+    __module__ = "fastls.tune"
+
     _whole = False
 
 
@@ -190,6 +192,8 @@ class Int(Range):
     Int(2, 10, step=2)
     """
 
+    __module__ = "fastls.tune"
+
     _whole = True
 
 
@@ -212,6 +216,8 @@ class Choice(Dimension):
     >>> tune.Choice({"small": (16,), "deep": (64, 64)}).labels
     ('small', 'deep')
     """
+
+    __module__ = "fastls.tune"
 
     def __init__(
         self, values: Iterable[Any] | Mapping[Any, Any], *, when: Mapping[str, Any] | None = None

@@ -34,6 +34,8 @@ class Experience(Stored):
     (['iris', 'wine'], 2)
     """
 
+    __module__ = "fastls.tune"
+
     def __init__(self) -> None:
         self._sources: tuple[Runs, ...] = ()
         self._space: Any = None

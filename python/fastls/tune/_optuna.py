@@ -53,6 +53,8 @@ class OptunaSampler(Stored, optuna.samplers.BaseSampler):
     {'x': 0}
     """
 
+    __module__ = "fastls.tune"
+
     def __init__(
         self,
         experience: Experience | None = None,

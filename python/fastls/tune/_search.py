@@ -84,6 +84,8 @@ class SMBOSearchCV(Stored, BaseSearchCV):  # type: ignore[misc]
     {'n_neighbors': 10}
     """
 
+    __module__ = "fastls"
+
     def __init__(
         self,
         estimator: Any,

@@ -63,6 +63,8 @@ class Study(Stored):
     ({'x': 1}, 7)
     """
 
+    __module__ = "fastls.tune"
+
     def __init__(
         self,
         space: SpaceLike,

@@ -50,6 +50,8 @@ class Trial(Stored):
     Trial(number=0, params={'depth': 1}, state='pending')
     """
 
+    __module__ = "fastls.tune"
+
     def __init__(self, record: Record, params: dict[str, Any]) -> None:
         self._record = record
         self.params = params
