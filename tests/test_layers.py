@@ -12,6 +12,7 @@ PYTHON_LEVELS = {
     "fastls": [". _native", "_inputs", "linear factorization fmlp", "tune", "plot"],
     # Linear models
     # Recommending
+    "fastls/factorization": ["serving", "ratings", "."],
     # Tuning
 }
 CPP_LEVELS = {"cpp": ["runtime", "linear", "factorization fmlp", "bindings"], "cpp/bindings": ["probe ."]}
@@ -28,7 +29,6 @@ SHARED_ATTRIBUTES = {
 UNFINISHED = (
     "fastls.linear",
     # Recommending
-    "fastls.factorization",
     # Tuning
     "fastls.tune",
     "fastls.plot",

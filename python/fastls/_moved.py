@@ -9,6 +9,7 @@ from typing import Any
 MOVED: dict[str, dict[str, str]] = {
     # Linear models
     # Recommending
+    "fastls.factorization._estimator": {"MatrixFactorization": "fastls.MatrixFactorization"},
     # Tuning
 }
 

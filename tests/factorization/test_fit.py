@@ -227,7 +227,7 @@ def test_copies_predict_alike(model, ratings):
     expected = model.predict(ratings[2])
     for twin in pickle.loads(pickle.dumps(model)), copy.deepcopy(model), clone(model).fit(*ratings[:2]):
         np.testing.assert_array_equal(twin.predict(ratings[2]), expected)
-    assert b"fastls.factorization._side" not in pickle.dumps(model)
+    assert b"fastls.factorization" not in pickle.dumps(model)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fastls import _native
-from fastls.factorization._blocks import ITEMS, USERS, Part
+from fastls.factorization.ratings._blocks import ITEMS, USERS, Part
 from reference import factorization as reference
 
 seeds = st.integers(0, 2**32)

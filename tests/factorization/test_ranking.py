@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from fastls.factorization import _ranking
+from fastls.factorization.serving import _top_n
 from reference.factorization import top_n
 
 
@@ -16,7 +16,7 @@ def all_scores(model, users, items):
 def test_recommend_ranks_unclipped_predictions(
     quick, ratings, monkeypatch, exclude_seen, candidates, n_factors
 ):
-    monkeypatch.setattr(_ranking, "_BATCH", 50)
+    monkeypatch.setattr(_top_n, "_BATCH", 50)
     X, y = ratings[:2]
     model = quick(n_factors=n_factors).fit(X, y.clip(2.5, 3.5))
     users, items = [*range(120), 999, 7], np.array(candidates or model.item_ids_)

@@ -1,6 +1,5 @@
 """Pairs of ids and their ratings, from frames, arrays, lists and sparse matrices."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from fastls._inputs._ids import Ids, encode_ids
 from fastls._inputs._rows import as_targets
 from fastls._inputs._table import Table, check_finite, is_sparse
+from fastls._warnings import warn
 
 # Factors and scores are float32, which ends at 3e38.
 _LARGEST_RATING = 1e30
@@ -44,10 +44,9 @@ def as_pairs(X: Any) -> Pairs:
     items = encode_ids(columns[1], "the item column of X")
     for keys in users.keys, items.keys:
         if keys.dtype.kind == "f" and np.abs(keys).max(initial=0) >= 2 ** (np.finfo(keys.dtype).nmant + 1):
-            warnings.warn(
+            warn(
                 f"X has ids too large for {keys.dtype} to tell apart, so different ids may have become one: "
-                "pass them as integers or text",
-                stacklevel=3,
+                "pass them as integers or text"
             )
     return Pairs(users, items, names)
 

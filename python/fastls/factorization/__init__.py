@@ -1,5 +1,5 @@
-"""Matrix factorization of ratings."""
+"""Recommending: the trainers, and the serving layer that they share."""
 
-from fastls.factorization._estimator import MatrixFactorization
+from fastls.factorization.ratings._estimator import MatrixFactorization
 
 __all__ = ["MatrixFactorization"]

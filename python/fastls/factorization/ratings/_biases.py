@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastls import _native
-from fastls.factorization._blocks import ITEMS, USERS, Floats, Offsets, Part
+from fastls.factorization.ratings._blocks import ITEMS, USERS, Part
+from fastls.factorization.serving._lists import Floats, Offsets
 
 # Priors on σ² and τ² for standardised ratings, each worth two observations. They decide for tiny tables.
 _PRIOR_WEIGHT, _PRIOR_NOISE, _PRIOR_SPREAD = 2.0, 0.6, 0.2

@@ -4,8 +4,8 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from fastls._inputs import as_count, as_flag, as_number, as_seed, unless_auto
-from fastls.factorization._schedule import Settings
-from fastls.factorization._solvers import SOLVERS, Solver
+from fastls.factorization.ratings._schedule import Settings
+from fastls.factorization.ratings._solvers import SOLVERS, Solver
 
 # Far past any use. Folding-in solves a system of this size.
 _MOST_FACTORS = 4096

@@ -7,8 +7,9 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from fastls import _native
-from fastls.factorization._biases import Biases
-from fastls.factorization._blocks import ITEMS, USERS, Floats, Part
+from fastls.factorization.ratings._biases import Biases
+from fastls.factorization.ratings._blocks import ITEMS, USERS, Part
+from fastls.factorization.serving._lists import Floats
 
 # Keeps a ridge solve positive definite when alpha is 0.
 LEAST_PENALTY = 1e-6

@@ -8,12 +8,13 @@ import numpy as np
 from fastls import _native
 from fastls._inputs._ratings import Ratings, as_ratings
 from fastls._progress import Progress
-from fastls.factorization._biases import Biases
-from fastls.factorization._blocks import ITEMS, USERS, Floats, Part, Units, choose_units, sort_ratings
-from fastls.factorization._recipe import Recipe
-from fastls.factorization._schedule import Schedule, Settings, search, without_search
-from fastls.factorization._side import Penalties, RatingLists, Side
-from fastls.factorization._solvers import LEAST_PENALTY, Diverged, Solver, Start
+from fastls.factorization.ratings._biases import Biases
+from fastls.factorization.ratings._blocks import ITEMS, USERS, Part, Units, choose_units, sort_ratings
+from fastls.factorization.ratings._recipe import Recipe
+from fastls.factorization.ratings._schedule import Schedule, Settings, search, without_search
+from fastls.factorization.ratings._side import Penalties, Side
+from fastls.factorization.ratings._solvers import LEAST_PENALTY, Diverged, Solver, Start
+from fastls.factorization.serving._lists import Floats, Lists
 
 _HELD_OUT_SHARE = 0.1
 # Smaller tables are split several times, until about this many ratings have been held out in all.
@@ -68,7 +69,7 @@ def train(X: Any, y: Any, recipe: Recipe) -> Trained:
         solution.biases[axis] *= units.scale
     bounds, items, values = _native.core.list_ratings(splits[0], USERS, Part.ALL)
     values *= units.scale
-    lists = [RatingLists(bounds[:-1], bounds[1:], items, values), RatingLists.empty()]
+    lists = [Lists(bounds[:-1], bounds[1:], items, values), Lists.empty()]
     # Squared errors grow by scale² and squared factors by scale, so the factors' penalties gain one scale.
     penalties = Penalties(
         solution.schedule.alpha * units.scale, solution.least_penalty * units.scale, *solution.bias_penalties

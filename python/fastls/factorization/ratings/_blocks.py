@@ -2,17 +2,12 @@
 
 import math
 from enum import IntEnum
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastls import _native
 from fastls._inputs._ratings import Ratings
-
-Floats: TypeAlias = NDArray[np.float32]
-Codes: TypeAlias = NDArray[np.int32]
-Offsets: TypeAlias = NDArray[np.int64]
 
 # The two axes. Whatever exists for both is a sequence in this order.
 USERS, ITEMS = 0, 1

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastls._progress import Progress
-from fastls.factorization._blocks import Part
-from fastls.factorization._solvers import Solver
+from fastls.factorization.ratings._blocks import Part
+from fastls.factorization.ratings._solvers import Solver
 
 # With m ratings a user and n an item, noise alone looks like a pattern of strength 1/√m + 1/√n, and a factor
 # grows only if its pattern is stronger than alpha. So alpha starts somewhat above that.

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
-from fastls.factorization._index import IdIndex
+from fastls.factorization.serving._index import IdIndex
 
 # An array that outgrows its room moves to one this much larger, so that adding a row rarely copies the rest.
 _GROWTH, _LEAST_SPARE_ROWS = 1.25, 64

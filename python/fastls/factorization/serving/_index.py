@@ -1,6 +1,5 @@
 """From the caller's ids to a model's rows, and back."""
 
-import warnings
 from itertools import repeat
 from numbers import Number
 from typing import Any
@@ -9,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls._inputs._ids import object_array
-from fastls.factorization._blocks import Codes
+from fastls._warnings import warn
+from fastls.factorization.serving._lists import Codes
 
 UNKNOWN = -1
 
@@ -43,11 +43,10 @@ class IdIndex:
         rows = np.fromiter(map(self._rows.get, _hashable(keys), repeat(UNKNOWN)), np.int32, len(keys))
         for key in _hashable(keys[rows == UNKNOWN][:_INSPECTED]):
             if (known := self._lookalike(key)) is not None:
-                warnings.warn(
+                warn(
                     f"type mismatch: the {self.noun} id {key!r} is of type {type(key).__name__}, but the "
                     f"model was fitted on ids of type {type(known).__name__}, such as {known!r}. It counts "
-                    f"as an unknown {self.noun}: convert the ids to one type",
-                    stacklevel=4,
+                    f"as an unknown {self.noun}: convert the ids to one type"
                 )
                 break
         return rows

@@ -1,0 +1,1 @@
+"""Ids, top-n lists and neighbours, under any trainer."""

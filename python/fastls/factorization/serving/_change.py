@@ -1,0 +1,87 @@
+"""New ids and events for a fitted model."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastls._inputs._ids import Ids
+from fastls.factorization.serving._index import UNKNOWN, in_one_type
+from fastls.factorization.serving._lists import Codes, Floats, Lists, Rows
+from fastls.factorization.serving._workspace import Workspace
+
+
+class Batch(NamedTuple):
+    """One column of the new events: its ids, and the row of each of their keys in the model."""
+
+    ids: Ids
+    found: Codes
+
+
+class Change:
+    """Its cost follows the new events, not the model, so it writes in place and remembers how to undo that.
+
+    Each of a model's arrays has a name, under which the workspace keeps room for it.
+    """
+
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._overwritten: list[tuple[NDArray[Any], NDArray[Any], NDArray[Any]]] = []
+
+    def undo(self) -> None:
+        for array, rows, values in reversed(self._overwritten):
+            array[rows] = values
+
+    def written(self, name: str, array: NDArray[Any], rows: NDArray[Any], values: Any) -> NDArray[Any]:
+        array = self._workspace.writable(name, array)
+        self._overwritten.append((array, rows, array[rows]))
+        array[rows] = values
+        return array
+
+    def extended(self, name: str, array: NDArray[Any], count: int, fill: Any = 0) -> NDArray[Any]:
+        """The array with `count` more rows."""
+        if count == 0:
+            return array
+        return self._workspace.appended(name, array, np.full((count, *array.shape[1:]), fill, array.dtype))
+
+    def with_ids(self, noun: str, ids: NDArray[Any], batch: Batch) -> tuple[NDArray[Any], Rows]:
+        """The ids with the new ones behind them, and the row of each of the batch's keys."""
+        new = batch.found == UNKNOWN
+        rows, count = batch.found.astype(np.intp), int(np.count_nonzero(new))
+        if count:
+            rows[new] = np.arange(len(ids), len(ids) + count)
+            ids = self._workspace.appended(f"{noun} ids", *in_one_type(ids, batch.ids.keys[new]))
+        return ids, rows
+
+    def with_empty_lists(self, noun: str, lists: Lists, count: int) -> Lists:
+        return lists._replace(
+            starts=self.extended(f"{noun} starts", lists.starts, count),
+            ends=self.extended(f"{noun} ends", lists.ends, count),
+        )
+
+    def with_entries(
+        self, noun: str, lists: Lists, rows: Rows, owners: NDArray[Any], others: Rows, values: Floats
+    ) -> Lists:
+        """Entry e is added to the list `rows[owners[e]]`. Each of `rows` gets at least one."""
+        old_counts = lists.ends[rows] - lists.starts[rows]
+        if np.count_nonzero(old_counts):
+            old = lists.packed(rows)
+            owners = np.concatenate([np.arange(len(rows)).repeat(old_counts), owners])
+            others, values = np.concatenate([old.others, others]), np.concatenate([old.values, values])
+        order, counts = owners.argsort(kind="stable"), np.bincount(owners)
+        ends = counts.cumsum()
+        new = Lists(ends - counts, ends, others[order].astype(np.int32), values[order])
+        return self.with_lists(noun, lists, rows, new)
+
+    def with_lists(self, noun: str, lists: Lists, rows: Rows, new: Lists) -> Lists:
+        """The lists `rows` are replaced by `new`, which is written behind all others."""
+        # Lists that move leave gaps, which are closed once they take half the room.
+        moving = np.count_nonzero(lists.ends[rows] - lists.starts[rows])
+        if moving and len(lists.others) > 2 * (lists.ends - lists.starts).sum():
+            lists = lists.packed(np.arange(len(lists.starts)))
+        return Lists(
+            self.written(f"{noun} starts", lists.starts, rows, new.starts + len(lists.others)),
+            self.written(f"{noun} ends", lists.ends, rows, new.ends + len(lists.others)),
+            self._workspace.appended(f"{noun} others", lists.others, new.others),
+            self._workspace.appended(f"{noun} values", lists.values, new.values),
+        )
