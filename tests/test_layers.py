@@ -15,7 +15,11 @@ PYTHON_LEVELS = {
     "fastls/factorization": ["serving", "ratings", "."],
     # Tuning
 }
-CPP_LEVELS = {"cpp": ["runtime", "linear", "factorization fmlp", "bindings"], "cpp/bindings": ["probe ."]}
+CPP_LEVELS = {
+    "cpp": ["runtime", "linear", "factorization fmlp", "bindings"],
+    "cpp/bindings": ["probe ."],
+    "cpp/linear": ["kernels", "moments", "solve", "inference", "batched selection descent"],
+}
 # Private attributes that other modules may read, each with its reason.
 SHARED_ATTRIBUTES = {
     "_asdict": "the public interface of named tuples",

@@ -1,8 +1,8 @@
 // Ridge paths, cross-validation and best subsets.
 #include "bindings/linear.hpp"
-#include "linear/held_out.hpp"
-#include "linear/path.hpp"
-#include "linear/subsets.hpp"
+#include "linear/selection/held_out.hpp"
+#include "linear/selection/path.hpp"
+#include "linear/selection/subsets.hpp"
 #include "runtime/memory.hpp"
 
 namespace fastls::bindings {
@@ -84,8 +84,9 @@ void register_choosing(py::module_& module) {
     require_shape(shift, {m}, "shift");
     require_shape(scale, {m}, "scale");
     require_memory(40.0 * (p + 2) * m, "the Gram matrix");
-    const Frame frame{{shift.data(), shift.data() + m}, {scale.data(), scale.data() + m}, weight_scale};
-    Moments moments{p, rows.y.cols, 0, frame, std::vector<double>(p), exact, {}};
+    const ColumnScaling scaling{
+        {shift.data(), shift.data() + m}, {scale.data(), scale.data() + m}, weight_scale};
+    Moments moments{p, rows.y.cols, 0, scaling, std::vector<double>(p), exact, {}};
     without_gil([&] { regather(rows, moments); });
     return py::object(from_moments(std::move(moments))[0]);
   });

@@ -1,6 +1,6 @@
 #include "bindings/descent.hpp"
 
-#include "linear/descent.hpp"
+#include "linear/descent/descent.hpp"
 #include "runtime/memory.hpp"
 
 namespace fastls::bindings {
@@ -29,9 +29,9 @@ Neuron to_neuron(const py::tuple& parts, py::handle y, const Array<double>& coef
 
 py::tuple batch(const py::tuple& parts, py::handle y, const Array<double>& coef) {
   const Neuron neuron = to_neuron(parts, y, coef);
-  Array<double> pull(neuron.size());
-  double* const out = pull.mutable_data();
-  return py::make_tuple(pull, without_gil([&] { return batch_pass(neuron, coef.data(), out); }));
+  Array<double> negative_gradient(neuron.size());
+  double* const out = negative_gradient.mutable_data();
+  return py::make_tuple(negative_gradient, without_gil([&] { return batch_pass(neuron, coef.data(), out); }));
 }
 
 py::tuple stochastic(const py::tuple& parts, py::handle y, const Array<double>& coef, double rate,

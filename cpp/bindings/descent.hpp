@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bindings/arrays.hpp"
-#include "linear/scaled_rows.hpp"
+#include "linear/descent/scaled_rows.hpp"
 
 namespace fastls::bindings {
 

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "linear/fit.hpp"
-#include "linear/predict.hpp"
+#include "linear/kernels/predict.hpp"
+#include "linear/solve/fit.hpp"
 #include "runtime/memory.hpp"
 
 namespace fastls::bindings {
@@ -31,13 +31,13 @@ Moments to_moments(const py::tuple& state) {
   };
   Moments moments;
   moments.epsilon = part(3, {-1});
-  moments.frame.shift = part(1, {-1});
+  moments.scaling.shift = part(1, {-1});
   const Index p = static_cast<Index>(moments.epsilon.size()),
-              m = static_cast<Index>(moments.frame.shift.size());
+              m = static_cast<Index>(moments.scaling.shift.size());
   moments.features = p;
   moments.targets = m - p - 1;
-  moments.frame.scale = part(2, {m});
-  moments.frame.weight_scale = state[4].cast<double>();
+  moments.scaling.scale = part(2, {m});
+  moments.scaling.weight_scale = state[4].cast<double>();
   moments.rows = state[5].cast<Index>();
   moments.exact = py::bool_(state[6]);
   const std::vector<double> halves = part(0, {p + 2, m, 2});
@@ -46,8 +46,8 @@ Moments to_moments(const py::tuple& state) {
   const auto usable = [](double scale) { return std::isnormal(scale) && scale > 0; };
   // Two counts of rows must add without overflow.
   require(moments.targets >= 0 && moments.rows >= 0 && moments.rows < Index{1} << 62 &&
-              (moments.rows == 0 || moments.weight().hi > 0) && usable(moments.frame.weight_scale) &&
-              std::all_of(moments.frame.scale.begin(), moments.frame.scale.end(), usable),
+              (moments.rows == 0 || moments.weight().hi > 0) && usable(moments.scaling.weight_scale) &&
+              std::all_of(moments.scaling.scale.begin(), moments.scaling.scale.end(), usable),
           "the stored moments are damaged");
   return moments;
 }
@@ -55,13 +55,14 @@ Moments to_moments(const py::tuple& state) {
 py::tuple from_moments(Moments moments) {
   const Index p = moments.features, m = moments.width();
   // The array takes over the sums, which can be large.
-  auto sums = std::make_unique<std::vector<Wide>>(std::move(moments.sums));
+  auto sums = std::make_unique<std::vector<DoubleDouble>>(std::move(moments.sums));
   const double* const halves = &sums->front().hi;
-  const py::capsule owner(sums.get(), [](void* held) { delete static_cast<std::vector<Wide>*>(held); });
+  const py::capsule owner(sums.get(),
+                          [](void* held) { delete static_cast<std::vector<DoubleDouble>*>(held); });
   static_cast<void>(sums.release());
   return py::make_tuple(Array<double>({p + 2, m, Index{2}}, halves, owner),
-                        to_array(moments.frame.shift, {m}), to_array(moments.frame.scale, {m}),
-                        to_array(moments.epsilon, {p}), moments.frame.weight_scale, moments.rows,
+                        to_array(moments.scaling.shift, {m}), to_array(moments.scaling.scale, {m}),
+                        to_array(moments.epsilon, {p}), moments.scaling.weight_scale, moments.rows,
                         moments.exact);
 }
 

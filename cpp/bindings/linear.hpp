@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bindings/arrays.hpp"
-#include "linear/solve.hpp"
+#include "linear/solve/ladder.hpp"
 
 namespace fastls::bindings {
 

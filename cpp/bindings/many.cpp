@@ -1,10 +1,10 @@
 // Many fits at once, and fits of rows that arrive in parts.
-#include "linear/many.hpp"
+#include "linear/batched/many.hpp"
 
 #include <cmath>
 
 #include "bindings/linear.hpp"
-#include "linear/stream.hpp"
+#include "linear/solve/stream.hpp"
 #include "runtime/memory.hpp"
 
 namespace fastls::bindings {

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <optional>
 
-#include "linear/cholesky.hpp"
-#include "linear/panel.hpp"
+#include "linear/kernels/cholesky.hpp"
+#include "linear/kernels/panel.hpp"
 #include "runtime/memory.hpp"
 #include "runtime/team.hpp"
 

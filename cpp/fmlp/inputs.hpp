@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "linear/scaled_rows.hpp"
+#include "linear/descent/scaled_rows.hpp"
 
 namespace fastls::fmlp {
 

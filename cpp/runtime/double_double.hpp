@@ -79,27 +79,27 @@ inline Twofold<T> normalised(Twofold<T> a) {
 }
 
 // A scalar with the usual operators. A sum is accurate relative to its operands, as matrix algorithms need.
-using Wide = Twofold<double>;
+using DoubleDouble = Twofold<double>;
 
-inline Wide operator-(Wide a) { return {-a.hi, -a.lo}; }
-inline Wide operator+(Wide a, Wide b) {
+inline DoubleDouble operator-(DoubleDouble a) { return {-a.hi, -a.lo}; }
+inline DoubleDouble operator+(DoubleDouble a, DoubleDouble b) {
   accumulate(a, b);
   return ordered_sum(a.hi, a.lo);
 }
-inline Wide operator-(Wide a, Wide b) { return a + -b; }
-inline Wide operator*(Wide a, Wide b) {
-  const Wide product = loose_product(a, b);
+inline DoubleDouble operator-(DoubleDouble a, DoubleDouble b) { return a + -b; }
+inline DoubleDouble operator*(DoubleDouble a, DoubleDouble b) {
+  const DoubleDouble product = loose_product(a, b);
   return ordered_sum(product.hi, product.lo);
 }
-inline Wide operator/(Wide a, Wide b) {
+inline DoubleDouble operator/(DoubleDouble a, DoubleDouble b) {
   const double first = a.hi / b.hi;
   return ordered_sum(first, (a - b * first).hi / b.hi);
 }
-inline Wide& operator+=(Wide& a, Wide b) { return a = a + b; }
-inline Wide& operator-=(Wide& a, Wide b) { return a = a - b; }
-inline Wide& operator*=(Wide& a, Wide b) { return a = a * b; }
+inline DoubleDouble& operator+=(DoubleDouble& a, DoubleDouble b) { return a = a + b; }
+inline DoubleDouble& operator-=(DoubleDouble& a, DoubleDouble b) { return a = a - b; }
+inline DoubleDouble& operator*=(DoubleDouble& a, DoubleDouble b) { return a = a * b; }
 
-inline Wide sqrt(Wide a) {
+inline DoubleDouble sqrt(DoubleDouble a) {
   if (a.hi <= 0) return 0.0;
   const double first = std::sqrt(a.hi);
   return ordered_sum(first, (a - two_product(first, first)).hi / (2 * first));

@@ -5,21 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 from fastls import _moved
 from fastls._native import config, set_num_threads
-from fastls.linear._fit import Fit
 from fastls.linear._solve import lstsq, ridge
+from fastls.linear.results._fit import Fit
 
 if TYPE_CHECKING:
     from fastls.factorization import MatrixFactorization
     from fastls.fmlp._regressor import FMLPRegressor
-    from fastls.linear._adaline import Adaline
     from fastls.linear._estimators import LinearRegression, Ridge
-    from fastls.linear._fits import Fits
     from fastls.linear._many import grouped, rolling
     from fastls.linear._moments import Moments
     from fastls.linear._path import ridge_path
-    from fastls.linear._perceptron import Perceptron
     from fastls.linear._ridge_cv import RidgeCV
     from fastls.linear._subsets import BestSubset
+    from fastls.linear.descent._adaline import Adaline
+    from fastls.linear.descent._perceptron import Perceptron
+    from fastls.linear.results._fits import Fits
     from fastls.tune._search import SMBOSearchCV
 
 __version__ = "0.1.0"
@@ -48,16 +48,16 @@ __all__ = [
 
 # Whatever needs more than NumPy loads on first use, from the module named here.
 _LAZY: dict[str, str] = {
-    "Adaline": "fastls.linear._adaline",
+    "Adaline": "fastls.linear.descent._adaline",
     "FMLPRegressor": "fastls.fmlp._regressor",
-    "Fits": "fastls.linear._fits",
+    "Fits": "fastls.linear.results._fits",
     "Moments": "fastls.linear._moments",
     "grouped": "fastls.linear._many",
     "rolling": "fastls.linear._many",
-    "Perceptron": "fastls.linear._perceptron",
+    "Perceptron": "fastls.linear.descent._perceptron",
     "SMBOSearchCV": "fastls.tune._search",
     # Not public, but pickles name it.
-    "Summary": "fastls.linear._summary",
+    "Summary": "fastls.linear.results._summary",
     "LinearRegression": "fastls.linear._estimators",
     "Ridge": "fastls.linear._estimators",
     "MatrixFactorization": "fastls.factorization",

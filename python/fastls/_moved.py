@@ -8,6 +8,11 @@ from typing import Any
 # A module that is gone, and the present place of each class that it held.
 MOVED: dict[str, dict[str, str]] = {
     # Linear models
+    "fastls.linear._adaline": {"Adaline": "fastls.Adaline"},
+    "fastls.linear._fit": {"Fit": "fastls.Fit"},
+    "fastls.linear._fits": {"Fits": "fastls.Fits"},
+    "fastls.linear._perceptron": {"Perceptron": "fastls.Perceptron"},
+    "fastls.linear._summary": {"Summary": "fastls.Summary"},
     # Recommending
     "fastls.factorization._estimator": {"MatrixFactorization": "fastls.MatrixFactorization"},
     # Tuning

@@ -10,9 +10,9 @@ import dask
 import numpy as np
 
 from fastls._inputs import as_table, check_features, is_dask
-from fastls.linear._fit import Doubles
 from fastls.linear._moments import Moments
-from fastls.linear._predict import fitted_values
+from fastls.linear.results._fit import Doubles
+from fastls.linear.results._predict import fitted_values
 
 # The moments that one task adds: 10,000 chunks take five levels, and a task holds few of them at a time.
 _FAN_IN = 8

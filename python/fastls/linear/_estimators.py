@@ -9,16 +9,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastls._inputs import as_flag, as_number, estimator_features, estimator_table, is_dask, remember_features
 from fastls._stored import Stored
-from fastls.linear._alphas import alpha_of_dof
-from fastls.linear._fit import Fit
 from fastls.linear._moments import Moments, solve_dask
-from fastls.linear._posterior import predictive_deviations
-from fastls.linear._predict import fitted_values
-from fastls.linear._problem import Gram, problem_of
-from fastls.linear._sample import Sample
 from fastls.linear._solve import solve
-from fastls.linear._summary import Summary
-from fastls.linear._sums import Sums
+from fastls.linear.results._fit import Fit
+from fastls.linear.results._posterior import predictive_deviations
+from fastls.linear.results._predict import fitted_values
+from fastls.linear.results._summary import Summary
+from fastls.linear.results._sums import Sums
+from fastls.linear.selection._alphas import alpha_of_dof
+from fastls.linear.solving._problem import Gram, problem_of
+from fastls.linear.solving._sample import Sample
 
 
 class LinearModel(Stored, MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fastls import _native
 from fastls._inputs import Table, as_count, as_flag, as_number, as_table, as_targets, as_weights, check_finite
 from fastls._inputs._ids import encode_ids
-from fastls.linear._fits import Fits
+from fastls.linear.results._fits import Fits
 
 # Past this, one fit of deficient rank takes many seconds, during which Ctrl-C goes unheard.
 _MOST_FEATURES = 1024

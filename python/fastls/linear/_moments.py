@@ -17,7 +17,7 @@ from fastls._inputs import (
     naming_bad_cells,
 )
 from fastls._stored import Stored
-from fastls.linear._fit import Fit
+from fastls.linear.results._fit import Fit
 
 # The places of the features' precisions, the shifts and the rows in the compiled module's moments.
 _SHIFT, _EPSILON, _ROWS = 1, 3, 5

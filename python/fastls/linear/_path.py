@@ -6,11 +6,11 @@ import numpy as np
 
 from fastls import _native
 from fastls._inputs import as_flag, as_number, as_table
-from fastls.linear._fit import Doubles
-from fastls.linear._fits import Fits
-from fastls.linear._problem import Primal, solve_as_targets
-from fastls.linear._sample import Sample
-from fastls.linear._spectrum import decompose, product
+from fastls.linear.results._fit import Doubles
+from fastls.linear.results._fits import Fits
+from fastls.linear.solving._problem import Primal, solve_as_targets
+from fastls.linear.solving._sample import Sample
+from fastls.linear.solving._spectrum import decompose, product
 
 # With fewer columns or alphas, a Cholesky factor for each alpha is quicker than one decomposition.
 _LEAST_COLUMNS, _LEAST_ALPHAS = 32, 8

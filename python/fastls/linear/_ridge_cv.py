@@ -7,15 +7,22 @@ import numpy as np
 
 from fastls import _native
 from fastls._inputs import Table, as_flag, estimator_table
-from fastls.linear._alphas import default_alphas
 from fastls.linear._estimators import LinearModel
-from fastls.linear._fit import Doubles
-from fastls.linear._folds import FROM_SQUARES, MSE, check_sample, check_scoring_option, score, splits
-from fastls.linear._held_out import held_out, leave_one_out
 from fastls.linear._path import as_alphas
-from fastls.linear._problem import RidgeProblem, problem_of, training_problem
-from fastls.linear._sample import Sample
 from fastls.linear._solve import solve
+from fastls.linear.results._fit import Doubles
+from fastls.linear.selection._alphas import default_alphas
+from fastls.linear.selection._folds import (
+    FROM_SQUARES,
+    MSE,
+    check_sample,
+    check_scoring_option,
+    score,
+    splits,
+)
+from fastls.linear.selection._held_out import held_out, leave_one_out
+from fastls.linear.solving._problem import RidgeProblem, problem_of, training_problem
+from fastls.linear.solving._sample import Sample
 
 # A scorer that needs predictions gets those of as many alphas at a time as fit in 128 MB.
 _MOST_PREDICTIONS = 2**24

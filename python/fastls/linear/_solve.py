@@ -5,8 +5,8 @@ from typing import Any
 
 from fastls import _native
 from fastls._inputs import Table, as_alpha, as_flag, as_table, as_targets, as_weights, check_finite, is_dask
-from fastls.linear._fit import Fit
 from fastls.linear._moments import solve_dask
+from fastls.linear.results._fit import Fit
 
 
 def lstsq(X: Any, y: Any, *, fit_intercept: bool = False, sample_weight: Any = None) -> Fit:

@@ -10,12 +10,12 @@ from numpy.typing import NDArray
 from fastls import _native
 from fastls._inputs import Table, as_count, as_flag, estimator_table
 from fastls.linear._estimators import LinearModel
-from fastls.linear._fit import Doubles, Fit
-from fastls.linear._folds import check_sample, check_units, splits
-from fastls.linear._held_out import Errors, add_rows
-from fastls.linear._problem import Primal
-from fastls.linear._sample import Positions, Sample, columns_of
-from fastls.linear._sums import Sums
+from fastls.linear.results._fit import Doubles, Fit
+from fastls.linear.results._sums import Sums
+from fastls.linear.selection._folds import check_sample, check_units, splits
+from fastls.linear.selection._held_out import Errors, add_rows
+from fastls.linear.solving._problem import Primal
+from fastls.linear.solving._sample import Positions, Sample, columns_of
 
 Members = NDArray[np.bool_]
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastls._inputs import as_count, as_targets, check_finite
-from fastls.linear._fits import Fits
+from fastls.linear.results._fits import Fits
 from fastls.plot._axes import one_axes, plain
 
 if TYPE_CHECKING:

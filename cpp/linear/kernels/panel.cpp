@@ -1,0 +1,108 @@
+#include "linear/kernels/panel.hpp"
+
+namespace fastls {
+namespace {
+
+using simd::Doubles;
+
+constexpr int kVectorsInStrip = kStrip / Doubles::kLanes;
+// A tile's sums fill three quarters of the registers; its operands need the rest.
+constexpr int kTileStrips = simd::kRegisters * 3 / 4 / (kStrip * kVectorsInStrip);
+// Rows between two prefetch steps: enough arithmetic to hide the step's branches.
+constexpr int kRowsInStep = 4;
+
+template <int Height, int Width>
+using Tile = Doubles[Height][Width * kVectorsInStrip];
+
+// The hardware fetches the panel from the second-level cache by itself: asking for it too costs a fifth.
+template <int Height, int Width>
+FASTLS_INLINE void add_row(const double* a, const double* b, Index strip_stride, Tile<Height, Width>& total) {
+  constexpr int kVectors = Width * kVectorsInStrip;
+  Doubles right[kVectors];
+  FASTLS_UNROLL
+  for (int v = 0; v < kVectors; ++v) {
+    right[v] = Doubles::load(b + v / kVectorsInStrip * strip_stride + v % kVectorsInStrip * Doubles::kLanes);
+  }
+  FASTLS_UNROLL
+  for (int i = 0; i < Height; ++i) {
+    const Doubles left = a[i];
+    FASTLS_UNROLL
+    for (int v = 0; v < kVectors; ++v) total[i][v] = madd(left, right[v], total[i][v]);
+  }
+}
+
+// sums[i][j] += Σ_r a[r][i] · b[r][j], for `Height` columns of one strip a and `Width` strips b.
+template <int Height, int Width>
+void tile(const double* a, const double* b, Index strip_stride, Index rows, double* sums, Index sums_stride,
+          Lookahead::Cursor& cursor) {
+  constexpr int kVectors = Width * kVectorsInStrip;
+  Tile<Height, Width> total;
+  FASTLS_UNROLL
+  for (int i = 0; i < Height; ++i) {
+    FASTLS_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      total[i][v] = 0.0;
+      simd::prefetch<2>(sums + i * sums_stride + v * Doubles::kLanes);
+    }
+  }
+
+  Lookahead::Cursor ahead = cursor;
+  const double* const end = a + rows * kStrip;
+  const double* const last_step = a + rows / kRowsInStep * kRowsInStep * kStrip;
+  for (; a != last_step; a += kRowsInStep * kStrip, b += kRowsInStep * kStrip) {
+    ahead.step();
+    FASTLS_UNROLL
+    for (int r = 0; r < kRowsInStep; ++r) {
+      add_row<Height, Width>(a + r * kStrip, b + r * kStrip, strip_stride, total);
+    }
+  }
+  for (; a != end; a += kStrip, b += kStrip) add_row<Height, Width>(a, b, strip_stride, total);
+  cursor = ahead;
+
+  FASTLS_UNROLL
+  for (int i = 0; i < Height; ++i) {
+    FASTLS_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      double* const out = sums + i * sums_stride + v * Doubles::kLanes;
+      (Doubles::load(out) + total[i][v]).store(out);
+    }
+  }
+}
+
+constexpr decltype(&tile<kStrip, 1>) kTiles[] = {tile<kStrip, 1>, tile<kStrip, std::min(2, kTileStrips)>,
+                                                 tile<kStrip, kTileStrips>};
+static_assert(kTileStrips <= 3);
+
+// Calls visit(a, b, width) for each tile. The strips b are the larger operand, so they stay in the
+// first-level cache while the strips a go past.
+template <class Visit>
+FASTLS_INLINE void for_tiles(Strips down, Strips across, Visit visit) {
+  for (Index end = across.end, width; end > std::max(across.first, down.first); end -= width) {
+    // Two tiles of two strips load less than one of three and one of one.
+    width = std::min<Index>(kTileStrips, end - across.first == 4 ? 2 : end - across.first);
+    for (Index a = down.first; a < std::min(down.end, end); ++a) {
+      const Index b = std::max(a, end - width);
+      visit(a, b, end - b);
+    }
+  }
+}
+
+}  // namespace
+
+void add_products(const Panel& panel, Index rows, Strips down, Strips across, double* sums,
+                  Lookahead* ahead) {
+  Lookahead::Cursor cursor;
+  if (ahead) {
+    Index tiles = 0;
+    for_tiles(down, across, [&](Index, Index, Index) { ++tiles; });
+    cursor = ahead->spread_over(tiles * (rows / kRowsInStep));
+  }
+  for_tiles(down, across, [&](Index a, Index b, Index width) {
+    const bool half_empty = panel.cols() - a * kStrip <= kStrip / 2;
+    (half_empty ? tile<kStrip / 2, 1> : kTiles[width - 1])(
+        panel.at(0, a * kStrip), panel.at(0, b * kStrip), panel.strip_stride(), rows,
+        sums + (a * panel.width() + b) * kStrip, panel.width(), cursor);
+  });
+}
+
+}  // namespace fastls

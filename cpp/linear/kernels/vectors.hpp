@@ -1,0 +1,66 @@
+// Vector and triangular operations, written once for double and DoubleDouble.
+#pragma once
+
+#include <type_traits>
+
+#include "runtime/double_double.hpp"
+#include "runtime/index.hpp"
+#include "runtime/simd.hpp"
+
+namespace fastls {
+
+template <class T>
+T dot(const T* a, const T* b, Index n) {
+  T total = 0.0;
+  Index i = 0;
+  if constexpr (std::is_same_v<T, double>) {
+    using simd::Doubles;
+    if (n >= Doubles::kLanes) {
+      Doubles lanes = 0.0;
+      for (; i + Doubles::kLanes <= n; i += Doubles::kLanes) {
+        lanes = madd(Doubles::load(a + i), Doubles::load(b + i), lanes);
+      }
+      total = sum(lanes);
+    }
+  } else if (constexpr int kChains = 8; n >= 2 * kChains) {
+    // Independent sums, which the compiler can put in the lanes of a vector.
+    double hi[kChains] = {}, lo[kChains] = {};
+    for (; i + kChains <= n; i += kChains) {
+      for (int c = 0; c < kChains; ++c) {
+        const DoubleDouble next = DoubleDouble(hi[c], lo[c]) + loose_product(a[i + c], b[i + c]);
+        hi[c] = next.hi;
+        lo[c] = next.lo;
+      }
+    }
+    for (int c = 0; c < kChains; ++c) total += DoubleDouble(hi[c], lo[c]);
+  }
+  for (; i < n; ++i) total += a[i] * b[i];
+  return total;
+}
+
+// y += factor · x.
+template <class T>
+void add_multiple(T* __restrict y, T factor, const T* __restrict x, Index n) {
+  for (Index i = 0; i < n; ++i) y[i] += factor * x[i];
+}
+
+// b ← R⁻ᵀ b, for an n × n row-major upper triangle R.
+template <class T>
+void solve_transposed(const T* r, Index n, Index stride, T* b) {
+  for (Index i = 0; i < n; ++i, r += stride) {
+    if (static_cast<double>(b[i]) == 0) continue;
+    b[i] = b[i] / r[i];
+    add_multiple(b + i + 1, -b[i], r + i + 1, n - i - 1);
+  }
+}
+
+// b ← R⁻¹ b.
+template <class T>
+void solve_upper(const T* r, Index n, Index stride, T* b) {
+  for (Index i = n - 1; i >= 0; --i) {
+    const T* const row = r + i * stride;
+    b[i] = (b[i] - dot(row + i + 1, b + i + 1, n - i - 1)) / row[i];
+  }
+}
+
+}  // namespace fastls

@@ -1,0 +1,68 @@
+// Everything that a linear fit needs to know about its rows.
+//
+//   n rows, p features, k targets.
+//   z = the row [x, 1, y], of m = p + 1 + k columns, each shifted and scaled as the ColumnScaling says.
+//   w = the row's weight, times ColumnScaling::weight_scale.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "runtime/double_double.hpp"
+#include "runtime/table.hpp"
+#include "runtime/team.hpp"
+
+namespace fastls {
+
+// The rows of a fit. The targets are dense, and weights are finite and not negative.
+struct Rows {
+  Table x, y;
+  std::optional<Column> weights;
+
+  Index count() const { return x.rows; }
+  Index width() const { return x.cols + 1 + y.cols; }
+};
+
+// z_j = (value_j − shift_j) · scale_j. The shift is a typical value, so that centring later cancels few
+// digits. Scales are powers of two (of four for weights), so they lose nothing; they are 1 unless squares
+// would overflow or underflow. The column of ones has shift 0 and scale 1.
+struct ColumnScaling {
+  std::vector<double> shift, scale;
+  double weight_scale = 1;
+};
+
+struct Moments {
+  Index features = 0, targets = 0;
+  Index rows = 0;  // Those of positive weight.
+  ColumnScaling scaling;
+  std::vector<double> epsilon;  // Each feature's own precision.
+  // Whether the sums are good to about 104 bits, rather than 53.
+  bool exact = false;
+  // p + 2 rows of m. Row i ≤ p holds Σ w z_i z_j for j ≥ i; the last row holds Σ w z_j² for the targets.
+  std::vector<DoubleDouble> sums;
+
+  Index width() const { return features + 1 + targets; }
+  Index ones() const { return features; }
+  Index target(Index t) const { return features + 1 + t; }
+
+  // Σ w z_i z_j, for i ≤ j that are not two different targets.
+  DoubleDouble& sum(Index i, Index j) { return sums[(i > features ? features + 1 : i) * width() + j]; }
+  const DoubleDouble& sum(Index i, Index j) const {
+    return sums[(i > features ? features + 1 : i) * width() + j];
+  }
+  // Σ w z_j.
+  DoubleDouble total(Index j) const { return j < ones() ? sum(j, ones()) : sum(ones(), j); }
+  DoubleDouble weight() const { return sum(ones(), ones()); }
+};
+
+// About how long gather_moments takes on one thread, for sizing a Team.
+double gather_nanoseconds(const Rows& rows);
+
+// One pass over the rows; a second if the first shows that the scaling was badly guessed. Very sparse rows
+// give exact moments even if they are not asked for. Throws NotFinite. With no rows, all sums are zero.
+Moments gather_moments(const Rows& rows, Team& team, bool exact = false);
+
+// Replaces the sums that gather_moments gave for these rows with exact ones, in the same scaling.
+void make_exact(const Rows& rows, Moments& moments, Team& team);
+
+}  // namespace fastls

@@ -1,0 +1,180 @@
+#include "linear/moments/reader.hpp"
+
+#include <cstdlib>
+
+#include "runtime/unaligned.hpp"
+
+#if defined(__GNUC__)
+#define FASTLS_UNROLL_BY_4 _Pragma("GCC unroll 4")
+#else
+#define FASTLS_UNROLL_BY_4
+#endif
+
+namespace fastls {
+namespace {
+
+using simd::Doubles;
+constexpr int kLanes = Doubles::kLanes;
+
+alignas(kCacheLine) constexpr double kZeros[kMostPanelRows] = {};
+
+}  // namespace
+
+PanelReader::PanelReader(const Rows& rows, const ColumnScaling& scaling, bool shifted)
+    : rows_(rows),
+      weight_scale_(scaling.weight_scale),
+      sources_(round_up(rows.width(), kStrip)),
+      scale_(sources_.size()),
+      offset_(sources_.size()),
+      adjacent_(sources_.size() / kStrip) {
+  const Index p = rows.x.cols;
+  for (Index j = 0; j < rows.width(); ++j) {
+    scale_[j] = scaling.scale[j];
+    offset_[j] = j == p ? 1 : shifted ? -scaling.shift[j] * scaling.scale[j] : 0;
+    if (j == p || (j < p && rows.x.sparse)) continue;
+    const Table& table = j < p ? rows.x : rows.y;
+    const Index column = j < p ? j : j - p - 1;
+    sources_[j] = &table.columns[column];
+    if (j % kStrip == 0) adjacent_[j / kStrip] = table.adjacent_floats(column, kStrip);
+  }
+  if (rows.count() > kMostPanelRows) {
+    find_streams(rows.x);
+    find_streams(rows.y);
+    if (rows.weights) find_streams({rows.count(), 1, {*rows.weights}, std::nullopt});
+  }
+}
+
+void PanelReader::find_streams(const Table& table) {
+  for (Index j = 0; j < static_cast<Index>(table.columns.size());) {
+    const Column& column = table.columns[j];
+    const Index run = std::max<Index>(table.adjacent_floats(j, table.cols), 1);
+    const Index bytes = std::min(column.stride, run * (column.type == Type::f32 ? 4 : 8));
+    // With wide gaps between the rows, a prefetch of the whole range would fetch mostly waste.
+    if (column.stride > 0 && column.stride < bytes + Index{kCacheLine}) {
+      streams_.push_back({column.data, column.stride, bytes});
+    }
+    j += run;
+  }
+}
+
+void PanelReader::look_ahead(Index first, Index count, Lookahead& ahead) const {
+  ahead.clear();
+  if (count == 0) return;
+  for (const Stream& stream : streams_) {
+    ahead.add(stream.data + first * stream.stride, (count - 1) * stream.stride + stream.bytes);
+  }
+}
+
+void PanelReader::read_weights(Index first, Index count, double* out) const {
+  if (!rows_.weights) {
+    std::fill_n(out, count, 1.0);
+    return;
+  }
+  rows_.weights->read(first, count, out);
+  for (Index i = 0; i < count; ++i) out[i] *= weight_scale_;
+}
+
+// For row-major input: one vector load a row, and scalar loads for the strip's other columns.
+template <class T>
+void PanelReader::read_across(Index strip, Index first, Index count, double* out) const {
+  const Index head = strip * kStrip, adjacent = adjacent_[strip];
+  const Index stride = sources_[head]->stride;
+  const char* const start = sources_[head]->data + first * stride;
+  // A load past the adjacent columns reads into later rows, and so is safe while enough of those follow.
+  const Index excess = (kStrip - adjacent) * Index{sizeof(T)};
+  const Index safe_rows = excess == 0                  ? rows_.count()
+                          : stride >= Index{sizeof(T)} ? rows_.count() - kStrip
+                                                       : 0;
+  const Index fast = std::clamp<Index>(safe_rows - first, 0, count);
+
+  for (int lane = 0; lane < kStrip; lane += kLanes) {
+    const Doubles scale = Doubles::load(&scale_[head + lane]), offset = Doubles::load(&offset_[head + lane]);
+    const Doubles wanted = less(simd::lane_numbers(), static_cast<double>(adjacent - lane));
+    FASTLS_UNROLL_BY_4
+    for (Index i = 0; i < fast; ++i) {
+      const Doubles values = simd::load_as_doubles<T>(start + i * stride + lane * Index{sizeof(T)});
+      madd(values & wanted, scale, offset).store(out + i * kStrip + lane);
+    }
+  }
+  for (int lane = 0; lane < kStrip; ++lane) {
+    const Column* const source = sources_[head + lane];
+    const Index from = source && lane >= adjacent ? 0 : fast;
+    const double scale = scale_[head + lane], offset = offset_[head + lane];
+    if (source && source->type == Type::f64) {
+      const char* const data = source->data + first * source->stride;
+      const Index step = source->stride;
+      FASTLS_UNROLL_BY_4
+      for (Index i = from; i < count; ++i)
+        out[i * kStrip + lane] = madd(load_unaligned<double>(data + i * step), scale, offset);
+    } else if (from < count) {
+      double converted[kMostPanelRows];
+      if (source) source->read(first + from, count - from, converted + from);
+      const double* const values = source ? converted : kZeros;
+      FASTLS_UNROLL_BY_4
+      for (Index i = from; i < count; ++i) out[i * kStrip + lane] = madd(values[i], scale, offset);
+    }
+  }
+}
+
+// For any other input: transposes squares of consecutive values, converting a column first if it must.
+void PanelReader::read_down(Index strip, Index first, Index count, double* out) const {
+  alignas(kCacheLine) double converted[kLanes][kMostPanelRows];
+  for (Index head = strip * kStrip; head < (strip + 1) * kStrip; head += kLanes, out += kLanes) {
+    const char* columns[kLanes];
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const Column* const source = sources_[head + lane];
+      if (source && source->type == Type::f64 && source->stride == 8) {
+        columns[lane] = source->data + first * 8;
+        continue;
+      }
+      if (source) source->read(first, count, converted[lane]);
+      columns[lane] = reinterpret_cast<const char*>(source ? converted[lane] : kZeros);
+    }
+    const Doubles scale = Doubles::load(&scale_[head]), offset = Doubles::load(&offset_[head]);
+    Index i = 0;
+    for (; i + kLanes <= count; i += kLanes) {
+      Doubles square[kLanes];
+      FASTLS_UNROLL
+      for (int lane = 0; lane < kLanes; ++lane)
+        square[lane] = simd::load_as_doubles<double>(columns[lane] + i * 8);
+      simd::transpose(square);
+      FASTLS_UNROLL
+      for (int row = 0; row < kLanes; ++row) madd(square[row], scale, offset).store(out + (i + row) * kStrip);
+    }
+    for (; i < count; ++i) {
+      for (int lane = 0; lane < kLanes; ++lane) {
+        out[i * kStrip + lane] =
+            madd(load_unaligned<double>(columns[lane] + i * 8), scale_[head + lane], offset_[head + lane]);
+      }
+    }
+  }
+}
+
+void PanelReader::scatter(Index first, Index count, Panel& panel, Index at, Strips strips) const {
+  const SparseRows& x = *rows_.x.sparse;
+  for (Index i = 0; i < count; ++i) {
+    const Index end = x.starts[first + i + 1];
+    for (Index e = x.starts[first + i]; e < end; ++e) {
+      const Index j = x.columns[e];
+      if (j >= strips.end * kStrip) break;
+      if (j >= strips.first * kStrip) *panel.at(at + i, j) = madd(x.values[e], scale_[j], offset_[j]);
+    }
+  }
+}
+
+void PanelReader::read(Index first, Index count, Panel& panel, Index at, Strips strips) const {
+  for (Index strip = strips.first; strip < strips.end; ++strip) {
+    double* const out = panel.at(at, strip * kStrip);
+    const Column* const head = sources_[strip * kStrip];
+    if (adjacent_[strip] == 0 || (adjacent_[strip] == 1 && std::abs(head->stride) <= 8)) {
+      read_down(strip, first, count, out);
+    } else if (head->type == Type::f64) {
+      read_across<double>(strip, first, count, out);
+    } else {
+      read_across<float>(strip, first, count, out);
+    }
+  }
+  if (rows_.x.sparse) scatter(first, count, panel, at, strips);
+}
+
+}  // namespace fastls

@@ -1,0 +1,31 @@
+// One linear fit from rows: by the Gram matrix of the columns, by that of the rows, or without either.
+#pragma once
+
+#include "linear/solve/ladder.hpp"
+
+namespace fastls {
+
+enum class Method { primal, dual, iterative };
+
+struct Fit {
+  Method method;
+  Solution solution;
+  Index rows;  // Those of positive weight.
+  // For Ladder::describe. Those of a dual fit have its rows as features, and give the rank and the degrees of
+  // freedom only. An iterative fit has none.
+  Moments moments;
+  // For an iterative fit: whether every target reached the tolerance, and the minimum norm.
+  bool converged = true, minimum_norm = true;
+};
+
+// `alphas` has an entry for each target. At least one row must have a positive weight.
+Fit fit(const Rows& rows, const std::vector<double>& alphas, bool fit_intercept);
+
+// For dense rows with more columns than rows; makes one copy of them. Returns nothing if the columns' units
+// differ so much that the dual cannot tell the rank.
+std::optional<Fit> fit_dual(const Rows& rows, const std::vector<double>& alphas, bool fit_intercept);
+
+// Preconditioned conjugate gradients, for sparse rows.
+Fit fit_iteratively(const Rows& rows, const std::vector<double>& alphas, bool fit_intercept);
+
+}  // namespace fastls

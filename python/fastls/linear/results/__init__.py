@@ -1,0 +1,1 @@
+"""What a fit returns: coefficients, and what can be inferred about them."""

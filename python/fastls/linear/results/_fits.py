@@ -1,0 +1,214 @@
+"""The results of many linear fits with the same columns."""
+
+import copy
+import operator
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Self, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastls._inputs import as_table, check_features
+from fastls._stored import Stored, damaged, require_shapes
+from fastls.linear.results._fit import Doubles, Fit, check_moments
+from fastls.linear.results._fits_frame import fits_frame
+from fastls.linear.results._predict import fitted_values
+
+# The attributes whose first axis runs over the fits.
+_STACKED = ("coef", "intercept", "rss", "n_rows", "groups", "alphas")
+
+
+class Fits(Stored):
+    """Many fitted linear models, as `grouped`, `rolling` and `ridge_path` return them.
+
+    It has the fields of `Fit`, with a first axis that runs over the fits, and ``fits[i]`` is a `Fit`.
+    A fit that lacks rows is NaN throughout, and has rank 0.
+
+    Attributes
+    ----------
+    coef : ndarray of shape (fits, features) or (fits, features, targets)
+    intercept, rss : ndarray of shape (fits,) or (fits, targets)
+    n_rows : ndarray of shape (fits,)
+    groups : ndarray of shape (fits,), or None
+        Each fit's key, from `grouped`.
+    alphas : ndarray of shape (fits,), or None
+        Each fit's penalty, from `ridge_path`.
+    feature_names : tuple of str, or None
+
+    Examples
+    --------
+    >>> import fastls
+    >>> fits = fastls.grouped([1, 1, 2, 2], [5, 2, 10, 4], ["b", "a", "b", "a"])
+    >>> len(fits), fits[1].coef
+    (2, array([5.]))
+    """
+
+    __module__ = "fastls"
+
+    def __init__(
+        self,
+        coef: Doubles,
+        intercept: Doubles,
+        rss: Doubles,
+        *,
+        flat: bool,
+        n_rows: int | NDArray[np.int64],
+        alpha: float | Doubles,
+        fit_intercept: bool,
+        moments: tuple[Any, ...] | None = None,
+        method: str = "primal",
+        known: dict[str, NDArray[Any]] | None = None,
+        groups: NDArray[Any] | None = None,
+        feature_names: tuple[str, ...] | None = None,
+        target_names: tuple[str, ...] | None = None,
+    ) -> None:
+        # `alpha` is one for all fits or one for each. Fits of the same rows share `moments`, from which
+        # whatever is not `known` comes on first use. Fits of different rows know it all: `rank` and
+        # `effective_dof`, `errors` and `intercept_errors` for a noise variance of 1, and `total_squares`.
+        self.coef: Doubles = coef[..., 0] if flat else coef
+        self.intercept: Doubles = intercept[:, 0] if flat else intercept
+        self.rss: Doubles = rss[:, 0] if flat else rss
+        self.n_rows: NDArray[np.int64] = np.full(len(coef), n_rows) if isinstance(n_rows, int) else n_rows
+        self.groups = groups
+        self.alphas = alpha if isinstance(alpha, np.ndarray) else None
+        self.feature_names = feature_names
+        self._target_names = target_names
+        self._alpha = None if isinstance(alpha, np.ndarray) else alpha
+        self._fit_intercept = fit_intercept
+        self._moments = moments
+        self._method = method
+        self._known = known or {}
+
+    @property
+    def rank(self) -> NDArray[np.int64] | None:
+        """Each fit's rank, leaving the intercept out. None if iterative fits could not tell."""
+        if "rank" in self._known:
+            return self._known["rank"]
+        rank = self._each[0].rank if len(self) else 0
+        return None if rank is None else np.full(len(self), rank)
+
+    @property
+    def effective_dof(self) -> Doubles | None:
+        """The trace of each hat matrix, leaving the intercept out. None if iterative fits could not tell."""
+        if "effective_dof" in self._known:
+            return self._known["effective_dof"]
+        dof = [fit.effective_dof for fit in self._each]
+        return None if None in dof else np.array(dof)
+
+    @cached_property
+    def stderr(self) -> Doubles:
+        """The standard errors of `coef`, as in `Fit.stderr`."""
+        if "errors" not in self._known:
+            return np.reshape([fit.stderr for fit in self._each], self.coef.shape)
+        errors: Doubles = self._known["errors"][:, :, None] * self._noise()[:, None, :]
+        return errors.reshape(self.coef.shape)
+
+    @cached_property
+    def intercept_stderr(self) -> Doubles:
+        """The standard errors of `intercept`. Zero if none was fitted."""
+        if "errors" not in self._known:
+            return np.reshape([fit.intercept_stderr for fit in self._each], self.rss.shape)
+        errors = np.repeat(self._known["intercept_errors"][:, None], self._n_targets, axis=1)
+        return (errors * self._noise() if self._fit_intercept else errors).reshape(self.rss.shape)
+
+    def predict(self, X: Any) -> Doubles:
+        """Every fit's values for every row of X, of shape (fits, rows) or (fits, rows, targets)."""
+        x = as_table(X, "X", allow_empty=True)
+        check_features(x, self.coef.shape[1], self.feature_names, "each fit")
+        # A fit that lacks rows is NaN throughout. Any other NaN is damage, which the kernel refuses.
+        absent = np.isnan(self.intercept) & np.isnan(self.coef).all(axis=1)
+        coef = np.where(absent, 0, np.moveaxis(self.coef, 1, 0)).reshape(x.n_columns, absent.size)
+        intercept = np.where(absent, 0, self.intercept).ravel()
+        values = fitted_values(x, coef, intercept).reshape(x.n_rows, *absent.shape)
+        values[:, absent] = np.nan
+        return np.moveaxis(values, 0, 1)
+
+    def to_frame(self) -> Any:
+        """A pandas frame (polars, if only that is installed) with a row for each fit and target.
+
+        Its columns are ``group`` or ``alpha`` if the fits have one, ``target`` if y had two dimensions, the
+        coefficients under their features' names, ``intercept``, the standard errors of these as
+        ``<name>_stderr``, and ``rank``, ``effective_dof``, ``n_rows`` and ``rss``.
+        """
+        return fits_frame(self, self._target_names)
+
+    def __len__(self) -> int:
+        return len(self.coef)
+
+    def __iter__(self) -> Iterator[Fit]:
+        return map(self._fit, range(len(self)))
+
+    @overload
+    def __getitem__(self, index: int) -> Fit: ...
+    @overload
+    def __getitem__(self, index: slice) -> Self: ...
+    def __getitem__(self, index: int | slice) -> Fit | Self:
+        if isinstance(index, slice):
+            part = copy.copy(self)
+            for name in _STACKED:
+                setattr(part, name, None if getattr(self, name) is None else getattr(self, name)[index])
+            part._known = {name: values[index] for name, values in self._known.items()}
+            return part
+        if isinstance(index, bool) or not hasattr(index, "__index__") or np.ndim(index):
+            hint = "" if self.groups is None else ": dict(zip(fits.groups, fits)) finds a fit by its key"
+            raise TypeError(f"fits are indexed by position or by a slice, not by {index!r:.60}{hint}")
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"there are {len(self)} fits, so none has the position {index}")
+        return self._fit(operator.index(index))
+
+    @property
+    def _n_targets(self) -> int:
+        return 1 if self.rss.ndim == 1 else int(self.rss.shape[1])
+
+    @cached_property
+    def _each(self) -> list[Fit]:
+        return list(self)
+
+    def _fit(self, i: int) -> Fit:
+        k, known = self._n_targets, None
+        if "errors" in self._known:
+            parts = ("effective_dof", "errors", "intercept_errors")
+            known = {name: np.repeat(self._known[name][i][..., None], k, axis=-1) for name in parts}
+            known["total_squares"] = self._known["total_squares"][i].copy()
+        rank = int(self._known["rank"][i]) if "rank" in self._known else -1
+        intercept, rss = (np.ravel(values[i]).tolist() for values in (self.intercept, self.rss))
+        return Fit(
+            (self.coef[i].reshape(-1, k).copy(), intercept, rss, [rank]),
+            flat=self.rss.ndim == 1,
+            n_rows=int(self.n_rows[i]),
+            alpha=float(self.alphas[i]) if self.alphas is not None else self._alpha or 0.0,
+            fit_intercept=self._fit_intercept,
+            moments=self._moments,
+            method=self._method,
+            feature_names=self.feature_names,
+            target_names=self._target_names,
+            known=known,
+        )
+
+    def _noise(self) -> Doubles:
+        """The estimated noise standard deviations, fits × targets."""
+        dof = self.n_rows - self._fit_intercept - self._known["effective_dof"]
+        rss = self.rss.reshape(len(self), self._n_targets)
+        noise: Doubles = np.sqrt(rss / np.where(dof > 0, dof, np.nan)[:, None])
+        return noise
+
+    def _check(self) -> None:
+        if self.coef.ndim not in (2, 3):
+            raise damaged(self, f"coef has the shape {self.coef.shape}")
+        (n, p, *targets), known = self.coef.shape, dict(self._known)
+        require_shapes(self, (n, *targets), intercept=self.intercept, rss=self.rss)
+        require_shapes(self, (n, p), errors=known.pop("errors", None))
+        require_shapes(self, (n, self._n_targets), total_squares=known.pop("total_squares", None))
+        require_shapes(self, (n,), n_rows=self.n_rows, groups=self.groups, alphas=self.alphas, **known)
+        check_moments(self, p, self._moments, self._method)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        return {name: state[name] for name in state if name not in ("stderr", "intercept_stderr", "_each")}
+
+    def __repr__(self) -> str:
+        targets = "" if self.rss.ndim == 1 else f", targets={self._n_targets}"
+        with np.printoptions(threshold=40, precision=6):
+            coef = np.array2string(self.coef, separator=", ", prefix="     coef=")
+        return f"Fits(fits={len(self)}, features={self.coef.shape[1]}{targets},\n     coef={coef})"

@@ -1,0 +1,55 @@
+"""Many fits as one table."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastls._frames import frame_library
+
+if TYPE_CHECKING:
+    from fastls.linear.results._fits import Fits
+
+
+def fits_frame(fits: "Fits", target_names: tuple[str, ...] | None) -> Any:
+    """See `Fits.to_frame`."""
+    library, columns = frame_library(), _columns(fits, target_names)
+    if library.__name__ == "pandas":
+        return library.DataFrame(columns)
+    # polars finds the type of keys such as text and tuples only in a list.
+    plain = {name: values.tolist() if values.dtype == object else values for name, values in columns.items()}
+    return library.DataFrame(plain, strict=False)
+
+
+def _columns(fits: "Fits", target_names: tuple[str, ...] | None) -> dict[str, NDArray[Any]]:
+    n, p = fits.coef.shape[:2]
+    k = 1 if fits.rss.ndim == 1 else fits.rss.shape[1]
+
+    def of_fits(**fields: NDArray[Any] | None) -> dict[str, NDArray[Any]]:
+        return {name: np.repeat(values, k) for name, values in fields.items() if values is not None}
+
+    def of_terms(
+        suffix: str, slopes: NDArray[Any], intercept: NDArray[Any]
+    ) -> list[tuple[str, NDArray[Any]]]:
+        names = fits.feature_names or [f"x{j}" for j in range(p)]
+        return [(name + suffix, slopes[:, j].ravel()) for j, name in enumerate(names)] + [
+            ("intercept" + suffix, intercept.ravel())
+        ]
+
+    first = of_fits(group=fits.groups, alpha=fits.alphas)
+    if fits.rss.ndim == 2:
+        first["target"] = np.tile(target_names or np.arange(k), n)
+    last = of_fits(rank=fits.rank, effective_dof=fits.effective_dof, n_rows=fits.n_rows)
+    last["rss"] = fits.rss.ravel()
+    terms = of_terms("", fits.coef, fits.intercept)
+    if hasattr(fits, "stderr"):
+        terms += of_terms("_stderr", fits.stderr, fits.intercept_stderr)
+
+    # A feature may be called "rank", or as another feature is: it then gets an underscore.
+    taken, columns = {*first, *last, "intercept", "intercept_stderr"}, first
+    for place, (name, values) in enumerate(terms):
+        while name in taken and place % (p + 1) < p:
+            name += "_"
+        taken.add(name)
+        columns[name] = values
+    return columns | last

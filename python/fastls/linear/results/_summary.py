@@ -1,0 +1,131 @@
+"""The table of a fit's coefficients and their uncertainty."""
+
+import html
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastls import _native
+from fastls._stored import Stored
+from fastls.linear.results._fit import Doubles, Fit
+from fastls.linear.results._sums import Sums
+
+_HEADS = ("", "coef", "stderr", "t", "p", "2.5%", "97.5%")
+_UNIDENTIFIED = "not identified"
+_NOTES = {
+    "unidentified": "Not identified: the column depends on others, so other values fit as well. "
+    "The coefficients shown have minimum norm.",
+    "saturated": "No degree of freedom is left to estimate the noise.",
+    "ridge": "Ridge: errors and intervals are those of the posterior, and p is twice its smaller tail.",
+    "selected": "The same rows chose these features, so the errors and p values are too small.",
+}
+
+
+@dataclass(eq=False, repr=False)
+class Summary(Stored):
+    """What `Fit.summary` returns, and documents."""
+
+    __module__ = "fastls"
+
+    names: tuple[str, ...]
+    coef: Doubles
+    stderr: Doubles
+    t: Doubles
+    p: Doubles
+    lower: Doubles
+    upper: Doubles
+    identified: NDArray[np.bool_]
+    r2: Any
+    adjusted_r2: Any
+    residual_sd: Any
+    residual_dof: Any
+    _titles: list[str] = field(default_factory=list)
+    _notes: list[str] = field(default_factory=list)
+
+    def _tables(self) -> Iterator[tuple[str, list[Sequence[str]]]]:
+        """Each target's title and cells."""
+        columns = (self.coef, self.stderr, self.t, self.p, self.lower, self.upper, self.identified)
+        values = np.stack(columns, axis=-1).reshape(len(self.names), len(self._titles), len(columns))
+        for target, title in enumerate(self._titles):
+            rows: list[Sequence[str]] = [_HEADS]
+            for name, (coef, error, t, p, lower, upper, known) in zip(
+                self.names, values[:, target], strict=True
+            ):
+                rest = [f"{error:.5g}", f"{t:.4g}", f"{p:.3g}", f"{lower:.6g}", f"{upper:.6g}"]
+                rows.append([name, f"{coef:.6g}", *(rest if known else [_UNIDENTIFIED, "", "", "", ""])])
+            yield title, rows
+
+    def __repr__(self) -> str:
+        blocks = []
+        for title, rows in self._tables():
+            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+            lines = (
+                "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+                for row in rows
+            )
+            blocks.append("\n".join([title, *lines]))
+        return "\n".join(["\n\n".join(blocks), *self._notes])
+
+    def _repr_html_(self) -> str:
+        def line(cells: Sequence[str], tag: str) -> str:
+            name, *rest = map(html.escape, cells)
+            numbers = "".join(f'<{tag} style="text-align:right">{cell}</{tag}>' for cell in rest)
+            return f'<tr><th style="text-align:left">{name}</th>{numbers}</tr>'
+
+        parts = []
+        for title, (heads, *rows) in self._tables():
+            parts.append("<p>" + html.escape(title).replace("\n", "<br>") + "</p>")
+            body = "".join(line(row, "td") for row in rows)
+            parts.append(f"<table><thead>{line(heads, 'th')}</thead><tbody>{body}</tbody></table>")
+        parts += [f"<p>{note}</p>" for note in self._notes]
+        # The class keeps MathJax from reading two dollar signs in the names as a formula.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def summarise(fit: Fit) -> Summary:
+    from scipy.special import stdtr, stdtrit
+
+    noise, dof, inference = fit._noise(), fit._residual_dof(), fit._inference
+    p, k = len(fit.coef), len(noise)
+    names = ["intercept", *(fit.feature_names or (f"x{j}" for j in range(p)))]
+    shown = np.append(fit._fit_intercept, np.ones(p, dtype=bool) if fit._selected is None else fit._selected)
+    coef = np.vstack([np.ravel(fit.intercept), fit.coef.reshape(p, k)])[shown]
+    errors = np.vstack([inference.intercept_errors, inference.errors])[shown]
+    stderr, identified, left = errors * noise, ~np.isnan(errors), np.where(dof > 0, dof, np.nan)
+    total, centred = _total_squares(fit)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        t = coef / stderr
+        r2 = np.where(total > 0, 1 - fit.rss / total, np.nan)
+    adjusted = 1 - (1 - r2) * (fit.n_rows - centred) / left
+    reach = stdtrit(left, 0.975) * stderr
+
+    alphas, titles = np.broadcast_to(fit._alpha, k), []
+    for i, target in enumerate(fit._target_names or [f"y{i}" if k > 1 else "y" for i in range(k)]):
+        model = f"Ridge (alpha {alphas[i]:.6g})" if alphas[i] else "Least squares"
+        titles.append(
+            f"{model} of {target} on {fit.n_rows:,} rows, {dof[i]:,.10g} residual degrees of freedom\n"
+            f"{'' if centred else 'uncentred '}R² {r2[i]:.6g}, adjusted {adjusted[i]:.6g}, "
+            f"residual sd {noise[i]:.6g}"
+        )
+    applies = (not identified.all(), (dof <= 0).any(), alphas.any(), fit._selected is not None)
+    tables: list[Any] = [coef, stderr, t, 2 * stdtr(left, -np.abs(t)), coef - reach, coef + reach, identified]
+    figures: list[Any] = [r2, adjusted, noise, dof]
+    if fit.coef.ndim == 1:
+        tables, figures = [table[:, 0] for table in tables], [float(figure[0]) for figure in figures]
+    notes = [note for note, wanted in zip(_NOTES.values(), applies, strict=True) if wanted]
+    kept = tuple(name for name, wanted in zip(names, shown, strict=True) if wanted)
+    fields: list[Any] = [kept, *tables, *figures, titles, notes]
+    return Summary(*fields)
+
+
+def _total_squares(fit: Fit) -> tuple[Doubles, bool]:
+    """y's squares, and whether they are about its mean: they are if the model can fit a constant."""
+    if fit._known is not None:
+        return fit._known["total_squares"], fit._fit_intercept
+    assert fit._moments is not None
+    moments = Sums(*fit._moments)
+    centred = fit._fit_intercept or _native.core.describe(moments, 0.0, True)[0] < fit._inference.rank
+    return moments.caller_squares(centred)[moments.features + 1 :], centred

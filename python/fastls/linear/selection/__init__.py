@@ -1,0 +1,1 @@
+"""Held-out errors, and the alphas to try."""

@@ -1,0 +1,1 @@
+"""From checked rows to fits, for one alpha or many."""
