@@ -54,12 +54,12 @@ float descend(RatingRange ratings, const Rating* limit, MutableSide users, Mutab
 
     users.biases[user] = user_bias + step.bias_rate * (error - step.bias_decay[kUsers][user] * user_bias);
     items.biases[item] = item_bias + step.bias_rate * (error - step.bias_decay[kItems][item] * item_bias);
-    const Floats step = rate * error, keep = shrink;
+    const Floats gain = rate * error, keep = shrink;
     FASTLS_UNROLL
     for (Index f = 0; f < width; f += Floats::kLanes) {
       const Floats old_q = Floats::load(q + f), old_p = Floats::load(p + f);
-      madd(step, old_p, keep * old_q).store(q + f);
-      madd(step, old_q, keep * old_p).store(p + f);
+      madd(gain, old_p, keep * old_q).store(q + f);
+      madd(gain, old_q, keep * old_p).store(p + f);
     }
   }
   return squares;

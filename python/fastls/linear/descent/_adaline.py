@@ -13,7 +13,7 @@ from fastls._inputs import as_number, estimator_features, unless_auto
 from fastls._inputs._scales import Scales
 from fastls._inputs._targets import single_target
 from fastls._progress import Progress
-from fastls.linear import _descent
+from fastls.linear.descent import _descent
 from fastls.linear.descent._descent import Neuron
 from fastls.linear.descent._neuron import MOST_EPOCHS, NeuronEstimator
 from fastls.linear.results._fit import Doubles

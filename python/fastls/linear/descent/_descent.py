@@ -139,7 +139,7 @@ def slowing_stochastic_steps(neuron: Neuron, y: Doubles, coef: Doubles, seen: in
 def best_steps(neuron: Neuron, y: Doubles, coef: Doubles, *, stochastic: bool) -> Epochs:
     """Each epoch proposes a direction, and the step and momentum are those that minimise the loss.
 
-    The batch direction is the g, which makes this conjugate gradients. The stochastic one is where an
+    The batch direction is g, which makes this conjugate gradients. The stochastic one is where an
     epoch of variance-reduced steps (SVRG) leads: unlike that of plain steps, their noise fades at the end.
     """
     g, errors = neuron.batch(y, coef)

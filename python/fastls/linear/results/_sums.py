@@ -1,4 +1,4 @@
-"""The moments of cpp/linear/moments/moments.hpp, as Python sees them. Symbols and units are those of that header."""
+"""The moments of moments.hpp, as Python sees them. Symbols and units are those of that header."""
 
 from typing import NamedTuple, Self
 

@@ -138,7 +138,7 @@ class Primal(RidgeProblem):
 
 
 class Dual(RidgeProblem):
-    """With Z and t as in cpp/linear/solve/dual.cpp, the coefficients are Zᵀ(ZZᵀ + αI)⁻¹t. It copies X once."""
+    """With Z and t as in dual.cpp, the coefficients are Zᵀ(ZZᵀ + αI)⁻¹t. It copies X once."""
 
     def __init__(self, sample: Sample, fit_intercept: bool) -> None:
         self.sample = sample
