@@ -7,13 +7,17 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 # The subfolders of each folder that has any, lowest level first. Each may use those on a lower level only.
-# A folder's own files stand at ".". The package's `__init__.py` gathers the public names from everywhere.
+# A folder's own files stand at ".". Two `__init__.py` gather public names from everywhere: see below.
 PYTHON_LEVELS = {
     "fastls": [". _native", "_inputs", "linear factorization fmlp", "tune", "plot"],
     # Linear models
     # Recommending
     "fastls/factorization": ["serving", "ratings", "."],
     # Tuning
+    "fastls/tune": ["space", "strategies storage", "experience", "study", ".", "integrations comparison"],
+    "fastls/tune/experience": [".", "bundled"],
+    "fastls/tune/storage": ["migrations", "."],
+    "fastls/tune/strategies": ["inputs", "surrogates", "."],
 }
 CPP_LEVELS = {
     "cpp": ["runtime", "linear", "factorization fmlp", "bindings"],
@@ -29,12 +33,13 @@ SHARED_ATTRIBUTES = {
     # Linear models
     # Recommending
     # Tuning
+    "_client": "an executor has no public way to tell how many workers it has",
+    "_max_workers": "the same",
 }
 UNFINISHED = (
     "fastls.linear",
     # Recommending
     # Tuning
-    "fastls.tune",
     "fastls.plot",
 )
 
@@ -67,7 +72,7 @@ def assert_downward(user, used, levels):
 
 
 def test_python_imports_point_down():
-    for module in MODULES.keys() - {"fastls"}:
+    for module in MODULES.keys() - {"fastls", "fastls.tune"}:
         for used in imported(module):
             if module.startswith(UNFINISHED) and used.split(".")[1] == module.split(".")[1]:
                 continue

@@ -1,4 +1,4 @@
-"""Builds the tables in python/fastls/tune/_bundled: ``python -m bench.bundle.build``.
+"""Builds the tables in python/fastls/tune/experience/bundled: ``python -m bench.bundle.build``.
 
 Each model's scores on each data set are one piece under build/bundle. Finished pieces are kept, so the same
 command resumes. Name models to share the work among processes. Once every piece is there, a sample of each
@@ -26,7 +26,7 @@ from bench.bundle.datasets import CREDITS, FOLDS, SOURCES, Dataset, load
 from fastls import tune
 
 ROOT = Path(__file__).parents[2]
-SHIPPED = ROOT / "python" / "fastls" / "tune" / "_bundled"
+SHIPPED = ROOT / "python" / "fastls" / "tune" / "experience" / "bundled"
 DIGITS = 5  # one row in 600 is 0.00167
 
 SVC_GRID = {

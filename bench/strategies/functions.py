@@ -15,7 +15,7 @@ import optuna
 from bench.harness import seconds
 from bench.strategies.replay import WORK, keep
 from fastls import tune
-from fastls.tune._dimensions import Array
+from fastls.tune.space._dimensions import Array
 
 N_TRIALS = 60
 METHODS = ("auto", "optuna-tpe", "optuna-gp")

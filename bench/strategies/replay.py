@@ -20,7 +20,7 @@ import numpy as np
 from bench.strategies.tables import TRIALS, load
 from bench.strategies.tpe import TPE
 from fastls import tune
-from fastls.tune._dimensions import Array
+from fastls.tune.space._dimensions import Array
 from fastls.tune.strategies import STRATEGIES, History, Problem, make_strategy
 
 WORK = Path(os.environ.get("FASTLS_BENCH_WORK", "build")) / "strategies"
@@ -81,7 +81,7 @@ def replay(table: str, name: str, seed: int, dataset: Any) -> Array:
     method = METHODS[name]
     with ExitStack() as patches:
         for constant, value in method.constants.items():
-            patches.enter_context(mock.patch(f"fastls.tune.strategies.{constant}", value))
+            patches.enter_context(mock.patch(f"fastls.tune.strategies.surrogates.{constant}", value))
         past, space = load(table)
         n_trials = method.n_trials or TRIALS[table]
         result = tune.compare(past, space, {name: method.strategy}, n_trials, [seed], datasets=[dataset])

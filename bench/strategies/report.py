@@ -15,7 +15,7 @@ from bench.strategies import functions
 from bench.strategies.replay import GRIDS, METHODS, TARGET_TRIALS, files
 from bench.strategies.tables import TRIALS, load
 from fastls import plot, tune
-from fastls.tune._dimensions import Array
+from fastls.tune.space._dimensions import Array
 
 ROOT = Path(__file__).parents[2]
 PAGE = ROOT / "docs" / "tuning-strategies.md"

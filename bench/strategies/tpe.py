@@ -6,7 +6,7 @@ import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
-from fastls.tune._space import Labels
+from fastls.tune.space._space import Labels
 from fastls.tune.strategies import History, Problem
 from fastls.tune.strategies._pool import Pool
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from fastls.linear.descent._adaline import Adaline
     from fastls.linear.descent._perceptron import Perceptron
     from fastls.linear.results._fits import Fits
-    from fastls.tune._search import SMBOSearchCV
+    from fastls.tune.integrations._search import SMBOSearchCV
 
 __version__ = "0.1.0"
 
@@ -55,7 +55,7 @@ _LAZY: dict[str, str] = {
     "grouped": "fastls.linear._many",
     "rolling": "fastls.linear._many",
     "Perceptron": "fastls.linear.descent._perceptron",
-    "SMBOSearchCV": "fastls.tune._search",
+    "SMBOSearchCV": "fastls.tune.integrations._search",
     # Not public, but pickles name it.
     "Summary": "fastls.linear.results._summary",
     "LinearRegression": "fastls.linear._estimators",

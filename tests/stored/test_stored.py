@@ -103,7 +103,5 @@ def test_the_files_hold_plain_state_and_nothing_of_their_machine(folder):
 
 @pytest.mark.parametrize("name", SPECIMENS)
 def test_a_new_pickle_names_public_classes_only(name):
-    if name in ("Experience", "OptunaSampler", "SMBOSearchCV", "Study", "Trial"):
-        pytest.skip("these still hold private classes")
     (reader := Unpickler(pickle.dumps(SPECIMENS[name][0]()))).load()
     assert {module for module, _ in reader.named if module.startswith("fastls")} <= {"fastls", "fastls.tune"}

@@ -15,11 +15,13 @@ from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier
 
 from fastls import SMBOSearchCV, tune
-from fastls.tune._bundled import recognise
-from fastls.tune._grids import as_alternatives
-from fastls.tune._space import Space
+from fastls.tune._experience import experience_of, tables_of
+from fastls.tune.experience._alignment import align
+from fastls.tune.experience.bundled import recognise
+from fastls.tune.space._grids import as_alternatives
+from fastls.tune.space._space import Space
 
-FOLDER = files("fastls.tune._bundled")
+FOLDER = files("fastls.tune.experience.bundled")
 ABOUT = json.loads((FOLDER / "about.json").read_text("utf-8"))
 N_DATASETS = len(ABOUT["datasets"])
 CHOOSER = Pipeline([("scale", StandardScaler()), ("model", SVC())])
@@ -36,7 +38,7 @@ X = scale(X)
 def usable_runs(estimator, grid=None):
     """How many runs of each data set reach the strategy."""
     known = recognise(estimator, None if grid is None else as_alternatives(grid, "grid"))
-    return len(known.experience._aligned(Space(known.space)).scores) / N_DATASETS
+    return len(align([known.runs], Space(known.space)).scores) / N_DATASETS
 
 
 def test_the_files_are_small_credited_and_dated():
@@ -56,7 +58,7 @@ def test_every_run_is_in_the_space_and_the_space_suits_the_estimator(name):
     frame, space = past.to_frame(), Space(past.space)
     assert frame.groupby("dataset").size().tolist() == [count] * N_DATASETS
     assert frame["score"].between(0, 1).all()
-    rows = past._aligned(space).rows
+    rows = align(tables_of(past), space).rows
     assert len(rows) == len(frame)
     assert space.branches[0].holds(rows).all()
     study = tune.Study(past.space, maximize=True, strategy="random", experience=past, seed=0)
@@ -139,7 +141,7 @@ def test_the_runs_are_cut_to_the_users_space(estimator, grid, count):
     ("gamma", "dataset", "nearest"), [(3, "pima", 2), ("scale", "pima", 0.1), ("scale", "haberman", 0.5)]
 )
 def test_a_fixed_value_picks_the_nearest_runs(gamma, dataset, nearest):
-    cut = recognise(SVC(gamma=gamma), {"C": tune.Float(0.01, 100)}).experience.to_frame()
+    cut = experience_of([recognise(SVC(gamma=gamma), {"C": tune.Float(0.01, 100)}).runs]).to_frame()
     full = tune.Experience.bundled("svc").to_frame()
     expected = full[(full["dataset"] == dataset) & (full["gamma"] == nearest)]
     assert cut[cut["dataset"] == dataset]["score"].tolist() == expected["score"].tolist()
@@ -153,11 +155,11 @@ def test_the_first_trial_is_good_with_no_set_up():
 
 def test_stored_runs_join_the_bundled(tmp_path):
     search = SMBOSearchCV(SVC(), n_iter=2, cv=2, strategy="random", storage=tmp_path / "runs.db", name="mine")
-    names = search.fit(X, y).fit(X, y).study_._problem.past.names
+    names = search.fit(X, y).fit(X, y).study_._engine.problem.past.names
     assert list(names) == [*ABOUT["datasets"], "mine"]
 
 
 def test_the_space_is_supplied_without_the_experience():
     search = SMBOSearchCV(SVC(), n_iter=2, cv=2, experience=None).fit(X, y)
-    assert search.study_._problem.past is None
+    assert search.study_._engine.problem.past is None
     assert {"kernel", "C"} <= set(search.best_params_)

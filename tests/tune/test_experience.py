@@ -8,7 +8,7 @@ import pyarrow.csv
 import pytest
 
 from fastls import tune
-from fastls.tune._space import Space
+from fastls.tune.space._space import Space
 
 SPACE = {
     "kernel": tune.Choice(["linear", "poly", "rbf"]),
@@ -58,7 +58,9 @@ def table(**columns):
 
 def seen(experience, space=SPACE, **options):
     """What a study's strategy is given."""
-    return tune.Study(space, maximize=True, strategy="random", experience=experience, **options)._problem.past
+    return tune.Study(
+        space, maximize=True, strategy="random", experience=experience, **options
+    )._engine.problem.past
 
 
 @pytest.mark.parametrize("text", [CLEAN, MESSY], ids=["clean", "messy"])
@@ -207,8 +209,8 @@ def test_meta_features_in_every_form(features):
     study = tune.Study(
         {"x": tune.Int(1, 2)}, maximize=True, strategy="random", experience=past, meta_features=[7]
     )
-    assert study._problem.past.meta_features["rows"].tolist() == [10, 20]
-    assert study._problem.meta_features == {"rows": 7}
+    assert study._engine.problem.past.meta_features["rows"].tolist() == [10, 20]
+    assert study._engine.problem.meta_features == {"rows": 7}
 
 
 @pytest.mark.parametrize(
@@ -223,7 +225,7 @@ def test_bad_meta_features_are_named(features, message):
 @pytest.mark.parametrize("pick", [lambda f: f, lambda f: f.iloc[0], lambda f: f.iloc[0].to_dict()])
 def test_a_row_of_the_meta_feature_table_describes_a_study(pick):
     row = pick(pd.DataFrame({"dataset": ["a"], "rows": [7]}))
-    assert tune.Study(SPACE, maximize=True, meta_features=row)._problem.meta_features == {"rows": 7}
+    assert tune.Study(SPACE, maximize=True, meta_features=row)._engine.problem.meta_features == {"rows": 7}
 
 
 def test_summaries_count_and_escape():

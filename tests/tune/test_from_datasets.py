@@ -80,7 +80,7 @@ def test_an_interrupted_run_resumes_and_is_found_by_the_search(tmp_path):
     assert len(past + tune.Experience.open(path)) == 8
     # "scot" refuses experience without meta-features.
     search = SMBOSearchCV(GaussianNB(), SPACE, n_iter=1, strategy="scot", storage=path).fit(*DATASETS["iris"])
-    assert list(search.study_._problem.past.names) == ["iris", "wine"]
+    assert list(search.study_._engine.problem.past.names) == ["iris", "wine"]
 
 
 def test_stored_scores_are_not_passed_off_for_other_data(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from joblib.externals.loky import ProcessPoolExecutor
 
 from fastls import _progress, tune
-from fastls.tune import _running
+from fastls.tune.study import _executors, _optimize
 
 both_ways = pytest.mark.parametrize("n_jobs", [1, 3])
 
@@ -58,12 +58,12 @@ def test_the_cause_is_raised_if_all_early_trials_fail(n_jobs, n_trials, objectiv
     with pytest.raises(error, match="trials failed"):
         study.optimize(objective, n_trials, n_jobs=n_jobs)
     assert set(states(study)) == {"failed"}
-    assert len(study.trials) < _running.EARLY_FAILURES + n_jobs
+    assert len(study.trials) < _optimize.EARLY_FAILURES + n_jobs
 
 
 def test_no_trial_starts_after_the_timeout(monkeypatch):
     study = make()
-    monkeypatch.setattr(_running.time, "monotonic", lambda: len(study.trials))
+    monkeypatch.setattr(_optimize.time, "monotonic", lambda: len(study.trials))
     study.optimize(value, None, timeout=4.5)
     assert states(study) == ["complete"] * 5
 
@@ -172,7 +172,7 @@ def test_a_dask_cluster_that_loses_a_worker_loses_no_trial(tmp_path):
     # Even without a dashboard the scheduler serves its health page, by default on every interface.
     options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
-        assert _running._executor_and_width(client, 1)[1] == 2
+        assert _executors.executor_and_width(client, 1)[1] == 2
         study.optimize(objective, executor=client.get_executor())
     assert marker.exists()
     assert [trial.score for trial in study.trials] == list(range(12))

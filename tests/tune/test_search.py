@@ -21,7 +21,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 from fastls import SMBOSearchCV, tune
-from fastls.tune._grids import as_alternatives
+from fastls.tune.space._grids import as_alternatives
 
 X, y = load_iris(return_X_y=True)
 GROUPS, WEIGHTS = np.arange(150) % 5, 1.0 + np.arange(150) % 7
@@ -192,7 +192,7 @@ def test_a_space_chooses_the_steps_of_a_pipeline(tmp_path):
         strategy="random",
         experience=tune.Experience.from_search(search, dataset="iris"),
     )
-    assert len(again._problem.past.scores) == 10
+    assert len(again._engine.problem.past.scores) == 10
 
 
 def test_stored_fits_teach_later_ones_of_the_same_model_only(tmp_path):
@@ -202,8 +202,8 @@ def test_stored_fits_teach_later_ones_of_the_same_model_only(tmp_path):
     same = SMBOSearchCV(
         make_pipeline(StandardScaler(), RidgeClassifier()), {"ridgeclassifier__alpha": [1, 2]}, **options
     ).fit(X, y)
-    past = same.study_._problem.past
-    assert other.study_._problem.past is None
+    past = same.study_._engine.problem.past
+    assert other.study_._engine.problem.past is None
     assert (past.names, sorted(past.rows[:, 0]), past.meta_features["n_classes"]) == (["iris"], [1, 2], [3])
     assert tune.Experience.open(options["storage"], model="RidgeClassifier").datasets == ["iris", "iris #3"]
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastls.tune import Choice, Float, Int
-from fastls.tune._space import Space, row_keys
+from fastls.tune.space._space import Space, row_keys
 
 NESTED = {
     "leaf": Int(1, 2, when={"middle": [True, "x"], "top": "a"}),

@@ -12,7 +12,9 @@ from pathlib import Path
 import pytest
 
 from fastls import tune
-from fastls.tune import _database, _ledger
+from fastls.tune.storage import _database
+from fastls.tune.study import _trial_log
+from fastls.tune.study._trial import Outcome
 
 SPACE = {"x": tune.Float(0, 1), "kind": tune.Choice({"small": (1,), "big": (9, 9)})}
 forks = pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
@@ -92,7 +94,7 @@ def test_a_changed_space_keeps_every_trial_and_uses_what_overlaps(path):
     study.optimize(lambda params: params["x"])
     assert len(caught) == 1
     assert [trial.params["x"] for trial in study.trials] == [0, 1, 2, 3, 4, 5]
-    assert study._ledger.history.rows[:, 0].tolist() == [2, 3, 4, 5]
+    assert study._engine._log.history.rows[:, 0].tolist() == [2, 3, 4, 5]
 
 
 def test_experience_is_one_models_other_studies(path):
@@ -102,7 +104,7 @@ def test_experience_is_one_models_other_studies(path):
     past = tune.Experience.open(path, model="m")
     assert (past.datasets, len(past), len(tune.Experience.open(path, model="new"))) == (["a", "b"], 5, 0)
     copied = tune.Experience.open(shutil.copy(path, path.parent / "copy.db"), model="m")
-    seen = make(path, experience=past + copied)._problem
+    seen = make(path, experience=past + copied)._engine.problem
     assert (seen.past.names, seen.past.meta_features["rows"].tolist()) == (["b"], [20])
     assert (len(seen.past.scores), seen.past.scores.max() < 0, seen.meta_features) == (3, True, {"rows": 10})
     with pytest.raises(ValueError, match=r"\['m', 'other'\]"):
@@ -124,7 +126,7 @@ SPOILERS = {
     "bad score": (lambda path: sql(path, "UPDATE trials SET score = 'x'"), "damaged"),
     "no table": (lambda path: sql(path, "DROP TABLE trials"), "damaged"),
     "foreign": (lambda path: path.unlink() or sql(path, "CREATE TABLE studies (id)"), "another program's"),
-    "newer": (lambda path: sql(path, "PRAGMA user_version = 2"), "newer fastls"),
+    "newer": (lambda path: sql(path, "PRAGMA user_version = 99"), "newer fastls"),
 }
 
 
@@ -166,9 +168,9 @@ def test_a_file_that_is_replaced_under_a_study_is_noticed(path):
 def test_a_full_disk_leaves_the_file_and_the_study_as_they_were(path):
     study = filled(path)
     trial, before = study.ask(), path.read_bytes()
-    study._ledger.stored.database._connection.execute("PRAGMA max_page_count = 1")
+    study._engine._log.stored.database._connection.execute("PRAGMA max_page_count = 1")
     with pytest.raises(OSError, match="is full"):
-        study._tell(trial, float("nan"), "a long error " * 999)
+        study._engine.tell(trial, Outcome("failed", error="a long error " * 999))
     assert (path.read_bytes(), trial.state) == (before, "pending")
     study.tell(trial, 5.0)
     assert make(path).best_score == 5.0
@@ -224,13 +226,13 @@ def test_a_worker_on_another_machine_is_given_up_in_time(path, monkeypatch):
     make(path).ask()
     sql(path, "UPDATE trials SET worker = 'elsewhere|1|1|'")
     assert make(path).trials[0].state == "pending"
-    monkeypatch.setattr(_ledger, "LEASE_SECONDS", -1.0)
+    monkeypatch.setattr(_trial_log, "LEASE_SECONDS", -1.0)
     assert make(path).trials[0].state == "failed"
 
 
 def test_a_trial_takes_as_many_database_steps_among_many_as_among_few(path):
     study, steps = filled(path), []
-    study._ledger.stored.database._connection.set_progress_handler(lambda: steps.append(1), 1)
+    study._engine._log.stored.database._connection.set_progress_handler(lambda: steps.append(1), 1)
 
     def cost():
         steps.clear()

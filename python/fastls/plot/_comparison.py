@@ -7,7 +7,7 @@ import numpy as np
 
 from fastls.plot._axes import many_axes, plain
 from fastls.tune import Comparison
-from fastls.tune._comparison import OPTIMAL
+from fastls.tune.comparison._comparison import OPTIMAL
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

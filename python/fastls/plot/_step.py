@@ -1,6 +1,5 @@
 """One step of sequential model-based optimisation over one hyperparameter."""
 
-import copy
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -8,10 +7,10 @@ import numpy as np
 
 from fastls.plot._axes import many_axes, plain
 from fastls.tune import Study
-from fastls.tune._dimensions import Array
-from fastls.tune.strategies._scores import Observations, scaled
-from fastls.tune.strategies._smbo import SMBO
-from fastls.tune.strategies._transfer import PORTFOLIO_SIZE
+from fastls.tune._study import engine_of
+from fastls.tune.space._dimensions import Array
+from fastls.tune.strategies.inputs._scores import Observations, scaled
+from fastls.tune.strategies.surrogates._transfer import PORTFOLIO_SIZE
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -43,28 +42,24 @@ def smbo_step(study: Study, *, axes: "Sequence[Axes] | None" = None) -> "list[Ax
     >>> plot.smbo_step(study)[1].get_ylabel()
     'relative expected improvement'
     """
-    if not isinstance(study, Study):
-        raise TypeError(f"study must be a tune.Study, not {type(study).__name__}")
-    space, (axis, *others) = study._problem.space, study._problem.space.axes.values()
+    engine = engine_of(study)
+    space, (axis, *others) = engine.problem.space, engine.problem.space.axes.values()
     if others or axis.labels:
         raise ValueError(f"study must have one hyperparameter, a number, but it has {list(space.axes)}")
-    if not isinstance(study._strategy, SMBO):
-        raise ValueError(f"study has no surrogate to draw: its strategy is {study._method!r}")
-    with study._ledger.lock:
-        study._ledger.refresh()
-        history = study._ledger.history
-        seen, complete = Observations.of(history, space), np.isfinite(history.scores)
-        tried, scores = history.rows[complete, 0], history.scores[complete]
-        if len(scores) < PORTFOLIO_SIZE or scores.min() == scores.max():
-            raise ValueError(f"study needs {PORTFOLIO_SIZE} complete trials whose scores are not all equal")
-        surrogate = copy.deepcopy(study._strategy.surrogate)
-    surrogate.fit(seen, np.random.default_rng(study._problem.seed))
+    surrogate, history = engine.surrogate()
+    if surrogate is None:
+        raise ValueError(f"study has no surrogate to draw: its strategy is {engine.method!r}")
+    complete = history.having("complete")
+    tried, scores = history.rows[complete, 0], history.scores[complete]
+    if len(scores) < PORTFOLIO_SIZE or scores.min() == scores.max():
+        raise ValueError(f"study needs {PORTFOLIO_SIZE} complete trials whose scores are not all equal")
+    surrogate.fit(Observations.of(history, space), np.random.default_rng(engine.problem.seed))
     unit = np.linspace(0, 1, _N_POINTS)
     x = np.unique(np.concatenate([branch.at(unit[:, None]) for branch in space.branches]))
     x = x[~np.isnan(x)]
     prediction = surrogate.predict(space.features(x[:, None]))
     logs = prediction.log_expected_improvement()
-    sign = 1 if study._maximize else -1
+    sign = 1 if engine.maximize else -1
     low, middle, high = sign * _unscaled(prediction.band(), scores)
 
     belief, improvement = panels = many_axes(axes, 2)

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastls.plot._axes import many_axes, one_axes, plain
-from fastls.tune import Study, Trial
-from fastls.tune._axis import Axis
-from fastls.tune._dimensions import is_number, label_key
+from fastls.tune import Study
+from fastls.tune._study import engine_of
+from fastls.tune.space._axis import Axis
+from fastls.tune.space._dimensions import is_number, label_key
+from fastls.tune.study._engine import Snapshot
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,16 +43,17 @@ def history(study: Study, *, ax: "Axes | None" = None) -> "Axes":
     >>> plot.history(study).get_xlabel()
     'trial'
     """
-    complete, failed = _finished(study)
+    shown = _with_results(study)
+    complete, failed = shown.having("complete"), shown.having("failed")
     numbers = [trial.number for trial in complete]
     scores = np.array([trial.score for trial in complete])
-    best = (np.maximum if study._maximize else np.minimum).accumulate(scores)
+    best = (np.maximum if shown.maximize else np.minimum).accumulate(scores)
     ax = one_axes(ax)
     ax.scatter(numbers, scores, s=18, alpha=0.7, linewidths=0, label="trial")
     ax.step(numbers, best, where="post", color="tab:orange", label="best so far")
     _mark_failures(ax, [trial.number for trial in failed])
     ax.locator_params(axis="x", integer=True)
-    ax.set(xlabel="trial", ylabel=_score_label(study), title=plain(study._name or ""))
+    ax.set(xlabel="trial", ylabel=_score_label(shown), title=plain(shown.name or ""))
     ax.legend(loc="best")
     return ax
 
@@ -82,44 +85,42 @@ def slices(
     >>> plot.slices(study)[0].get_xscale()
     'log'
     """
-    complete, failed = _finished(study)
-    known = study._problem.space.axes
+    shown = _with_results(study)
+    complete, failed = shown.having("complete"), shown.having("failed")
+    known = shown.problem.space.axes
     names = list(known) if names is None else [names] if isinstance(names, str) else list(names)
     if not names or not known.keys() >= set(names):
         raise ValueError(f"names must be among {list(known)}, got {names}")
     panels = many_axes(axes, len(names), sharey=True)
-    last, best = max(complete[-1].number, 1), study._best()
+    last, best = max(complete[-1].number, 1), shown.best
     for name, ax in zip(names, panels, strict=True):
-        scored, lost = ([t for t in trials if name in t._record.labels] for trials in (complete, failed))
-        x = _positions(ax, known[name], [trial._record.labels[name] for trial in scored + lost])
+        scored, lost = ([t for t in trials if name in t.labels] for trials in (complete, failed))
+        x = _positions(ax, known[name], [trial.labels[name] for trial in scored + lost])
         y = np.array([trial.score for trial in scored])
         dots = ax.scatter(
             x[: len(y)], y, c=[t.number for t in scored], s=20, cmap="viridis", vmin=0, vmax=last
         )
-        if best in scored:
+        if best is not None and best in scored:
             at = scored.index(best)
             ax.scatter(x[at], y[at], s=110, facecolors="none", edgecolors="tab:orange", label="best")
         _mark_failures(ax, x[len(y) :])
         ax.set_xlabel(plain(name))
-    panels[0].set_ylabel(_score_label(study))
+    panels[0].set_ylabel(_score_label(shown))
     if axes is None:
         ticks = range(0, last + 1, 1 + last // 6)
         panels[0].figure.colorbar(dots, ax=panels, label="trial", ticks=ticks)
     return panels
 
 
-def _finished(study: Study) -> tuple[list[Trial], list[Trial]]:
-    if not isinstance(study, Study):
-        raise TypeError(f"study must be a tune.Study, such as a search's study_, not {type(study).__name__}")
-    trials = study.trials
-    complete = [trial for trial in trials if trial.state == "complete"]
-    if not complete:
+def _with_results(study: Study) -> Snapshot:
+    snapshot = engine_of(study).snapshot()
+    if not snapshot.having("complete"):
         raise ValueError("the study has no complete trial yet")
-    return complete, [trial for trial in trials if trial.state == "failed"]
+    return snapshot
 
 
-def _score_label(study: Study) -> str:
-    return f"score ({'higher' if study._maximize else 'lower'} is better)"
+def _score_label(study: Snapshot) -> str:
+    return f"score ({'higher' if study.maximize else 'lower'} is better)"
 
 
 def _mark_failures(ax: "Axes", x: Sequence[float]) -> None:

@@ -3,17 +3,17 @@
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from fastls.tune._compare import compare
-from fastls.tune._comparison import Comparison
-from fastls.tune._dimensions import Choice, Float, Int
 from fastls.tune._experience import Experience
-from fastls.tune._meta_features import meta_features
 from fastls.tune._study import Study
-from fastls.tune._trial import Trial
+from fastls.tune.comparison._comparison import Comparison
+from fastls.tune.comparison._replay import compare
+from fastls.tune.experience._meta_features import meta_features
+from fastls.tune.space._dimensions import Choice, Float, Int
 from fastls.tune.strategies import Exhausted
+from fastls.tune.study._trial import Trial
 
 if TYPE_CHECKING:
-    from fastls.tune._optuna import OptunaSampler
+    from fastls.tune.integrations._optuna import OptunaSampler
 
 __all__ = [
     "Choice",
@@ -36,7 +36,7 @@ def __getattr__(name: str) -> Any:
     if find_spec("optuna") is None:
         # Refusing only the call keeps `import *` and `help` working without Optuna.
         return _without_optuna
-    from fastls.tune._optuna import OptunaSampler
+    from fastls.tune.integrations._optuna import OptunaSampler
 
     return OptunaSampler
 

@@ -3,19 +3,15 @@
 import html
 import math
 from collections import Counter
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastls._inputs._ids import object_array
-from fastls.tune._cells import Cells
-from fastls.tune._frames import make_frame
-from fastls.tune._runs import Runs
-from fastls.tune._space import Space
-from fastls.tune._trial import Trial
-
-if TYPE_CHECKING:
-    from fastls.tune._study import Study
+from fastls.tune.experience._cells import Cells
+from fastls.tune.experience._frames import make_frame
+from fastls.tune.experience._run_table import RunTable
+from fastls.tune.study._engine import Snapshot
 
 # A summary stays within one screen.
 SHOWN_ROWS = 5
@@ -48,8 +44,8 @@ class Overview(NamedTuple):
         )
 
 
-def trials_frame(trials: list[Trial], space: Space) -> Any:
-    records = [trial._record for trial in trials]
+def trials_frame(study: Snapshot) -> Any:
+    records, space = study.records, study.problem.space
     names = dict.fromkeys([*space.axes, *(name for record in records for name in record.labels)])
     fixed = {
         "number": np.arange(len(records)),
@@ -62,26 +58,26 @@ def trials_frame(trials: list[Trial], space: Space) -> Any:
     return make_frame(fixed, params)
 
 
-def study_overview(study: "Study") -> Overview:
-    trials, past = study.trials, study._problem.past
+def study_overview(study: Snapshot) -> Overview:
+    trials, past = study.records, study.problem.past
     states = ", ".join(f"{count:,} {state}" for state, count in Counter(t.state for t in trials).items())
-    name = f" {study._name!r}" if study._name else ""
-    method = repr(study._method) if isinstance(study._method, str) else type(study._method).__name__
-    direction = "maximizing" if study._maximize else "minimizing"
+    name = f" {study.name!r}" if study.name else ""
+    method = repr(study.method) if isinstance(study.method, str) else type(study.method).__name__
+    direction = "maximizing" if study.maximize else "minimizing"
     lines = [f"Study{name}, {direction} with {method}: {_count(len(trials), 'trial')}"]
     lines[0] += f" ({states})" if trials else ""
     if past is not None:
         lines.append(
             f"Experience: {_count(len(past.scores), 'run')} on {_count(len(past.names), 'data set')}"
         )
-    if study._ledger.stored is not None:
-        lines.append(f"Storage: {study._ledger.stored.database.path}")
+    if study.path is not None:
+        lines.append(f"Storage: {study.path}")
     errors = [trial.error for trial in trials if trial.error]
     if errors:
         lines.append(f"Last failure: {_cell(errors[-1], 4 * CELL_WIDTH)}")
-    complete = [trial._record for trial in trials if trial.state == "complete"]
-    best = sorted(complete, key=lambda record: -study._ledger.sign * (record.score or 0.0))[:SHOWN_ROWS]
-    names = list(study._problem.space.axes)
+    complete = study.having("complete")
+    best = sorted(complete, key=lambda record: record.score or 0.0, reverse=study.maximize)[:SHOWN_ROWS]
+    names = list(study.problem.space.axes)
     if not best:
         return Overview([*lines, f"Hyperparameters: {_listed(names)}"], [])
     names = [name for name in names if any(name in record.labels for record in best)][:SHOWN_NAMES]
@@ -89,7 +85,7 @@ def study_overview(study: "Study") -> Overview:
     return Overview([*lines, "Best trials:"], [["number", "score", *names], *rows])
 
 
-def experience_overview(sources: tuple[Runs, ...], datasets: list[Any]) -> Overview:
+def experience_overview(sources: tuple[RunTable, ...], datasets: list[Any]) -> Overview:
     total = sum(len(runs.scores) for runs in sources)
     lines = [f"Experience: {_count(total, 'run')} on {_count(len(datasets), 'data set')}"]
     if not total:

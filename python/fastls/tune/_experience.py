@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -10,13 +9,12 @@ import numpy as np
 from fastls._inputs import as_flag
 from fastls._inputs._ids import object_array
 from fastls._stored import Stored
-from fastls.tune import _display, _imports, _storage
-from fastls.tune._alignment import Omissions, align
-from fastls.tune._database import Database
-from fastls.tune._frames import dataset_name, make_frame, read_columns
-from fastls.tune._runs import Runs
-from fastls.tune._space import Space, SpaceLike
-from fastls.tune.strategies import Past
+from fastls.tune import _display
+from fastls.tune.experience import _imports
+from fastls.tune.experience._frames import dataset_name, make_frame, read_columns
+from fastls.tune.experience._run_table import RunTable
+from fastls.tune.space._space import SpaceLike
+from fastls.tune.storage._database import Database
 
 
 class Experience(Stored):
@@ -37,10 +35,8 @@ class Experience(Stored):
     __module__ = "fastls.tune"
 
     def __init__(self) -> None:
-        self._sources: tuple[Runs, ...] = ()
+        self._sources: tuple[RunTable, ...] = ()
         self._space: Any = None
-        # Set on experience that the user did not pass, whose misfit is therefore not worth a warning.
-        self._unasked = False
 
     @classmethod
     def from_frame(
@@ -71,7 +67,7 @@ class Experience(Stored):
         """
         maximize = as_flag(maximize, "maximize")
         return cls._of(
-            [Runs.from_columns(read_columns(frame, "frame"), dataset, score, maximize, meta_features)]
+            [RunTable.from_columns(read_columns(frame, "frame"), dataset, score, maximize, meta_features)]
         )
 
     @classmethod
@@ -119,7 +115,7 @@ class Experience(Stored):
         """
         if model is not None and not isinstance(model, str):
             raise TypeError(f"model must be a string, not {model!r}")
-        return cls._of(_storage.read_runs(Database(path, create=False), model))
+        return cls._of(_imports.stored_runs(Database(path, create=False), model))
 
     @classmethod
     def bundled(cls, name: str) -> "Experience":
@@ -138,9 +134,10 @@ class Experience(Stored):
         >>> list(past.space), len(past) // len(past.datasets)
         (['kernel', 'C', 'gamma', 'degree'], 288)
         """
-        from fastls.tune._bundled import load
+        from fastls.tune.experience.bundled import load
 
-        return load(name)
+        runs, space = load(name)
+        return Experience._of([runs], space)
 
     @classmethod
     def from_datasets(
@@ -242,7 +239,7 @@ class Experience(Stored):
         if not isinstance(other, Experience):
             return NotImplemented
         # Two readings of one study count once, by the later and so longer one.
-        sources: dict[object, Runs] = {}
+        sources: dict[object, RunTable] = {}
         for runs in self._sources + other._sources:
             key = id(runs) if runs.origin is None else (runs.origin, *runs.datasets)
             if key not in sources or len(runs.scores) > len(sources[key].scores):
@@ -259,38 +256,39 @@ class Experience(Stored):
     def _repr_html_(self) -> str:
         return _display.experience_overview(self._sources, self.datasets).html()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_sources": [runs.to_state() for runs in self._sources]}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._sources = tuple(map(RunTable.from_state, vars(self)["_sources"]))
+
     @classmethod
-    def _of(cls, sources: Iterable[Runs], space: Any = None) -> Self:
+    def _upgrade(cls, state: dict[str, Any], found: int) -> dict[str, Any]:
+        if found < 2:
+            state["_sources"] = [runs.to_state() for runs in state["_sources"]]
+            del state["_unasked"]
+        return state
+
+    @classmethod
+    def _of(cls, sources: Iterable[RunTable], space: Any = None) -> Self:
         experience = cls()
         experience._sources = tuple(runs for runs in sources if len(runs.scores))
         experience._space = space
         return experience
 
-    @classmethod
-    def _from_columns(
-        cls,
-        columns: Mapping[str, Any],
-        *,
-        datasets: Any,
-        scores: Any,
-        maximize: bool,
-        meta_features: Any = None,
-    ) -> Self:
-        """Like `from_frame`, for a program's own table."""
-        table = read_columns({**columns, "<dataset>": datasets, "<score>": scores}, "columns")
-        runs = Runs.from_columns(table, "<dataset>", "<score>", maximize, meta_features)
-        return cls._of([runs])
 
-    def _renamed(self, names: Mapping[str, str]) -> Self:
-        """The same runs under other hyperparameter names, without a space."""
-        return self._of(
-            replace(runs, columns={names.get(name, name): cells for name, cells in runs.columns.items()})
-            for runs in self._sources
+def tables_of(experience: object) -> tuple[RunTable, ...]:
+    """The runs of an `experience` argument."""
+    if experience is None:
+        return ()
+    if not isinstance(experience, Experience):
+        raise TypeError(
+            f"experience must be a tune.Experience or None, not {type(experience).__name__}; "
+            "Experience.from_frame makes one from a table"
         )
+    return experience._sources
 
-    def _aligned(
-        self, space: Space, omissions: Omissions | None = None, own: str | None = None
-    ) -> Past | None:
-        """The runs that overlap with a space, except those of the study whose identity is `own`."""
-        sources = [runs for runs in self._sources if own is None or runs.origin != own]
-        return align(sources, space, Omissions() if omissions is None or self._unasked else omissions)
+
+def experience_of(tables: Iterable[RunTable]) -> Experience:
+    return Experience._of(tables)

@@ -15,16 +15,17 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import check_cv, cross_val_score
 
 from fastls._inputs import as_count, as_seed
-from fastls.tune._database import Database
-from fastls.tune._frames import dataset_name
-from fastls.tune._grids import as_alternatives
-from fastls.tune._meta_features import meta_features
-from fastls.tune._runs import Runs
-from fastls.tune._search_study import model_name
 from fastls.tune._settings import checked_text
-from fastls.tune._space import Labels, Space, row_key
-from fastls.tune._storage import read_runs
-from fastls.tune._study import Study
+from fastls.tune.experience._frames import dataset_name
+from fastls.tune.experience._imports import stored_runs
+from fastls.tune.experience._meta_features import meta_features
+from fastls.tune.experience._pipelines import model_name
+from fastls.tune.experience._run_table import RunTable
+from fastls.tune.space._grids import as_alternatives
+from fastls.tune.space._space import Labels, Space, row_key
+from fastls.tune.storage._database import Database
+from fastls.tune.study._engine import Engine
+from fastls.tune.study._optimize import optimize
 
 # Every configuration is held in memory and cross-validated on every data set.
 MAX_CONFIGURATIONS = 100_000
@@ -41,7 +42,7 @@ def measure(
     storage: str | os.PathLike[str] | None,
     model: str | None,
     random_state: Any,
-) -> list[Runs]:
+) -> list[RunTable]:
     """One study for each data set. `options` are for `cross_val_score`.
 
     What can be checked without fitting is checked for all data sets first.
@@ -61,23 +62,27 @@ def measure(
         except ValueError as error:
             raise ValueError(f"datasets[{name!r}]: {error}") from error
     if storage is not None:
-        _refuse_other_data(read_runs(Database(storage, create=True), model), features)
+        _refuse_other_data(stored_runs(Database(storage, create=True), model), features)
 
     sources = []
     for name, (X, y) in tables.items():
-        study = Study(
+        engine = Engine.open(
             space,
             maximize=True,
-            strategy="grid",
+            method="grid",
+            seed=0,
             candidates=design,
             meta_features=features[name],
             storage=storage,
             name=str(name),
             model=model,
         )
+        if note := engine.misfits.describe("trials of another space"):
+            warnings.warn(note, UserWarning, stacklevel=3)
+        engine.register()
         arguments = options | {"X": X, "y": y, "cv": folds[name]}
-        study.optimize(partial(_score, estimator, arguments), n_trials=None)
-        sources.append(_runs(study, name, features[name]))
+        optimize(engine, partial(_score, estimator, arguments), n_trials=None)
+        sources.append(_runs(engine, name, features[name]))
     return sources
 
 
@@ -117,7 +122,7 @@ def _checked_datasets(datasets: Any) -> dict[Any, tuple[Any, Any]]:
     return tables
 
 
-def _refuse_other_data(stored: list[Runs], features: dict[Any, dict[str, float]]) -> None:
+def _refuse_other_data(stored: list[RunTable], features: dict[Any, dict[str, float]]) -> None:
     """Resuming under a name whose data has changed would pass the old scores off as the new data's."""
     before = {name: values for runs in stored for name, values in runs.meta_features.items()}
     for name, now in features.items():
@@ -126,8 +131,8 @@ def _refuse_other_data(stored: list[Runs], features: dict[Any, dict[str, float]]
             raise ValueError(f"datasets: storage holds scores of other data named {name!r}; use another name")
 
 
-def _runs(study: Study, name: Any, features: dict[str, float]) -> Runs:
-    records = [trial._record for trial in study.trials]
+def _runs(engine: Engine, name: Any, features: dict[str, float]) -> RunTable:
+    records = engine.snapshot().records
     failed = [record for record in records if record.state == "failed"]
     if failed:
         warnings.warn(
@@ -136,12 +141,11 @@ def _runs(study: Study, name: Any, features: dict[str, float]) -> Runs:
             FitFailedWarning,
             stacklevel=4,
         )
-    stored = study._ledger.stored
-    return Runs.from_trials(
+    return RunTable.from_trials(
         name,
         [record.labels for record in records],
         [math.nan if record.score is None else record.score for record in records],
         maximize=True,
         meta_features=features,
-        origin=stored.uid if stored else None,
+        origin=engine.uid,
     )

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from fastls._inputs import as_count
-from fastls.tune._experience import Experience
-from fastls.tune._space import Labels, Space
+from fastls.tune.space._space import Labels, Space
 
 
 def checked_text(argument: str, text: str | None) -> str | None:
@@ -19,17 +18,6 @@ def checked_text(argument: str, text: str | None) -> str | None:
 
 def checked_seed(seed: object) -> int:
     return secrets.randbits(31) if seed is None else as_count(seed, "seed", minimum=0, maximum=2**64 - 1)
-
-
-def checked_experience(experience: object) -> Experience:
-    if experience is None:
-        return Experience()
-    if not isinstance(experience, Experience):
-        raise TypeError(
-            f"experience must be a tune.Experience or None, not {type(experience).__name__}; "
-            "Experience.from_frame makes one from a table"
-        )
-    return experience
 
 
 def checked_candidates(candidates: Iterable[Mapping[str, Any]] | None, space: Space) -> list[Labels] | None:

@@ -1,30 +1,24 @@
 """The ask-and-tell loop of sequential model-based optimization."""
 
-import copy
 import os
-import time
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
-from contextlib import suppress
-from numbers import Integral
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from fastls._inputs import as_flag
 from fastls._stored import Stored
-from fastls.tune import _display, _meta_table, _running
-from fastls.tune._alignment import Omissions
-from fastls.tune._database import Database
-from fastls.tune._experience import Experience
-from fastls.tune._ledger import Ledger
-from fastls.tune._settings import checked_candidates, checked_experience, checked_seed, checked_text
-from fastls.tune._space import Labels, Space, SpaceLike
-from fastls.tune._storage import Header, StoredStudy
-from fastls.tune._trial import Record, Trial, checked_score, finished
-from fastls.tune._workers import this_worker
-from fastls.tune.strategies import Exhausted, Problem, make_strategy
+from fastls.tune import _display
+from fastls.tune._experience import Experience, tables_of
+from fastls.tune._settings import checked_candidates, checked_seed, checked_text
+from fastls.tune.experience import _meta_table
+from fastls.tune.experience._alignment import Omissions
+from fastls.tune.space._space import Space, SpaceLike
+from fastls.tune.storage._workers import this_worker
+from fastls.tune.study._engine import Engine, engine_state
+from fastls.tune.study._optimize import optimize
+from fastls.tune.study._trial import Outcome, Trial, checked_score
 
 
 class Study(Stored):
@@ -79,31 +73,24 @@ class Study(Stored):
         model: str | None = None,
         seed: int | None = None,
     ) -> None:
-        checked = Space(space)
-        self._maximize, self._method = as_flag(maximize, "maximize"), strategy
-        self._name, model = checked_text("name", name), checked_text("model", model)
-        experience, seed = checked_experience(experience), checked_seed(seed)
-        pool = checked_candidates(candidates, checked)
-        features = {} if meta_features is None else _meta_table.one_dataset(meta_features)
-        stored = None
-        if storage is not None:
-            if name is None:
-                raise ValueError("storage needs a name for the study, such as name='churn'")
-            header = Header(name, model, self._maximize, checked.to_json(), features)
-            stored = StoredStudy(Database(storage, create=True), header)
-            features = stored.header.meta_features
-        omissions = Omissions()
-        past = experience._aligned(checked, omissions, own=stored.uid if stored else None)
-        self._problem = Problem(checked, pool, past, _meta_table.renamed(features, past), seed)
-        self._strategy = make_strategy(strategy, self._problem)
-        self._ledger = Ledger(checked, self._maximize, stored)
-        if stored and stored.uid:
-            self._ledger.refresh()
-        notes = [omissions.describe("past runs"), self._ledger.omissions.describe("trials of another space")]
+        checked, omissions = Space(space), Omissions()
+        self._engine = Engine.open(
+            checked,
+            maximize=as_flag(maximize, "maximize"),
+            method=strategy,
+            name=checked_text("name", name),
+            model=checked_text("model", model),
+            experience=tables_of(experience),
+            omissions=omissions,
+            seed=checked_seed(seed),
+            candidates=checked_candidates(candidates, checked),
+            meta_features=None if meta_features is None else _meta_table.one_dataset(meta_features),
+            storage=storage,
+        )
+        notes = [omissions.describe("past runs"), self._engine.misfits.describe("trials of another space")]
         if any(notes):
             warnings.warn(". ".join(filter(None, notes)), UserWarning, stacklevel=2)
-        if stored:
-            stored.register()
+        self._engine.register()
 
     def ask(self) -> Trial:
         """Start a trial. Until its result is told, other suggestions keep away from it.
@@ -113,23 +100,20 @@ class Study(Stored):
         Exhausted
             If every configuration has been proposed.
         """
-        return self._ask(this_worker())
+        return self._engine.ask(this_worker())
 
     def tell(self, trial: Trial | int, score: float) -> None:
         """Give a trial, or the trial of that number, its score. NaN or infinity marks it as failed."""
-        self._tell(trial, checked_score(score))
+        self._engine.tell(trial, Outcome.of_score(checked_score(score)))
 
     def add(self, params: Mapping[str, Any], score: float) -> Trial:
         """Record a result obtained elsewhere. `params` must be in the space."""
         score = checked_score(score)
         try:
-            labels = self._problem.space.check(params)
+            labels = self._engine.problem.space.check(params)
         except ValueError as error:
             raise ValueError(f"params: {error}") from None
-        with self._ledger.changing() as writes:
-            record = Record(len(self._ledger.trials), labels, "pending", None, None, time.time(), None, None)
-            writes.append(finished(record, score, None, None))
-        return self._ledger.trials[record.number]
+        return self._engine.add(labels, Outcome.of_score(score))
 
     def optimize(
         self,
@@ -160,18 +144,21 @@ class Study(Stored):
         callbacks : list of callable
             `callback(study, trial)` is called after each trial, and ends the run by returning True.
         """
-        _running.Run(self, objective, n_trials, timeout, n_jobs, executor, callbacks).execute()
+        listed = [callbacks] if callable(callbacks) else list(callbacks or ())
+        if not all(map(callable, listed)):
+            raise TypeError(f"callbacks must be a list of functions, not {callbacks!r}")
+        bound = [partial(callback, self) for callback in listed]
+        optimize(self._engine, objective, n_trials, timeout, n_jobs, executor, bound)
 
     @property
     def trials(self) -> list[Trial]:
         """Every trial in order, other workers' included."""
-        self._ledger.refresh()
-        return list(self._ledger.trials)
+        return self._engine.trials()
 
     @property
     def best_params(self) -> dict[str, Any]:
         """The hyperparameters of the first trial with the best score."""
-        return self._ledger.params(self._best().number)
+        return self._engine.params(self._best().number)
 
     @property
     def best_score(self) -> float:
@@ -182,75 +169,43 @@ class Study(Stored):
 
     def to_frame(self) -> Any:
         """The trials as a pandas frame (polars, if only that is installed), with labels for objects."""
-        return _display.trials_frame(self.trials, self._problem.space)
+        return _display.trials_frame(self._engine.snapshot())
 
     def __repr__(self) -> str:
-        return _display.study_overview(self).text()
+        return _display.study_overview(self._engine.snapshot()).text()
 
     def _repr_html_(self) -> str:
-        return _display.study_overview(self).html()
+        return _display.study_overview(self._engine.snapshot()).html()
 
     def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        del state["_strategy"]
-        with self._ledger.lock:
-            records = [trial._record for trial in self._ledger.trials]
-            return state | {"_ledger": (copy.deepcopy(self._ledger.stored), records)}
+        return super().__getstate__() | {"_engine": self._engine.to_state()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        stored, records = state["_ledger"]
-        self._strategy = make_strategy(self._method, self._problem)
-        self._ledger = Ledger(self._problem.space, self._maximize, stored)
-        self._ledger.take_in(records)
+        self._engine = Engine.from_state(vars(self)["_engine"])
+
+    @classmethod
+    def _upgrade(cls, state: dict[str, Any], found: int) -> dict[str, Any]:
+        if found < 2:
+            problem, method, maximize, name = map(state.pop, ("_problem", "_method", "_maximize", "_name"))
+            state["_engine"] = engine_state(problem, method, maximize, name, *state.pop("_ledger"))
+        return state
 
     def _best(self) -> Trial:
-        self._ledger.refresh()
-        if self._ledger.best is None:
+        self._engine.refresh()
+        if self._engine.best is None:
             raise ValueError("the study has no complete trial yet")
-        return self._ledger.best
+        return self._engine.best
 
-    def _propose(self) -> Labels:
-        rng = np.random.default_rng([self._problem.seed, len(self._ledger.trials)])
-        return self._strategy.propose(self._ledger.history, rng)
 
-    def _ask(self, worker: str) -> Trial:
-        ledger = self._ledger
-        with ledger.lock:
-            # A suggestion can take seconds, above all the first. So draft it before locking the file, and
-            # make another only if other workers have changed the study in the meantime.
-            draft, drafted_at = None, ledger.changes
-            if ledger.stored and not ledger.interrupted:
-                with suppress(Exhausted):
-                    draft = self._propose()
-            with ledger.changing() as writes:
-                if ledger.interrupted:
-                    number = min(ledger.interrupted)
-                    labels = ledger.trials[number]._record.labels
-                else:
-                    number = len(ledger.trials)
-                    labels = draft if draft is not None and drafted_at == ledger.changes else self._propose()
-                writes.append(Record(number, labels, "pending", None, None, time.time(), None, worker))
-            ledger.trials[number].params = ledger.params(number)
-            return ledger.trials[number]
+def engine_of(study: object) -> Engine:
+    """The engine of a `study` argument."""
+    if not isinstance(study, Study):
+        raise TypeError(f"study must be a tune.Study, such as a search's study_, not {type(study).__name__}")
+    return study._engine
 
-    def _tell(self, trial: Trial | int, score: float, error: str | None = None) -> None:
-        if isinstance(trial, bool) or not isinstance(trial, Trial | Integral):
-            raise TypeError(f"trial must come from ask(), or be its number, not {trial!r}; see also add()")
-        number = trial.number if isinstance(trial, Trial) else int(trial)
-        with self._ledger.changing() as writes:
-            known = self._ledger.trials
-            record = known[number]._record if 0 <= number < len(known) else None
-            if record is None or (isinstance(trial, Trial) and not trial._is_of(record)):
-                raise ValueError(f"trial {number} was not asked of this study")
-            if record.worker is None:
-                raise ValueError(f"trial {number} has already been told: it is {record.state}")
-            writes.append(finished(record, score, error, max(time.time() - record.started, 0.0)))
-        if isinstance(trial, Trial):
-            trial._record = writes[-1]
 
-    def _interrupt(self, worker: str) -> None:
-        """Free a worker's pending trials to be handed out again."""
-        with self._ledger.changing() as writes:
-            for number in self._ledger.pending.get(worker, ()):
-                writes.append(self._ledger.trials[number]._record._replace(state="interrupted"))
+def study_of(engine: Engine) -> Study:
+    study = Study.__new__(Study)
+    study._engine = engine
+    return study

@@ -11,7 +11,7 @@ from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Matern
 
 from fastls import tune
-from fastls.tune._space import Space
+from fastls.tune.space._space import Space
 from fastls.tune.strategies import STRATEGIES
 
 OWN = GaussianProcessRegressor(Matern(nu=2.5), alpha=1e-3, optimizer=None)

@@ -10,11 +10,11 @@ from sklearn.gaussian_process.kernels import Matern
 from sklearn.linear_model import BayesianRidge, Ridge
 
 from fastls import tune
-from fastls.tune.strategies._acquisition import log_expected_improvement
-from fastls.tune.strategies._gp import Posterior
-from fastls.tune.strategies._joint import JointProcess
-from fastls.tune.strategies._kernel import Kernel, negative_log_likelihood
-from fastls.tune.strategies._scores import Observations, scaled, stretched, unstretched
+from fastls.tune.strategies.inputs._scores import Observations, scaled, stretched, unstretched
+from fastls.tune.strategies.surrogates._acquisition import log_expected_improvement
+from fastls.tune.strategies.surrogates._gp import Posterior
+from fastls.tune.strategies.surrogates._joint import JointProcess
+from fastls.tune.strategies.surrogates._kernel import Kernel, negative_log_likelihood
 
 X, NEW = np.split(np.random.default_rng(0).uniform(-1, 1, (17, 2)), [12])
 Y = np.sin(3 * X[:, 0]) + X[:, 1]

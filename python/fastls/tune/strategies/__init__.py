@@ -1,16 +1,27 @@
-"""The strategies, by name. `_protocol` says what they are given and what they answer."""
+"""The strategies, by name. `inputs/_protocol.py` says what they are given and what they answer."""
 
 from collections.abc import Callable
 from functools import partial
 
 from fastls.tune.strategies import _catalogue
 from fastls.tune.strategies._baselines import Grid, Random
-from fastls.tune.strategies._past import require_meta_features
-from fastls.tune.strategies._protocol import Exhausted, History, Past, Problem, Strategy
-from fastls.tune.strategies._regressor import is_regressor
-from fastls.tune.strategies._smbo import SMBO
+from fastls.tune.strategies._smbo import SMBO, Surrogate
+from fastls.tune.strategies.inputs._protocol import Exhausted, History, Past, Problem, Status, Strategy
+from fastls.tune.strategies.surrogates._past import require_meta_features
+from fastls.tune.strategies.surrogates._regressor import is_regressor
 
-__all__ = ["STRATEGIES", "Exhausted", "History", "Past", "Problem", "Strategy", "make_strategy"]
+__all__ = [
+    "SMBO",
+    "STRATEGIES",
+    "Exhausted",
+    "History",
+    "Past",
+    "Problem",
+    "Status",
+    "Strategy",
+    "Surrogate",
+    "make_strategy",
+]
 
 STRATEGIES: dict[str, Callable[[Problem], Strategy]] = {
     "auto": partial(SMBO, _catalogue.auto),

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from fastls.tune._space import Labels, row_key
+from fastls.tune.space._space import Labels, row_key
 from fastls.tune.strategies._pool import Pool
-from fastls.tune.strategies._protocol import Exhausted, History, Problem
+from fastls.tune.strategies.inputs._protocol import Exhausted, History, Problem
 
 
 class Grid:

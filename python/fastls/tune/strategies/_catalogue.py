@@ -2,17 +2,17 @@
 
 import numpy as np
 
-from fastls.tune.strategies._gp import GaussianProcess
-from fastls.tune.strategies._kernel import Kernel
-from fastls.tune.strategies._mkl import MultipleKernelProcess
-from fastls.tune.strategies._neural import Networks
-from fastls.tune.strategies._past import Tasks
-from fastls.tune.strategies._prior import Prior
-from fastls.tune.strategies._protocol import Problem
-from fastls.tune.strategies._regressor import Regressor
-from fastls.tune.strategies._scot import RankingProcess
 from fastls.tune.strategies._smbo import Surrogate
-from fastls.tune.strategies._transfer import TransferProcess
+from fastls.tune.strategies.inputs._protocol import Problem
+from fastls.tune.strategies.surrogates._gp import GaussianProcess
+from fastls.tune.strategies.surrogates._kernel import Kernel
+from fastls.tune.strategies.surrogates._mkl import MultipleKernelProcess
+from fastls.tune.strategies.surrogates._neural import Networks
+from fastls.tune.strategies.surrogates._past import Tasks
+from fastls.tune.strategies.surrogates._prior import Prior
+from fastls.tune.strategies.surrogates._regressor import Regressor
+from fastls.tune.strategies.surrogates._scot import RankingProcess
+from fastls.tune.strategies.surrogates._transfer import TransferProcess
 
 
 def gp(problem: Problem, rng: np.random.Generator) -> Surrogate:
@@ -25,7 +25,7 @@ def auto(problem: Problem, rng: np.random.Generator) -> Surrogate:
 
 
 def smac(problem: Problem, rng: np.random.Generator) -> Surrogate:
-    from fastls.tune.strategies._forest import Forest  # scikit-learn takes a second to import
+    from fastls.tune.strategies.surrogates._forest import Forest  # scikit-learn takes a second to import
 
     return Forest(Tasks.of(problem, rng))
 

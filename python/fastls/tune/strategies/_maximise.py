@@ -9,9 +9,9 @@ from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from fastls.tune._dimensions import Array
-from fastls.tune._space import Space, row_keys
-from fastls.tune.strategies._protocol import History
+from fastls.tune.space._dimensions import Array
+from fastls.tune.space._space import Space, row_keys
+from fastls.tune.strategies.inputs._protocol import History
 
 Objective: TypeAlias = Callable[[Array], Array]
 
@@ -44,7 +44,7 @@ def ranked_rows(
     unit = rng.random((effort.n_random, width))
     rows, values = evaluate(unit)
     found = [(rows, values)]
-    complete = np.flatnonzero(np.isfinite(history.scores))
+    complete = np.flatnonzero(history.having("complete"))
     leaders = history.rows[complete[np.argsort(-history.scores[complete])[: N_CLIMBERS // 3]]]
     top = np.argsort(-values)[: N_CLIMBERS - len(leaders)]
     places = np.vstack([unit[top], _places(space, leaders, rng)])

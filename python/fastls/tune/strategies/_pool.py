@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls.tune._dimensions import Array
-from fastls.tune._space import Labels, row_key, row_keys
-from fastls.tune.strategies._protocol import Exhausted, History, Problem
+from fastls.tune.space._dimensions import Array
+from fastls.tune.space._space import Labels, row_key, row_keys
+from fastls.tune.strategies.inputs._protocol import Exhausted, History, Problem
 
 # A finite space up to this size is listed and scored whole: that costs no more than searching it.
 MAX_LISTED = 3000

@@ -8,14 +8,14 @@ from typing import Protocol
 import numpy as np
 
 from fastls._native._blas import one_blas_thread
-from fastls.tune._dimensions import Array
-from fastls.tune._space import Labels
-from fastls.tune.strategies._acquisition import Prediction
-from fastls.tune.strategies._kernel import nearest_distances
+from fastls.tune.space._dimensions import Array
+from fastls.tune.space._space import Labels
 from fastls.tune.strategies._maximise import QUICK, THOROUGH, Objective, ranked_rows
 from fastls.tune.strategies._pool import MAX_LISTED, Pool
-from fastls.tune.strategies._protocol import History, Problem
-from fastls.tune.strategies._scores import Observations
+from fastls.tune.strategies.inputs._protocol import History, Problem
+from fastls.tune.strategies.inputs._scores import Observations
+from fastls.tune.strategies.surrogates._acquisition import Prediction
+from fastls.tune.strategies.surrogates._kernel import nearest_distances
 
 # Without experience the first trials spread out: this many more than there are hyperparameters.
 EXTRA_INITIAL = 3

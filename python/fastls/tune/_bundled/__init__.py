@@ -1,9 +1,0 @@
-"""The experience that ships with fastls, and the estimators that it applies to.
-
-The data files in this folder are written by ``python -m bench.bundle.build``.
-"""
-
-from fastls.tune._bundled._loading import load
-from fastls.tune._bundled._recognition import recognise
-
-__all__ = ["load", "recognise"]

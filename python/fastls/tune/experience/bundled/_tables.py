@@ -1,0 +1,78 @@
+"""Reads the data files: ``<model>.csv`` has a row for each configuration and a column for each data set."""
+
+import csv
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastls.tune.experience._frames import read_columns
+from fastls.tune.experience._run_table import RunTable
+
+_FOLDER = files(__package__)
+
+
+@dataclass(frozen=True)
+class ScoreTable:
+    """Run i scored `scores[i]` on `datasets[i]`. A hyperparameter's cell is NaN where it is inactive."""
+
+    columns: Mapping[str, NDArray[np.object_]]
+    datasets: NDArray[np.object_]
+    scores: NDArray[np.float64]
+
+    def take(self, keep: NDArray[np.bool_]) -> "ScoreTable":
+        columns = {name: cells[keep] for name, cells in self.columns.items()}
+        return ScoreTable(columns, self.datasets[keep], self.scores[keep])
+
+    def with_columns(self, columns: Mapping[str, Any]) -> "ScoreTable":
+        """The same runs with these columns. A single value fills its column."""
+        filled = {name: np.full(len(self.scores), cells, dtype=object) for name, cells in columns.items()}
+        return ScoreTable(filled, self.datasets, self.scores)
+
+
+@cache
+def meta_features() -> dict[str, dict[str, float]]:
+    about = json.loads((_FOLDER / "about.json").read_text("utf-8"))
+    return {name: entry["meta_features"] for name, entry in about["datasets"].items()}
+
+
+def _value(cell: str) -> int | float | str:
+    try:
+        return int(cell) if cell.isdigit() else float(cell or "nan")
+    except ValueError:
+        return cell
+
+
+@cache
+def read(model: str) -> ScoreTable:
+    header, *rows = csv.reader((_FOLDER / f"{model}.csv").read_text("utf-8").splitlines())
+    cells = dict(zip(header, zip(*rows, strict=True), strict=True))
+    names = list(meta_features())
+    scores = np.array([cells.pop(name) for name in names], dtype=float)
+    columns = {
+        name: np.tile(np.array([_value(cell) for cell in column], dtype=object), len(names))
+        for name, column in cells.items()
+    }
+    return ScoreTable(columns, np.repeat(np.array(names, dtype=object), len(rows)), scores.ravel())
+
+
+def joined(tables: Sequence[ScoreTable]) -> ScoreTable:
+    """All the tables' runs. Each is inactive in the columns that only the others have."""
+    columns = {
+        name: np.concatenate([t.columns.get(name, np.full(len(t.scores), np.nan)) for t in tables])
+        for name in dict.fromkeys(name for table in tables for name in table.columns)
+    }
+    datasets, scores = [t.datasets for t in tables], [t.scores for t in tables]
+    return ScoreTable(columns, np.concatenate(datasets), np.concatenate(scores))
+
+
+def as_runs(table: ScoreTable) -> RunTable:
+    columns = read_columns({**table.columns, "<dataset>": table.datasets, "<score>": table.scores}, "columns")
+    runs = RunTable.from_columns(columns, "<dataset>", "<score>", True, meta_features())
+    # A grid without conditions gives the linear kernel a gamma too. Those runs hold for any value of it.
+    return replace(runs, gaps=True)

@@ -1,0 +1,1 @@
+"""Hyperparameters, the spaces that they span, and the forms that a configuration takes."""

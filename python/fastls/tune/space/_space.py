@@ -1,0 +1,151 @@
+"""A checked search space, and the forms that a configuration takes in it.
+
+params    {name: value} of the active hyperparameters, as the objective gets them
+labels    the same with each object replaced by its label: plain, fit for JSON
+row       one float64 code for each name of the space, NaN where inactive (see `_axis`)
+features  what surrogates read: numbers scaled to [-1, 1] and one-hot labels, 0 where inactive
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fastls.tune.space._axis import Axis
+from fastls.tune.space._branch import Branch, Slot
+from fastls.tune.space._dimensions import Array, Dimension, Label, arguments_of
+
+SpaceLike: TypeAlias = "Mapping[str, Dimension] | Sequence[Mapping[str, Dimension]] | Space"
+Labels: TypeAlias = dict[str, Label]
+
+
+def row_keys(rows: Array) -> list[bytes]:
+    """Equal for equal rows, whatever the sign of their zeros and NaNs."""
+    values = np.ascontiguousarray(np.where(np.isnan(rows), np.inf, rows + 0.0))
+    keys: list[bytes] = values.view(f"V{8 * rows.shape[1]}").ravel().tolist()
+    return keys
+
+
+def row_key(row: Array) -> bytes:
+    return row_keys(row[None])[0]
+
+
+class Space:
+    """A mapping of names to dimensions, or a list of alternative mappings, checked.
+
+    Attributes
+    ----------
+    alternatives : list of {name: dimension}
+    axes : {name: Axis}, in the order of a row's columns
+    continuous : the names that have a continuous range; none in a finite space
+    """
+
+    def __init__(self, space: SpaceLike) -> None:
+        self.alternatives: list[dict[str, Dimension]] = _alternatives(space)
+        self.axes: dict[str, Axis] = {}
+        for name in dict.fromkeys(itertools.chain(*self.alternatives)):
+            found = [mapping[name] for mapping in self.alternatives if name in mapping]
+            self.axes[name] = Axis(name, found, optional=len(found) < len(self.alternatives))
+        self.n_features = sum(axis.width for axis in self.axes.values())
+        self.branches = [Branch(mapping, self.axes) for mapping in self.alternatives]
+        slots = [slot for branch in self.branches for slot in branch.slots]
+        self.continuous = list(dict.fromkeys(s.axis.name for s in slots if s.domain.size == math.inf))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Space, (self.alternatives,)
+
+    def to_json(self) -> list[dict[str, Any]]:
+        """Lists, dicts and labels only. Objects of a `Choice` are left behind."""
+        return [{name: _describe(slot) for name, slot in branch.by_name.items()} for branch in self.branches]
+
+    def _locate(self, params: Mapping[str, Any]) -> list[tuple[Slot, float]]:
+        if not isinstance(params, Mapping):
+            raise TypeError(f"a configuration must map names to values, got {params!r}")
+        causes = []
+        for branch in self.branches:
+            try:
+                row = branch.row(params)
+            except ValueError as error:
+                causes.append(str(error))
+            else:
+                return [(s, row[s.column]) for s in branch.by_name.values() if not math.isnan(row[s.column])]
+        prefix = "it fits no alternative of the space: " if len(causes) > 1 else ""
+        raise ValueError(prefix + "; ".join(dict.fromkeys(causes)))
+
+    def check(self, params: Mapping[str, Any]) -> Labels:
+        """The labels of params or labels. A ValueError says why they are not in the space."""
+        return {slot.axis.name: slot.label(code) for slot, code in self._locate(params)}
+
+    def params(self, labels: Mapping[str, Label]) -> dict[str, Any]:
+        """What the objective gets for these labels, which must be in the space."""
+        return {slot.axis.name: slot.value(code) for slot, code in self._locate(labels)}
+
+    def row(self, labels: Mapping[str, Label]) -> Array:
+        """The row of any labels: extra names are ignored, and unknown labels become NaN."""
+        return np.array([a.code(labels[n]) if n in labels else np.nan for n, a in self.axes.items()])
+
+    def labels(self, row: Array) -> Labels:
+        """The labels of a row that is in the space."""
+        return self.labels_of_each(row[None])[0]
+
+    def labels_of_each(self, rows: Array) -> list[Labels]:
+        """The labels of rows that are in the space."""
+        slots = [list(branch.by_name.values()) for branch in self.branches]
+        return [
+            {s.axis.name: s.label(row[s.column]) for s in slots[index] if not math.isnan(row[s.column])}
+            for index, row in zip(self.alternative_of(rows), rows.tolist(), strict=True)
+        ]
+
+    def alternative_of(self, rows: Array) -> list[int]:
+        """The position of the first alternative that holds each row, or else of the last one."""
+        held = [branch.holds(rows) for branch in self.branches[:-1]]
+        return list(np.argmax([*held, np.ones(len(rows), dtype=bool)], axis=0))
+
+    def sample(self, count: int, rng: np.random.Generator) -> Array:
+        """Random rows. The alternatives are equally likely."""
+        return self.at(rng.random((count, len(self.axes) + 1)))
+
+    def at(self, unit: Array) -> Array:
+        """The rows at these places in the unit cube; one more column picks the alternative."""
+        if len(self.branches) == 1:
+            return self.branches[0].at(unit)
+        picked = np.minimum(unit[:, -1] * len(self.branches), len(self.branches) - 1).astype(int)
+        rows = np.empty((len(unit), len(self.axes)))
+        for index in np.unique(picked):
+            rows[picked == index] = self.branches[index].at(unit[picked == index])
+        return rows
+
+    def grid(self) -> Iterator[Array]:
+        """Every row of a finite space, lazily. Rows that alternatives share come more than once."""
+        return (np.array(row) for branch in self.branches for row in branch.grid())
+
+    def features(self, rows: Array) -> Array:
+        """The surrogates' inputs, one row each."""
+        columns = [c for j, axis in enumerate(self.axes.values()) for c in axis.features(rows[:, j])]
+        return np.column_stack(columns)
+
+
+def _describe(slot: Slot) -> dict[str, Any]:
+    when = {parent.axis.name: [parent.label(c) for c in codes] for parent, codes in slot.conditions.items()}
+    entry = {"kind": type(slot.dimension).__name__, **arguments_of(slot.dimension)}
+    return entry | {"when": when} if when else entry
+
+
+def _alternatives(space: SpaceLike) -> list[dict[str, Dimension]]:
+    if isinstance(space, Space):
+        return space.alternatives
+    mappings = [space] if isinstance(space, Mapping) else space
+    if not isinstance(mappings, list | tuple) or not all(isinstance(m, Mapping) for m in mappings):
+        raise TypeError(f"space must map names to Float, Int or Choice, or list such mappings, got {space!r}")
+    if not any(mappings):
+        raise ValueError("space has no hyperparameter")
+    for name, dimension in itertools.chain(*(mapping.items() for mapping in mappings)):
+        if not isinstance(name, str):
+            raise TypeError(f"space: names must be strings, got {name!r}")
+        if not isinstance(dimension, Dimension):
+            raise TypeError(
+                f"space[{name!r}] must be a tune.Float, tune.Int or tune.Choice([...]), got {dimension!r}"
+            )
+    return [dict(mapping) for mapping in mappings]

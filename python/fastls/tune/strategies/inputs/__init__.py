@@ -1,0 +1,1 @@
+"""What a strategy is given, and the form in which surrogates read it."""

@@ -1,0 +1,103 @@
+"""Scores on a common scale, whatever their units and outliers."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastls.tune.space._dimensions import Array
+from fastls.tune.space._space import Space
+from fastls.tune.strategies.inputs._protocol import History
+
+# A score this many spreads from the median is an outlier. Accuracies that fall to chance stay below it.
+OUTLIER = 100.0
+# Where there is one, only scores within this many spreads keep their proportions.
+FENCE = 3.0
+# With fewer scores nothing can be called an outlier.
+MIN_FOR_OUTLIERS = 5
+# A gap this many times the range of the scores above it cuts off diverged trials. It shrinks to a tenth.
+CLIFF = 1000.0
+# How much `stretched` favours good scores. From 1 to 2 it did equally well on six resampled tables.
+STRETCH = 1.5
+
+
+def scaled(scores: Array) -> Array:
+    """Scores from -1 (the worst) to 1 (the best) in the same order, outliers pulled in; 0 if all equal."""
+    if len(scores) == 0 or scores.min() == scores.max():
+        return np.zeros(len(scores))
+    values = np.ldexp(scores, -np.frexp(np.abs(scores).max())[1])  # exact, and nothing can overflow
+    values = _without_cliff(values)
+    values -= np.sort(values)[len(values) // 2]
+    above = np.unique(values[values > 0])
+    if len(values) >= MIN_FOR_OUTLIERS:
+        # The better half sets the spread, since any share of the worse half may have diverged. The very
+        # best is left out of it, as it may be an outlier too.
+        size = np.abs(values)
+        spread = above[-2] if len(above) > 1 else np.quantile(size[size > 0], 0.5, method="lower")
+        fence = FENCE * spread
+        if size.max() / OUTLIER > spread:
+            tail = np.log1p(np.log(np.maximum(size, fence)) - np.log(fence))
+            values = np.sign(values) * (np.minimum(size, fence) / fence + tail)
+    return np.asarray((values - values.min()) / (values.max() - values.min()) * 2 - 1)
+
+
+def stretched(values: Array) -> Array:
+    """Scaled scores with the good ones spread out and the bad ones pressed together; ±1 stay in place."""
+    inside = np.clip(values, -1, 1)
+    return np.asarray((np.exp(STRETCH * inside) - math.cosh(STRETCH)) / math.sinh(STRETCH) + values - inside)
+
+
+def unstretched(values: Array) -> Array:
+    inside = np.clip(values, -1, 1)
+    return np.asarray(np.log(inside * math.sinh(STRETCH) + math.cosh(STRETCH)) / STRETCH + values - inside)
+
+
+def _without_cliff(values: Array) -> Array:
+    """Puts the few values beyond a cliff just below the others, whose proportions then stay."""
+    ordered = np.sort(values)
+    lowest = ordered[: len(values) // 4 + 1]
+    ranges = ordered[-1] - lowest[1:]
+    cliffs = np.flatnonzero((np.diff(lowest) > CLIFF * ranges) & (ranges > 0))
+    if len(cliffs) == 0:
+        return values
+    edge, width = lowest[cliffs[-1] + 1], ranges[cliffs[-1]]
+    return np.where(
+        values < edge, edge - width * 0.1 * (1 + (edge - values) / (edge - ordered[0])) / 2, values
+    )
+
+
+@dataclass(frozen=True)
+class Observations:
+    """A history as surrogates read it: features and scaled scores of the finished trials."""
+
+    X: Array
+    y: Array
+    failed: NDArray[np.bool_]
+    pending: Array
+
+    @classmethod
+    def of(cls, history: History, space: Space) -> "Observations":
+        # Trials from before a change of space can lie anywhere.
+        features, scores = np.clip(space.features(history.rows), -3, 3), history.scores
+        complete, pending = history.having("complete"), history.having("pending")
+        results = scaled(scores[complete])
+        # A failure counts as a mediocre result. As the worst, it would spoil its whole neighbourhood, and
+        # the best settings often lie next to those that fail.
+        y = np.full(len(scores), results.mean() if results.any() else -1.0)
+        y[complete] = results
+        return cls(features[~pending], y[~pending], ~complete[~pending], features[pending])
+
+    @property
+    def best(self) -> float:
+        return float(self.y.max(initial=-1.0))
+
+    def at_most(self, count: int, rng: np.random.Generator) -> "Observations":
+        """The best and the latest quarter of `count`, the worst, and random others."""
+        if len(self.y) <= count:
+            return self
+        priority = rng.random(len(self.y))
+        priority[np.argsort(self.y)[-count // 4 :]] = priority[-count // 4 :] = -1
+        priority[self.y.argmin()] = -1  # a kernel fitted without an outlier would overshoot around it
+        kept = np.sort(np.argsort(priority)[:count])
+        return Observations(self.X[kept], self.y[kept], self.failed[kept], self.pending)

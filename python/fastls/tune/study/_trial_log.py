@@ -1,0 +1,191 @@
+"""A study's trials in memory, kept in step with its file. No operation's cost grows with their number."""
+
+import math
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from fastls.tune.experience._alignment import Omissions, place
+from fastls.tune.experience._run_table import RunTable
+from fastls.tune.space._dimensions import Choice
+from fastls.tune.space._space import Labels, Space
+from fastls.tune.storage._record import Record
+from fastls.tune.storage._stored_study import StoredStudy
+from fastls.tune.storage._workers import is_alive
+from fastls.tune.strategies import History
+from fastls.tune.study._trial import Trial, set_record
+
+# A worker that cannot be seen from here is given up after this long, and after this many times the longest
+# trial so far. Giving up too early costs little, since a late result is still accepted.
+LEASE_SECONDS = 3600.0
+LEASE_TRIALS = 5
+
+
+class TrialLog:
+    """The trials, the best of them, and the history that the strategy sees.
+
+    Attributes
+    ----------
+    records, trials : what is known of each trial, and the object that shows it to the user
+    changes : how many records have been taken in, so that a caller can tell whether any has since
+    omissions : what was left out of trials that were stored under another space
+    """
+
+    def __init__(self, space: Space, maximize: bool, stored: StoredStudy | None) -> None:
+        self.space, self.sign, self.stored = space, 1.0 if maximize else -1.0, stored
+        self.lock = threading.RLock()
+        self.records: list[Record] = []
+        self.trials: list[Trial] = []
+        self.history = History(space)
+        self.pending: dict[str | None, set[int]] = {}
+        self.interrupted: set[int] = set()
+        self.changes = 0
+        self.omissions = Omissions()
+        self._params: dict[int, dict[str, Any]] = {}
+        # What the strategy sees of each trial that was stored under another space, if anything.
+        self._overlaps: dict[int, Labels | None] = {}
+        choices = [d for axis in space.axes.values() for d in axis.dimensions if isinstance(d, Choice)]
+        # Whether labels are their own params, which saves looking up those that this study has just made.
+        self._plain = all(
+            type(v) is type(label) and v == label
+            for c in choices
+            for v, label in zip(c.values, c.labels, strict=True)
+        )
+        self._backlog: list[Record] = []
+        self._torn = False
+        self._top = (-math.inf, 0)
+        self._longest = 0.0
+
+    @property
+    def best(self) -> Trial | None:
+        """The first of the trials with the best score."""
+        return self.trials[-self._top[1]] if self._top[0] > -math.inf else None
+
+    @contextmanager
+    def changing(self) -> Iterator[list[Record]]:
+        """Catch up and keep other workers out. Records appended to the list are stored, or none is."""
+        with self.lock:
+            self._settle()
+            if self.stored is None:
+                writes: list[Record] = []
+                yield writes
+            else:
+                with self.stored.exchange(write=True) as (news, writes):
+                    self.take_in(news)
+                    writes.extend(self._abandoned())
+                    yield writes
+            self._backlog = writes
+            self._settle()
+
+    def refresh(self) -> None:
+        """Catch up with other workers."""
+        with self.lock:
+            self._settle()
+            if self.stored is not None:
+                with self.stored.exchange(write=False) as (news, _):
+                    self.take_in(news)
+                if self._abandoned():
+                    # An archive on a read-only disk can still be looked at.
+                    with suppress(PermissionError), self.changing():
+                        pass
+
+    def take_in(self, records: list[Record], *, own: bool = False) -> None:
+        """Apply records, new trials in order. Doing so again is harmless, even after Ctrl-C midway."""
+        fresh: list[Record] = []
+        misfits = []
+        for record in records:
+            if record.number < len(self.records):
+                continue
+            if record.number != len(self.records) + len(fresh) and self.stored is not None:
+                raise self.stored.database.damaged(f"trials before number {record.number} are missing")
+            try:
+                params = record.labels if own and self._plain else self.space.params(record.labels)
+            except ValueError:
+                params = self._objects(record.labels)
+                misfits.append(record)
+            self._params[record.number] = params
+            # No record equals this blank, so the last loop applies the real one.
+            fresh.append(record._replace(state="pending", worker=None, started=-1.0))
+        if misfits:
+            self._place(misfits)
+        if self._torn:
+            self._rebuild_history()
+        self._torn = True
+        self.trials[len(self.records) :] = [Trial(blank, self.params(blank.number)) for blank in fresh]
+        self.records += fresh
+        for record in records:
+            if record != self.records[record.number]:
+                self._update(record)
+        self._torn = False
+
+    def params(self, number: int) -> dict[str, Any]:
+        """A fresh copy, whatever the user has done to `trial.params`."""
+        return dict(self._params[number])
+
+    def _settle(self) -> None:
+        """Apply the last writes: again, if Ctrl-C came while they were being applied."""
+        if self._backlog:
+            self.take_in(self._backlog, own=True)
+            self._backlog = []
+
+    def _rebuild_history(self) -> None:
+        """Start it afresh: Ctrl-C may have left a trial half entered."""
+        self.history = History(self.space)
+        for record in self.records:
+            self._update(record)
+
+    def _update(self, record: Record) -> None:
+        number, worker = record.number, self.records[record.number].worker
+        self.pending.get(worker, set()).discard(number)
+        if not self.pending.get(worker, True):
+            del self.pending[worker]
+        self.interrupted.discard(number)
+        score = math.nan if record.score is None else self.sign * record.score
+        if record.state == "complete":
+            self._top = max(self._top, (score, -number))
+            self._longest = max(self._longest, record.duration or 0.0)
+        elif record.state == "pending":
+            self.pending.setdefault(record.worker, set()).add(number)
+        elif record.state == "interrupted" and number not in self._overlaps:
+            self.interrupted.add(number)
+        labels = self._overlaps.get(number, record.labels)
+        if labels is not None:
+            self.history.record(
+                number, labels, "pending" if record.state == "interrupted" else record.state, score
+            )
+        self.changes += 1
+        set_record(self.trials[number], record)
+        self.records[number] = record
+
+    def _objects(self, labels: Labels) -> dict[str, Any]:
+        """The params of a trial from another space: objects for the labels that this space still has."""
+        params: dict[str, Any] = dict(labels)
+        for branch in reversed(self.space.branches):
+            for name in labels.keys() & branch.by_name.keys():
+                with suppress(ValueError):
+                    params[name] = branch.by_name[name].value(branch.by_name[name].code(labels[name]))
+        return params
+
+    def _place(self, misfits: list[Record]) -> None:
+        runs = RunTable.from_trials("", [r.labels for r in misfits], [0.0] * len(misfits), maximize=True)
+        rows, keep = place(runs, self.space, self.omissions)
+        for record, row, kept in zip(misfits, rows.tolist(), keep, strict=True):
+            codes = zip(self.space.axes, row, strict=True)
+            labels = {name: record.labels[name] for name, code in codes if not math.isnan(code)}
+            self._overlaps[record.number] = labels if kept else None
+
+    def _abandoned(self) -> list[Record]:
+        """Failures for the pending trials of workers that have died."""
+        failures = []
+        for worker, numbers in self.pending.items():
+            alive = is_alive(worker or "")
+            if alive:
+                continue
+            overdue = time.time() - max(LEASE_SECONDS, LEASE_TRIALS * self._longest)
+            error = "its worker died" if alive is False else "its worker did not report back in time"
+            for record in (self.records[number] for number in numbers):
+                if alive is False or record.started < overdue:
+                    failures.append(record._replace(state="failed", error=error))
+        return failures
