@@ -9,13 +9,20 @@ CPP = $(shell find cpp bench -name '*.cpp' -o -name '*.hpp')
 export PATH := $(BIN):$(PATH)
 export PYTHONPATH := $(CURDIR)/python
 
-.PHONY: demo test lint format bench wheel sanitize build dev compile isa clean
+.PHONY: demo test quick lint format bench wheel sanitize build dev compile isa clean
 
 demo: build $(VENV)/.demo
 	$(BIN)/python examples/quickstart.py
 
 test: build $(VENV)/.test
 	$(BIN)/python -m pytest -n auto --dist loadfile $(ARGS)
+
+# The kernels against their references, the stored files and the layers, on one instruction set.
+QUICK = tests/test_layers.py tests/test_public_names.py tests/stored/test_stored.py \
+	$(addprefix tests/linear/test_,gram.py accuracy.py solve.py inference.py grouped.py) \
+	tests/factorization/test_kernels.py tests/tune/test_study.py
+quick: dev $(VENV)/.test
+	$(BIN)/python -m pytest -n auto --dist loadfile $(QUICK) $(ARGS)
 
 lint: $(VENV)/.lint $(VENV)/.test
 	$(BIN)/ruff check .

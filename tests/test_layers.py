@@ -11,6 +11,7 @@ ROOT = Path(__file__).parent.parent
 PYTHON_LEVELS = {
     "fastls": [". _native", "_inputs", "linear factorization fmlp", "tune", "plot"],
     # Linear models
+    "fastls/linear": ["results", "solving", "selection", ".", "descent"],
     # Recommending
     "fastls/factorization": ["serving", "ratings", "."],
     # Tuning
@@ -36,12 +37,6 @@ SHARED_ATTRIBUTES = {
     "_client": "an executor has no public way to tell how many workers it has",
     "_max_workers": "the same",
 }
-UNFINISHED = (
-    "fastls.linear",
-    # Recommending
-    # Tuning
-    "fastls.plot",
-)
 
 FILES = {path.relative_to(ROOT / "python"): path for path in sorted((ROOT / "python/fastls").rglob("*.py"))}
 MODULES = {".".join(path.with_suffix("").parts).removesuffix(".__init__"): path for path in FILES}
@@ -74,23 +69,17 @@ def assert_downward(user, used, levels):
 def test_python_imports_point_down():
     for module in MODULES.keys() - {"fastls", "fastls.tune"}:
         for used in imported(module):
-            if module.startswith(UNFINISHED) and used.split(".")[1] == module.split(".")[1]:
-                continue
             assert_downward(MODULES[module], MODULES[used], PYTHON_LEVELS)
 
 
 def test_python_imports_have_no_cycle():
-    graph = {
-        module: set(imported(module)) - {module} for module in MODULES if not module.startswith(UNFINISHED)
-    }
+    graph = {module: set(imported(module)) - {module} for module in MODULES}
     TopologicalSorter(graph).prepare()
 
 
 def test_no_module_reads_the_private_attributes_of_another():
     found = set()
     for module, tree in TREES.items():
-        if module.startswith(UNFINISHED):
-            continue
         attributes = [node for node in ast.walk(tree) if isinstance(node, ast.Attribute)]
         private = [node for node in attributes if re.fullmatch(r"_[a-z]\w*", node.attr)]
         own = {node.attr for node in private if ast.unparse(node.value) in ("self", "cls", "super()")}

@@ -3,42 +3,101 @@
 #include "linear/selection/held_out.hpp"
 #include "linear/selection/path.hpp"
 #include "linear/selection/subsets.hpp"
+#include "linear/solve/dual_rows.hpp"
 #include "runtime/memory.hpp"
 
 namespace fastls::bindings {
 namespace {
 
-Moments to_filled_moments(const py::tuple& state) {
-  Moments moments = to_moments(state);
-  require(moments.rows > 0 && moments.features > 0, "the moments hold no rows or no features");
-  return moments;
+std::optional<Use> to_use(const std::string& name) {
+  if (name == "anything") return std::nullopt;
+  require(name == "path" || name == "predictions" || name == "leverages", "there is no such use of a root");
+  return name == "path" ? Use::path : name == "predictions" ? Use::predictions : Use::leverages;
 }
 
-void require_columns(const Rows& rows, const Moments& moments) {
-  require(rows.count() > 0 && rows.x.cols == moments.features && rows.y.cols == moments.targets,
-          "the rows must have the columns of the moments");
-}
-
-// The solutions, and the moments if they had to be made exact.
-py::tuple solve_path(py::handle x, py::handle y, py::handle weights, const py::tuple& state,
-                     const py::list& path, bool fit_intercept) {
-  Moments moments = to_filled_moments(state);
+py::tuple path_solutions(py::handle x, py::handle y, py::handle weights, const Moments& moments,
+                         const py::list& path, bool fit_intercept) {
+  require_filled(moments);
   require(moments.targets > 0, "the moments hold no target");
   const Rows rows = to_rows(x, y, weights);
-  if (!x.is_none()) require_columns(rows, moments);
-  const Rows* const given = x.is_none() ? nullptr : &rows;
-  const bool was_exact = moments.exact;
+  require_columns(rows, moments);
+  std::vector<std::vector<double>> alphas;
+  for (const py::handle alpha : path) alphas.push_back(to_alphas(alpha, moments.targets));
+  Path out = without_gil([&] { return solve_path(moments, rows, alphas, fit_intercept); });
   py::list solutions;
-  for (const py::handle alpha : path) {
-    const std::vector<double> alphas = to_alphas(alpha, moments.targets);
-    solutions.append(from_solution(without_gil([&] {
-      Team team(gather_nanoseconds(rows));
-      return Ladder(moments, given, fit_intercept, team).solve(alphas);
-    })));
-    if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-  }
-  if (moments.exact == was_exact) return py::make_tuple(solutions, py::none());
-  return py::make_tuple(solutions, from_moments(std::move(moments)));
+  for (const Solution& solution : out.solutions) solutions.append(from_solution(solution));
+  return py::make_tuple(solutions, std::move(out.exact));
+}
+
+py::tuple judge_path(const Moments& moments, bool fit_intercept, const Array<double>& coef,
+                     const Array<double>& rss) {
+  require_filled(moments);
+  const Index p = moments.features, k = moments.targets;
+  require_shape(coef, {-1, p, k}, "coef");
+  const Index fits = coef.shape(0);
+  require_shape(rss, {fits, k}, "rss");
+  Array<double> intercept({fits, k});
+  Array<bool> accurate(fits);
+  without_gil([&, levels = intercept.mutable_data(), verdicts = accurate.mutable_data()] {
+    const PathJudge judge(moments, fit_intercept);
+    for (Index a = 0; a < fits; ++a)
+      verdicts[a] = judge.accept(coef.data() + a * p * k, rss.data() + a * k, levels + a * k);
+  });
+  return py::make_tuple(intercept, accurate);
+}
+
+// A view of one of the tables of a DualRows, which keeps that alive.
+template <Reflected DualRows::* Part>
+Array<double> reflected_values(const py::object& owner) {
+  const DualRows& dual = owner.cast<const DualRows&>();
+  return Array<double>({dual.count(), (dual.*Part).cols}, (dual.*Part).values.get(), owner);
+}
+
+// Something of each row of positive weight, in the order of DualRows::unreflect.
+template <class T>
+Array<T> anchor_first(const RowWeights& weights, T of_anchor, std::vector<T> of_kept) {
+  if (weights.anchor >= 0) of_kept.insert(of_kept.begin(), of_anchor);
+  return to_array(of_kept, {static_cast<Index>(of_kept.size())});
+}
+
+void register_dual(py::module_& module) {
+  py::class_<DualRows>(module, "DualRows", py::module_local())
+      .def_property_readonly("z", &reflected_values<&DualRows::z>)
+      .def_property_readonly("t", &reflected_values<&DualRows::t>)
+      .def_property_readonly(
+          "rows", [](const DualRows& d) { return anchor_first(d.weights, d.weights.anchor, d.weights.kept); })
+      .def_property_readonly(
+          "roots",
+          [](const DualRows& d) { return anchor_first(d.weights, d.weights.anchor_root, d.weights.roots); })
+      .def("centres",
+           [](const DualRows& dual) {
+             std::vector<DoubleDouble> means = dual.z.means;
+             means.push_back(0.0);
+             means.insert(means.end(), dual.t.means.begin(), dual.t.means.end());
+             return from_halves(means);
+           })
+      .def("unreflect", [](const DualRows& dual, const Array<double>& basis) {
+        require_shape(basis, {dual.count(), -1}, "basis");
+        const Index cols = basis.shape(1);
+        return to_array(dual.unreflect(basis.data(), cols),
+                        {dual.count() + (dual.weights.anchor >= 0), cols});
+      });
+
+  module.def("dual_rows", [](py::handle x, py::handle y, py::handle weights, bool fit_intercept) {
+    const Rows rows = to_rows(x, y, weights);
+    require(rows.count() > 0 && rows.x.cols > 0, "X must not be empty");
+    return without_gil([&] {
+      Team team(dual_nanoseconds(rows));
+      return DualRows(rows, fit_intercept, team);
+    });
+  });
+
+  module.def("dual_gram", [](const DualRows& dual, bool exact) {
+    return without_gil([&] {
+      Team team(gather_nanoseconds(dual.transposed()));
+      return dual.gram(team, exact);
+    });
+  });
 }
 
 py::tuple held_out(py::handle x, py::handle y, py::handle weights, const Array<double>& shift,
@@ -66,40 +125,30 @@ py::tuple held_out(py::handle x, py::handle y, py::handle weights, const Array<d
 }  // namespace
 
 void register_choosing(py::module_& module) {
-  module.def("solve_path", &solve_path);
+  register_dual(module);
+  module.def("solve_path", &path_solutions);
+  module.def("judge_path", &judge_path);
   module.def("held_out", &held_out);
 
-  module.def("moments_of", [](py::handle x, py::handle y, py::handle weights, bool exact) {
-    const Rows rows = to_rows(x, y, weights);
-    return from_moments(without_gil([&] {
-      Team team(gather_nanoseconds(rows));
-      return gather_moments(rows, team, exact);
-    }));
-  });
-
-  module.def("regather", [](py::handle x, py::handle y, py::handle weights, const Array<double>& shift,
-                            const Array<double>& scale, double weight_scale, bool exact) {
-    const Rows rows = to_rows(x, y, weights);
-    const Index p = rows.x.cols, m = rows.width();
-    require_shape(shift, {m}, "shift");
-    require_shape(scale, {m}, "scale");
-    require_memory(40.0 * (p + 2) * m, "the Gram matrix");
-    const ColumnScaling scaling{
-        {shift.data(), shift.data() + m}, {scale.data(), scale.data() + m}, weight_scale};
-    Moments moments{p, rows.y.cols, 0, scaling, std::vector<double>(p), exact, {}};
-    without_gil([&] { regather(rows, moments); });
-    return py::object(from_moments(std::move(moments))[0]);
-  });
-
-  module.def("inverse_root", [](const py::tuple& state, py::handle alpha, bool fit_intercept, double limit) {
-    const Moments moments = to_filled_moments(state);
+  module.def("inverse_root", [](const Moments& moments, py::handle alpha, bool fit_intercept,
+                                const std::string& purpose) {
+    require_filled(moments);
     const double penalty = to_alphas(alpha, 1)[0];
-    const auto out = without_gil([&] { return inverse_root(moments, penalty, fit_intercept, limit); });
-    return out ? py::object(to_array(out->root, {moments.features, out->rank})) : py::none();
+    const std::optional<Use> use = to_use(purpose);
+    const auto out = without_gil([&] { return inverse_root(moments, penalty, fit_intercept, use); });
+    return out ? py::object(to_array(out->values, {moments.features, out->rank})) : py::none();
   });
 
-  module.def("best_subsets", [](const py::tuple& state, bool fit_intercept, Index most) {
-    const Moments moments = to_filled_moments(state);
+  module.def("loadings", [](const Moments& moments, bool fit_intercept, const Array<double>& basis) {
+    require_filled(moments);
+    require_shape(basis, {moments.features, -1}, "basis");
+    const Index rank = basis.shape(1);
+    return to_array(without_gil([&] { return loadings(moments, fit_intercept, basis.data(), rank); }),
+                    {rank, moments.targets});
+  });
+
+  module.def("best_subsets", [](const Moments& moments, bool fit_intercept, Index most) {
+    require_filled(moments);
     require(moments.targets == 1 && most >= 0, "a subset search takes one target and a size of 0 or more");
     const Index p = moments.features;
     // Each thread has a p × p node for each depth, and some dozens more wait for their turn.

@@ -2,11 +2,30 @@
 
 #include <cmath>
 
+#include "linear/inference/statistics.hpp"
 #include "linear/kernels/predict.hpp"
 #include "linear/solve/fit.hpp"
 #include "runtime/memory.hpp"
 
 namespace fastls::bindings {
+namespace {
+
+using namespace py::literals;
+
+const char* name_of(Method method) {
+  constexpr const char* kNames[] = {"primal", "dual", "iterative"};
+  return kNames[static_cast<int>(method)];
+}
+
+// Room for the product of a table and a matrix.
+Array<double> product_array(const Table& table, const Array<double>& right) {
+  require_shape(right, {table.cols, -1}, "coef");
+  const Index k = right.shape(1);
+  require_memory(8.0 * static_cast<double>(table.rows) * static_cast<double>(k), "the prediction");
+  return Array<double>({table.rows, k});
+}
+
+}  // namespace
 
 Rows to_rows(py::handle x, py::handle y, py::handle weights) {
   Rows rows{to_table(x), to_table(y), std::nullopt};
@@ -17,53 +36,6 @@ Rows to_rows(py::handle x, py::handle y, py::handle weights) {
   require(column.rows == rows.count() && column.columns.size() == 1, "there must be one weight for each row");
   rows.weights = column.columns[0];
   return rows;
-}
-
-Moments to_moments(const py::tuple& state) {
-  require(state.size() == 7, "the stored moments are damaged");
-  const auto part = [&](int i, std::initializer_list<Index> shape) {
-    const Array<double> array = py::object(state[i]);
-    require_shape(array, shape, "a part of the stored moments");
-    std::vector<double> values(array.data(), array.data() + array.size());
-    require(std::all_of(values.begin(), values.end(), [](double value) { return std::isfinite(value); }),
-            "the stored moments are damaged");
-    return values;
-  };
-  Moments moments;
-  moments.epsilon = part(3, {-1});
-  moments.scaling.shift = part(1, {-1});
-  const Index p = static_cast<Index>(moments.epsilon.size()),
-              m = static_cast<Index>(moments.scaling.shift.size());
-  moments.features = p;
-  moments.targets = m - p - 1;
-  moments.scaling.scale = part(2, {m});
-  moments.scaling.weight_scale = state[4].cast<double>();
-  moments.rows = state[5].cast<Index>();
-  moments.exact = py::bool_(state[6]);
-  const std::vector<double> halves = part(0, {p + 2, m, 2});
-  moments.sums.resize(halves.size() / 2);
-  for (std::size_t e = 0; e < moments.sums.size(); ++e) moments.sums[e] = {halves[2 * e], halves[2 * e + 1]};
-  const auto usable = [](double scale) { return std::isnormal(scale) && scale > 0; };
-  // Two counts of rows must add without overflow.
-  require(moments.targets >= 0 && moments.rows >= 0 && moments.rows < Index{1} << 62 &&
-              (moments.rows == 0 || moments.weight().hi > 0) && usable(moments.scaling.weight_scale) &&
-              std::all_of(moments.scaling.scale.begin(), moments.scaling.scale.end(), usable),
-          "the stored moments are damaged");
-  return moments;
-}
-
-py::tuple from_moments(Moments moments) {
-  const Index p = moments.features, m = moments.width();
-  // The array takes over the sums, which can be large.
-  auto sums = std::make_unique<std::vector<DoubleDouble>>(std::move(moments.sums));
-  const double* const halves = &sums->front().hi;
-  const py::capsule owner(sums.get(),
-                          [](void* held) { delete static_cast<std::vector<DoubleDouble>*>(held); });
-  static_cast<void>(sums.release());
-  return py::make_tuple(Array<double>({p + 2, m, Index{2}}, halves, owner),
-                        to_array(moments.scaling.shift, {m}), to_array(moments.scaling.scale, {m}),
-                        to_array(moments.epsilon, {p}), moments.scaling.weight_scale, moments.rows,
-                        moments.exact);
 }
 
 std::vector<double> to_alphas(py::handle alpha, Index k) {
@@ -80,48 +52,80 @@ std::vector<double> to_alphas(py::handle alpha, Index k) {
   return alphas;
 }
 
-py::tuple from_solution(const Solution& solution) {
+py::dict from_solution(const Solution& solution) {
   const Index k = static_cast<Index>(solution.rss.size());
-  return py::make_tuple(to_array(solution.coef, {static_cast<Index>(solution.coef.size()) / k, k}),
-                        solution.intercept, solution.rss, solution.rank);
+  const Index rank = *std::max_element(solution.rank.begin(), solution.rank.end());
+  return py::dict("coef"_a = to_array(solution.coef, {static_cast<Index>(solution.coef.size()) / k, k}),
+                  "intercept"_a = solution.intercept, "rss"_a = solution.rss,
+                  "rank"_a = rank >= 0 ? std::optional(rank) : std::nullopt);
+}
+
+py::tuple from_halves(const std::vector<DoubleDouble>& values) {
+  const auto size = static_cast<Index>(values.size());
+  Array<double> hi(size), lo(size);
+  for (Index i = 0; i < size; ++i) hi.mutable_data()[i] = values[i].hi, lo.mutable_data()[i] = values[i].lo;
+  return py::make_tuple(hi, lo);
 }
 
 void register_linear(py::module_& module) {
+  module.def("is_wide", &is_wide);
+  module.def("choose_method",
+             [](py::handle x, bool unpenalised) { return name_of(choose_method(to_table(x), unpenalised)); });
+
   module.def("fit", [](py::handle x, py::handle y, py::handle weights, py::handle alpha, bool fit_intercept) {
     const Rows rows = to_rows(x, y, weights);
     require(rows.count() > 0 && rows.x.cols > 0 && rows.y.cols > 0, "X and y must not be empty");
     const std::vector<double> alphas = to_alphas(alpha, rows.y.cols);
     Fit out = without_gil([&] { return fit(rows, alphas, fit_intercept); });
-    const char* const methods[] = {"primal", "dual", "iterative"};
-    return py::make_tuple(
-        methods[static_cast<int>(out.method)], from_solution(out.solution), out.rows,
-        out.method == Method::iterative ? py::none() : py::object(from_moments(std::move(out.moments))),
-        out.converged, out.minimum_norm);
+    py::dict found = from_solution(out.solution);
+    found["method"] = name_of(out.method);
+    found["rows"] = out.rows;
+    found["moments"] = out.method == Method::iterative ? py::none() : py::cast(std::move(out.moments));
+    found["converged"] = out.converged;
+    found["minimum_norm"] = out.minimum_norm;
+    return found;
   });
 
-  module.def("describe", [](const py::tuple& state, py::handle alpha, bool fit_intercept) {
-    Moments moments = to_moments(state);
+  module.def("solve_moments", [](const Moments& moments, py::handle alpha, bool fit_intercept) {
+    require_filled(moments);
+    require(moments.targets > 0, "the moments hold no target");
+    const std::vector<double> alphas = to_alphas(alpha, moments.targets);
+    return from_solution(without_gil([&] {
+      Team team(factor_nanoseconds(moments));
+      return Ladder(moments, nullptr, fit_intercept, team).solve(alphas);
+    }));
+  });
+
+  module.def("describe", [](const Moments& moments, py::handle alpha, bool fit_intercept) {
     require(moments.rows > 0, "the moments hold no rows");
     const Index p = moments.features;
     const double penalty = to_alphas(alpha, 1)[0];
     const Statistics out = without_gil([&] {
       Team team(factor_nanoseconds(moments));
-      return Ladder(moments, nullptr, fit_intercept, team).describe(penalty);
+      Ladder ladder(moments, nullptr, fit_intercept, team);
+      return describe(ladder, penalty);
     });
     const Index columns = static_cast<Index>(out.root.size()) / std::max<Index>(p, 1);
-    return py::make_tuple(out.rank, out.effective_dof, to_array(out.errors, {p}), out.intercept_error,
-                          to_array(out.root, {p, columns}), to_array(out.means, {p}), out.weight);
+    return py::dict("rank"_a = out.rank, "effective_dof"_a = out.effective_dof,
+                    "errors"_a = to_array(out.errors, {p}), "intercept_error"_a = out.intercept_error,
+                    "root"_a = to_array(out.root, {p, columns}), "means"_a = to_array(out.means, {p}),
+                    "weight"_a = out.weight);
   });
 
   module.def("predict", [](py::handle x, const Array<double>& coef, const Array<double>& intercept) {
     const Table table = to_table(x);
-    require_shape(coef, {table.cols, -1}, "coef");
-    const Index k = coef.shape(1);
-    require_shape(intercept, {k}, "intercept");
-    require_memory(8.0 * static_cast<double>(table.rows) * static_cast<double>(k), "the prediction");
-    Array<double> out({table.rows, k});
+    Array<double> out = product_array(table, coef);
+    require_shape(intercept, {out.shape(1)}, "intercept");
     double* const values = out.mutable_data();
-    without_gil([&] { predict(table, coef.data(), intercept.data(), k, values); });
+    without_gil([&, k = out.shape(1)] { predict(table, coef.data(), intercept.data(), k, values); });
+    return out;
+  });
+
+  module.def("multiply", [](py::handle x, const Array<double>& right) {
+    const Table table = to_table(x);
+    Array<double> out = product_array(table, right);
+    double* const values = out.mutable_data();
+    without_gil([&, k = out.shape(1)] { multiply(table, right.data(), k, values); });
     return out;
   });
 }

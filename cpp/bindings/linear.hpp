@@ -9,15 +9,23 @@ namespace fastls::bindings {
 // `y` may be None for no targets, and `weights` None for equal ones.
 Rows to_rows(py::handle x, py::handle y, py::handle weights);
 
-// Moments in Python are the plain tuple (sums, shift, scale, epsilon, weight_scale, rows, exact), where sums
-// has the shape (p + 2, m, 2). Pickles hold it, so its layout is part of the stored format.
-Moments to_moments(const py::tuple& state);
-py::tuple from_moments(Moments moments);
+// Python never changes a Moments, so kernels read one in place, on any thread.
+inline void require_filled(const Moments& moments) {
+  require(moments.rows > 0 && moments.features > 0, "the moments hold no rows or no features");
+}
+
+inline void require_columns(const Rows& rows, const Moments& moments) {
+  require(rows.count() > 0 && rows.x.cols == moments.features && rows.y.cols == moments.targets,
+          "the rows must have the columns of the moments");
+}
 
 // One alpha for each of k targets, from a float or an array of k.
 std::vector<double> to_alphas(py::handle alpha, Index k);
 
-// (coef, intercept, rss, rank): an array of p × k, and three lists of k.
-py::tuple from_solution(const Solution& solution);
+// See Solution in core.pyi.
+py::dict from_solution(const Solution& solution);
+
+// Double-double values as an array of their first halves and one of their second.
+py::tuple from_halves(const std::vector<DoubleDouble>& values);
 
 }  // namespace fastls::bindings

@@ -1,10 +1,9 @@
-// Many fits at once, and fits of rows that arrive in parts.
+// Many fits at once.
 #include "linear/batched/many.hpp"
 
 #include <cmath>
 
 #include "bindings/linear.hpp"
-#include "linear/solve/stream.hpp"
 #include "runtime/memory.hpp"
 
 namespace fastls::bindings {
@@ -57,46 +56,6 @@ void register_many(py::module_& module) {
     require(window > 0, "window must be at least 1");
     return fit_stack(job, job.rows.count(), [&](const ManyFits& ready) { fit_windows(ready, window); });
   });
-
-  module.def("gather_part", [](py::handle x, py::handle y, py::handle weights) {
-    const Rows rows = to_rows(x, y, weights);
-    return from_moments(without_gil([&] {
-      Team team(gather_nanoseconds(rows));
-      return gather_part(rows, team);
-    }));
-  });
-
-  module.def("add_moments", [](const py::tuple& one, const py::tuple& other) {
-    const Moments a = to_moments(one), b = to_moments(other);
-    require(a.features == b.features && a.targets == b.targets, "the moments differ in their columns");
-    return from_moments(without_gil([&] { return add_moments(a, b); }));
-  });
-
-  module.def("solve_moments", [](const py::tuple& state, py::handle alpha, bool fit_intercept) {
-    Moments moments = to_moments(state);
-    require(moments.rows > 0 && moments.features > 0 && moments.targets > 0, "the moments are empty");
-    const std::vector<double> alphas = to_alphas(alpha, moments.targets);
-    return from_solution(without_gil([&] {
-      Team team(factor_nanoseconds(moments));
-      return Ladder(moments, nullptr, fit_intercept, team).solve(alphas);
-    }));
-  });
-
-  module.def("reopen_moments",
-             [](const py::tuple& state, const Array<double>& coef, const Array<double>& rss, py::handle alpha,
-                bool fit_intercept) -> py::object {
-               Moments moments = to_moments(state);
-               require(moments.rows > 0 && moments.targets > 0, "the moments are empty");
-               require_shape(coef, {moments.features, moments.targets}, "coef");
-               require_shape(rss, {moments.targets}, "rss");
-               const std::vector<double> alphas = to_alphas(alpha, moments.targets);
-               const double *const slopes = coef.data(), *const squares = rss.data();
-               const bool usable = without_gil([&] {
-                 Team team(factor_nanoseconds(moments));
-                 return reopen(moments, slopes, squares, alphas, fit_intercept, team);
-               });
-               return usable ? py::object(from_moments(std::move(moments))) : py::none();
-             });
 }
 
 }  // namespace fastls::bindings

@@ -8,12 +8,14 @@ void register_fmlp(pybind11::module_& module);
 void register_ids(pybind11::module_& module);
 void register_many(pybind11::module_& module);
 void register_runtime(pybind11::module_& module);
+void register_moments(pybind11::module_& module);
 void register_linear(pybind11::module_& module);
 void register_choosing(pybind11::module_& module);
 
 PYBIND11_MODULE(core, module) {
   // One call for each topic.
   register_runtime(module);
+  register_moments(module);
   register_linear(module);
   register_many(module);
   register_choosing(module);

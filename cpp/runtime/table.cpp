@@ -63,6 +63,24 @@ void Table::read(Index first, Index count, double* out, Index out_stride) const 
   }
 }
 
+void Table::read_columns(Index first, Index count, double* out) const {
+  if (!sparse) {
+    const Table block{rows, count, {columns.begin() + first, columns.begin() + first + count}, std::nullopt};
+    return block.read(0, rows, out, count);
+  }
+  std::fill_n(out, rows * count, 0.0);
+  for (Index i = 0; i < rows; ++i, out += count) {
+    Index e = sparse->starts[i];
+    const Index end = sparse->starts[i + 1];
+    for (Index past = end; e < past;) {
+      const Index middle = (e + past) / 2;
+      sparse->columns[middle] < first ? e = middle + 1 : past = middle;
+    }
+    for (; e < end && sparse->columns[e] < first + count; ++e)
+      out[sparse->columns[e] - first] = sparse->values[e];
+  }
+}
+
 double Table::epsilon(Index j) const {
   const Type type = sparse ? sparse->values.type : columns[j].type;
   return type == Type::f32 ? 0x1p-23 : type == Type::f16 ? 0x1p-10 : 0x1p-52;

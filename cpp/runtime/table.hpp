@@ -53,6 +53,9 @@ struct Table {
   // Copies rows first … first + count − 1 to `out`, row-major and `out_stride` ≥ cols apart.
   void read(Index first, Index count, double* out, Index out_stride) const;
 
+  // Copies columns first … first + count − 1 of all rows to `out`, row-major.
+  void read_columns(Index first, Index count, double* out) const;
+
   // The spacing of column j's own type at 1. Integers count as float64, which they become.
   double epsilon(Index j) const;
 

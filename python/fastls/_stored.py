@@ -31,6 +31,10 @@ class Stored:
         """Today's state, from one of the earlier format `found`: one `if found < n` step for each change."""
         return state
 
+    def _load(self, state: State) -> State:
+        """Today's plain state, with whatever `__getstate__` took apart put together again."""
+        return state
+
     def _check(self) -> None:
         """Raise `ValueError` if the arrays that were loaded do not belong together."""
 
@@ -54,7 +58,7 @@ class Stored:
             # Format 1 held the objects themselves.
             if isinstance(state.get(name), dict):
                 state[name] = _from_state(part, state[name])
-        vars(self).update(_default_arguments(type(self)) | state)
+        vars(self).update(_default_arguments(type(self)) | self._load(state))
         self._check()
 
 

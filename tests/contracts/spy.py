@@ -7,7 +7,8 @@ from unittest import mock
 
 from fastls import _native
 
-_SETTINGS = {"require_memory", "set_thread_limit", "thread_limit"}
+# Settings, and the loading of stored state, which test_fuzz_state.py covers.
+_SETTINGS = {"load_moments", "require_memory", "set_thread_limit", "thread_limit"}
 
 KERNELS = sorted(
     name

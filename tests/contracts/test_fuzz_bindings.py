@@ -50,12 +50,12 @@ def in_another_form(arguments, rng):
     return ((first, list(first.T), as_sparse(first))[rng.integers(3)], *arguments[1:])
 
 
-@pytest.mark.parametrize("place", [4, 5, 6])
-def test_any_value_among_the_numbers_of_stored_moments_is_taken_or_refused(place):
+@pytest.mark.parametrize("name", ["weight_scale", "rows", "exact"])
+def test_any_value_among_the_numbers_of_stored_moments_is_taken_or_refused(name):
     moments, *options = recorded()["solve_moments"][0]
     for value in [*ODD, 10**400]:
         with refusal_allowed():
-            _native.core.solve_moments(replaced(moments, (place,), value), *options)
+            _native.core.solve_moments(_native.core.load_moments(moments.state() | {name: value}), *options)
 
 
 @cases(0.4)

@@ -121,4 +121,4 @@ def test_a_damaged_fit_among_many_does_not_pass_for_one_that_lacks_rows(part, va
 
 def test_a_selection_of_features_must_stay_boolean():
     with pytest.raises(ValueError, match="damaged"):
-        replaced(pickle.loads(stored("BestSubset")), ("result_", "_selected"), np.ones(3))
+        replaced(pickle.loads(stored("BestSubset")), ("result_", "_inference", "selection"), np.ones(3))

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import fastls
-from fastls.linear import _problem
+from fastls.linear.solving import _problem
 from reference import linear as reference
 
 ALPHAS = np.array([3, 0, 1e-8, 1e-3, 0.1, 1, 3, 30, 1e3, 1e5, 1e9])

@@ -15,7 +15,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastls
-from fastls.linear import _held_out, _ridge_cv, _sample
+from fastls.linear import _ridge_cv
+from fastls.linear.selection import _held_out
+from fastls.linear.solving import _sample
 from reference import choosing as reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:the best alpha lies on the edge")

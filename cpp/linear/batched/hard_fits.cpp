@@ -2,8 +2,8 @@
 
 #include <limits>
 
-#include "linear/solve/ladder.hpp"
-#include "linear/solve/normal.hpp"
+#include "linear/inference/statistics.hpp"
+#include "linear/moments/parts.hpp"
 #include "linear/solve/stream.hpp"
 #include "runtime/memory.hpp"
 
@@ -61,9 +61,9 @@ void climb_ladder(const ManyFits& job, Moments moments, Index fit, Team& team) {
   moments.epsilon.resize(p);
   for (Index j = 0; j < p; ++j) moments.epsilon[j] = job.rows.x.epsilon(j);
   Team alone = team.nested();
-  Statistics statistics;
-  const Solution solution = Ladder(moments, nullptr, job.fit_intercept, alone)
-                                .solve(std::vector<double>(k, job.alpha), &statistics);
+  Ladder ladder(moments, nullptr, job.fit_intercept, alone);
+  const Solution solution = ladder.solve(std::vector<double>(k, job.alpha));
+  const Statistics statistics = describe(ladder, job.alpha);
   std::copy_n(solution.coef.begin(), p * k, out.coef + fit * p * k);
   std::copy_n(statistics.errors.begin(), p, out.errors + fit * p);
   out.intercept_errors[fit] = statistics.intercept_error;

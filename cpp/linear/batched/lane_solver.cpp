@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "linear/solve/factored_system.hpp"
+#include "linear/solve/precision.hpp"
 
 namespace fastls::lanes {
 namespace {
@@ -179,7 +179,7 @@ Doubles LaneSolver<T>::solve_target(const LaneMoments<T>& moments, Index t, cons
          at_most(magnitude * kFloat64Cancels, head(rss));
 }
 
-// The standard errors and the degrees of freedom, as FactoredSystem::statistics defines them.
+// The standard errors and the degrees of freedom, as Statistics defines them.
 template <class T>
 void LaneSolver<T>::describe(const LaneMoments<T>& moments) {
   const Index p = shape_.features, m = shape_.width();

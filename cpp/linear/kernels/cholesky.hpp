@@ -1,5 +1,6 @@
-// The Cholesky solver of every linear fit, of ALS and of folding-in. Matrices are row-major, with rows
-// `stride` apart, and only their upper triangle is read or written.
+// The float64 Cholesky solver without pivoting, for linear fits of full rank, ALS and folding-in. Pivoting
+// and double-double are in solve/factor.hpp, and one fit a lane in batched/lane_solver.hpp. Matrices are
+// row-major, with rows `stride` apart, and only their upper triangle is read or written.
 #pragma once
 
 #include "runtime/index.hpp"

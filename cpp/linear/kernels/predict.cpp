@@ -68,4 +68,8 @@ void predict(const Table& x, const double* coef, const double* intercept, Index 
   });
 }
 
+void multiply(const Table& x, const double* right, Index k, double* out) {
+  predict(x, right, std::vector<double>(k).data(), k, out);
+}
+
 }  // namespace fastls

@@ -2,12 +2,15 @@
 #pragma once
 
 #include <type_traits>
+#include <vector>
 
 #include "runtime/double_double.hpp"
 #include "runtime/index.hpp"
 #include "runtime/simd.hpp"
 
 namespace fastls {
+
+inline double square(double x) { return x * x; }
 
 template <class T>
 T dot(const T* a, const T* b, Index n) {
@@ -36,6 +39,16 @@ T dot(const T* a, const T* b, Index n) {
   }
   for (; i < n; ++i) total += a[i] * b[i];
   return total;
+}
+
+// Of a row-major matrix.
+template <class T>
+std::vector<double> squared_row_norms(const std::vector<T>& matrix, Index rows, Index cols) {
+  std::vector<double> norms(rows);
+  for (Index i = 0; i < rows; ++i) {
+    norms[i] = static_cast<double>(dot(matrix.data() + i * cols, matrix.data() + i * cols, cols));
+  }
+  return norms;
 }
 
 // y += factor · x.

@@ -139,6 +139,12 @@ bool reshift(const Rows& rows, Moments& moments) {
 
 }  // namespace
 
+Index Rows::count_positive() const {
+  Index positive = count();
+  for (Index i = 0; weights && i < count(); ++i) positive -= (*weights)[i] == 0;
+  return positive;
+}
+
 double gather_nanoseconds(const Rows& rows) {
   // About 1 ns to read a value, and 25 products in 1 ns.
   const double n = static_cast<double>(rows.count()), m = static_cast<double>(rows.width());
@@ -171,10 +177,32 @@ Moments gather_moments(const Rows& rows, Team& team, bool exact) {
   }
 }
 
-void make_exact(const Rows& rows, Moments& moments, Team& team) {
-  std::fill(moments.sums.begin(), moments.sums.end(), 0.0);
-  add_exact_gram(rows, moments, team);
-  moments.exact = true;
+Moments gather_like(const Rows& rows, const Moments& like, bool exact, Team& team) {
+  const Index p = like.features;
+  Moments moments{p, like.targets, like.rows, like.scaling, like.epsilon, exact, {}};
+  moments.sums.assign(like.sums.size(), 0.0);
+  const auto shifts = like.scaling.shift.begin();
+  const bool scattered = like.exact && rows.x.sparse && std::count(shifts, shifts + p, 0.0) == p;
+  (!exact ? add_gram : scattered ? add_sparse_gram : add_exact_gram)(rows, moments, team);
+  return moments;
+}
+
+std::vector<DoubleDouble> column_centres(const Moments& moments, bool centred) {
+  std::vector<DoubleDouble> centres(moments.width(), 0.0);
+  for (Index j = 0; centred && j < moments.width(); ++j) {
+    if (j == moments.ones()) continue;
+    centres[j] = moments.origin(j, true) * (1 / moments.scaling.scale[j]) + moments.scaling.shift[j];
+  }
+  return centres;
+}
+
+std::vector<double> column_squares(const Moments& moments, bool centred) {
+  const ColumnScaling& scaling = moments.scaling;
+  std::vector<double> squares(moments.width());
+  for (Index j = 0; j < moments.width(); ++j) {
+    squares[j] = moments.squares(j, centred) / scaling.scale[j] / scaling.scale[j] / scaling.weight_scale;
+  }
+  return squares;
 }
 
 }  // namespace fastls

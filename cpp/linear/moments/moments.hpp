@@ -5,6 +5,7 @@
 //   w = the row's weight, times ColumnScaling::weight_scale.
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <vector>
 
@@ -20,6 +21,7 @@ struct Rows {
   std::optional<Column> weights;
 
   Index count() const { return x.rows; }
+  Index count_positive() const;  // The rows of positive weight.
   Index width() const { return x.cols + 1 + y.cols; }
 };
 
@@ -53,7 +55,20 @@ struct Moments {
   // Σ w z_j.
   DoubleDouble total(Index j) const { return j < ones() ? sum(j, ones()) : sum(ones(), j); }
   DoubleDouble weight() const { return sum(ones(), ones()); }
+  // In z: the mean if `centred`, and otherwise the caller's zero.
+  DoubleDouble origin(Index j, bool centred) const {
+    return centred ? total(j) / weight() : -scaling.shift[j] * scaling.scale[j];
+  }
+  // Σ w (z_j − origin)².
+  double squares(Index j, bool centred) const {
+    const DoubleDouble o = origin(j, centred);
+    return std::max((sum(j, j) - o * (total(j) * 2.0 - weight() * o)).hi, 0.0);
+  }
 };
+
+// For each column of [x, 1, y], in the caller's units: its origin, and its squares about that.
+std::vector<DoubleDouble> column_centres(const Moments& moments, bool centred);
+std::vector<double> column_squares(const Moments& moments, bool centred);
 
 // About how long gather_moments takes on one thread, for sizing a Team.
 double gather_nanoseconds(const Rows& rows);
@@ -62,7 +77,7 @@ double gather_nanoseconds(const Rows& rows);
 // give exact moments even if they are not asked for. Throws NotFinite. With no rows, all sums are zero.
 Moments gather_moments(const Rows& rows, Team& team, bool exact = false);
 
-// Replaces the sums that gather_moments gave for these rows with exact ones, in the same scaling.
-void make_exact(const Rows& rows, Moments& moments, Team& team);
+// The moments of these rows with the scaling and the count of `like`.
+Moments gather_like(const Rows& rows, const Moments& like, bool exact, Team& team);
 
 }  // namespace fastls

@@ -6,7 +6,6 @@
 
 #include "linear/kernels/vectors.hpp"
 #include "linear/solve/fit.hpp"
-#include "linear/solve/normal.hpp"
 #include "runtime/memory.hpp"
 #include "runtime/random.hpp"
 

@@ -16,21 +16,26 @@ Fit fit_primal(const Rows& rows, const std::vector<double>& alphas, bool fit_int
   Team team(gather_nanoseconds(rows));
   Moments moments = gather_moments(rows, team);
   if (moments.rows == 0) throw std::invalid_argument("no row has a positive weight");
-  Solution solution = Ladder(moments, &rows, fit_intercept, team).solve(alphas);
-  return {Method::primal, std::move(solution), moments.rows, std::move(moments)};
+  Ladder ladder(moments, &rows, fit_intercept, team);
+  Solution solution = ladder.solve(alphas);
+  std::optional<Moments> exact = ladder.release_exact();
+  return {Method::primal, std::move(solution), moments.rows, std::move(exact ? *exact : moments)};
 }
 
 }  // namespace
 
+Method choose_method(const Table& x, bool unpenalised) {
+  const bool wide = is_wide(x.rows, x.cols) && x.cols > kAlwaysPrimal;
+  if (!x.sparse) return wide ? Method::dual : Method::primal;
+  const Index most = wide && unpenalised ? kMostWidePrimal : kMostSparsePrimal;
+  return x.cols <= most ? Method::primal : Method::iterative;
+}
+
 Fit fit(const Rows& rows, const std::vector<double>& alphas, bool fit_intercept) {
   const Index p = rows.x.cols;
-  const bool wide = p > rows.count() && p > kAlwaysPrimal;
-  if (rows.x.sparse) {
-    const bool unpenalised = std::count(alphas.begin(), alphas.end(), 0.0) > 0;
-    const bool direct = p <= (wide && unpenalised ? kMostWidePrimal : kMostSparsePrimal);
-    return (direct ? fit_primal : fit_iteratively)(rows, alphas, fit_intercept);
-  }
-  if (wide) {
+  const Method method = choose_method(rows.x, std::count(alphas.begin(), alphas.end(), 0.0) > 0);
+  if (method == Method::iterative) return fit_iteratively(rows, alphas, fit_intercept);
+  if (method == Method::dual) {
     if (std::optional<Fit> dual = fit_dual(rows, alphas, fit_intercept)) return std::move(*dual);
     if (p > kMostWidePrimal) {
       throw std::invalid_argument(

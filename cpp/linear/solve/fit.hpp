@@ -11,12 +11,18 @@ struct Fit {
   Method method;
   Solution solution;
   Index rows;  // Those of positive weight.
-  // For Ladder::describe. Those of a dual fit have its rows as features, and give the rank and the degrees of
+  // For inference. Those of a dual fit have its rows as features, and give the rank and the degrees of
   // freedom only. An iterative fit has none.
   Moments moments;
   // For an iterative fit: whether every target reached the tolerance, and the minimum norm.
   bool converged = true, minimum_norm = true;
 };
+
+// Whether the Gram matrix of the rows is the smaller one.
+inline bool is_wide(Index rows, Index features) { return features > rows; }
+
+// The method that fit() starts with. `unpenalised` says that some alpha is zero.
+Method choose_method(const Table& x, bool unpenalised);
 
 // `alphas` has an entry for each target. At least one row must have a positive weight.
 Fit fit(const Rows& rows, const std::vector<double>& alphas, bool fit_intercept);

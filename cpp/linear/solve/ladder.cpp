@@ -2,28 +2,27 @@
 
 #include <map>
 
-#include "linear/solve/factored_system.hpp"
-
 namespace fastls {
 namespace {
 
-// An error in the rss that is a thousandth of the rounding of y itself.
-constexpr double kRssFloor = 0x1p-116;
-// The error of the rss that exact moments give.
-constexpr double kMomentsRssFloor = 0x1p-100;
-
-double work(const Moments& moments) {
-  return static_cast<double>(moments.rows) * static_cast<double>(moments.features + 2) *
-         static_cast<double>(moments.width());
+template <class T>
+bool well_conditioned(const FactoredSystem<T>& system) {
+  return system.factor.condition <= kWellConditioned && system.factor.rank == system.factor.size;
 }
 
 // Whether G alone is so far from singular that float64 moments will tell its rank.
-template <class T>
-bool clearly_full_rank(const FactoredSystem<T>& system) {
+bool clearly_full_rank(const FactoredSystem<double>& system) {
   const auto hidden = [&](const Normal::Feature& f) {
     return f.penalty > 0.5 * system.factor.smallest * f.size;
   };
   return std::none_of(system.normal.features.begin(), system.normal.features.end(), hidden);
+}
+
+// Solves for the part of each side that can be reached.
+template <class T>
+void solve_reachable(const Factorization<T>& factorization, const Regressions& regressions) {
+  for (Regression* r : regressions) r->unreachable = factorization.null_space.keep_reachable(*r);
+  factorization.system->solve(regressions);
 }
 
 }  // namespace
@@ -42,104 +41,109 @@ std::vector<std::pair<double, std::vector<Index>>> group_by_alpha(const std::vec
   return {groups.begin(), groups.end()};
 }
 
-bool Ladder::small() const {
-  return moments_.exact ? moments_.features <= kSmallFactor : work(moments_) <= kSmall;
+void Ladder::make_exact() {
+  if (!moments().exact) exact_ = gather_like(*rows_, given_, true, team_);
 }
 
-bool Ladder::exact_is_cheap(double condition) const {
-  if (!moments_.exact && !rows_) return false;
-  return small() || (condition > kGoodStatistics && !moments_.exact && work(moments_) <= kModerate);
+Measure Ladder::on_rows(bool exact) const {
+  return [this, exact](const Regressions& all) {
+    measure_residuals(*rows_, moments().scaling, all, exact, team_);
+  };
 }
 
-// Returns nothing if this precision is not enough.
-template <class T>
-auto Ladder::attempt(std::vector<Regression>& regressions, double alpha, Statistics* statistics)
-    -> std::optional<Outcome> {
-  constexpr bool kFloat64 = std::is_same_v<T, double>;
-  FactoredSystem<T> system(moments_, alpha, fit_intercept_, team_);
+Measure Ladder::on_moments() const {
+  return [this](const Regressions& all) {
+    team_.run(static_cast<Index>(all.size()), [&](Index t, int) { measure_residuals(moments(), *all[t]); });
+  };
+}
+
+bool Ladder::worth_refining(const FactoredSystem<double>& system) const {
+  if (well_conditioned(system) && clearly_full_rank(system)) return true;
   const double condition = system.factor.condition;
-  const bool can_climb = kFloat64 && (rows_ || moments_.exact);
-  const bool easy = condition <= kWellConditioned && system.factor.rank == moments_.features;
-  if (can_climb &&
-      (condition > kRefinable || (!(easy && clearly_full_rank(system)) && exact_is_cheap(condition)))) {
-    return std::nullopt;
-  }
+  return !(condition > kRefinable) && !prefers_double_double(moments(), condition);
+}
 
-  const auto on_rows = [this](bool exact) -> Measure {
-    return [this, exact](const Regressions& all) {
-      measure_residuals(*rows_, moments_.scaling, all, exact, team_);
-    };
-  };
-  const Measure on_moments = [this](const Regressions& all) {
-    team_.run(static_cast<Index>(all.size()), [&](Index t, int) { measure_residuals(moments_, *all[t]); });
-  };
-  if (!system.find_null_space(!can_climb ? Measure() : moments_.exact ? on_moments : on_rows(false))) {
-    return std::nullopt;
+// Refines each regression as far as it needs. Returns false if one does not settle.
+bool Ladder::refine(const FactoredSystem<double>& system, const Regressions& regressions) const {
+  const bool small = is_small(moments()), exact = moments().exact;
+  // A dual solution is not what the caller sees, so its errors may yet grow.
+  const bool dual = !regressions.empty() && !regressions[0]->has_rss();
+  const double tolerance = small || dual ? kLastBit : refinement_tolerance(system.factor.condition);
+  Regressions in_float64, exactly;
+  for (Regression* r : regressions) {
+    const Refinement need = small ? Refinement::exact : system.refinement_for(*r);
+    if (need == Refinement::none) continue;
+    (need == Refinement::float64 && !exact && !dual ? in_float64 : exactly).push_back(r);
   }
+  if (exact) return system.refine(exactly, on_moments(), tolerance, kMomentsRssFloor);
+  return system.refine(in_float64, on_rows(false), tolerance, kRowsRssFloor) &&
+         system.refine(exactly, on_rows(true), tolerance, kRowsRssFloor);
+}
 
-  Outcome outcome{system.factor.rank, easy, {}};
-  Regressions all, lightly, fully, near_perfect;
-  for (Regression& r : regressions) {
-    outcome.unreachable.push_back(system.keep_reachable(r));
-    all.push_back(&r);
-  }
-  system.start(all);
+// Rungs 1 and 2. Returns nothing if they are not enough, and the third is within reach.
+auto Ladder::solve_in_float64(std::vector<Regression>& regressions, double alpha) -> std::optional<Outcome> {
+  auto system = std::make_unique<const FactoredSystem<double>>(moments(), alpha, fit_intercept_, team_);
+  if (can_climb() && !worth_refining(*system)) return std::nullopt;
+  const Measure verify = moments().exact ? on_moments() : rows_ ? on_rows(false) : Measure();
+  std::optional<NullSpace<double>> null_space = NullSpace<double>::find(*system, verify);
+  if (!null_space) return std::nullopt;
+  Factorization<double> factorization{std::move(system), std::move(*null_space)};
 
-  // A hundredth of QR's error. The dual's solution is not what the caller sees, so it is taken to the last
-  // bit.
-  const bool dual = !all.empty() && !all[0]->side.empty();
-  const double tolerance = small() || dual ? 0x1p-60 : std::max(1e-14, 0x1p-60 * std::sqrt(condition));
-  const auto cancels = [&](const Regression& r, double share) {
-    return !dual && r.rss.hi < share * system.magnitude(r);
-  };
-  if (can_climb) {
-    for (Regression* r : all) {
-      if (small() || cancels(*r, kFloat64Cancels)) {
-        fully.push_back(r);
-      } else if (condition * system.intercept_growth(*r) > kWellConditioned) {
-        const bool mild = !dual && !moments_.exact && condition <= kMildlyConditioned;
-        (mild && system.intercept_growth(*r) <= kWellConditioned ? lightly : fully).push_back(r);
-      }
-    }
-    if (!system.refine(lightly, on_rows(false), tolerance, kRssFloor)) return std::nullopt;
-    const bool settled = moments_.exact
-                             ? system.refine(fully, on_moments, tolerance, dual ? 1 : kMomentsRssFloor)
-                             : system.refine(fully, on_rows(true), tolerance, dual ? 1 : kRssFloor);
-    if (!settled) return std::nullopt;
-  }
-  if (rows_ && moments_.exact) {
-    const auto needs_rows = [&](const Regression* r) { return cancels(*r, kExactCancels); };
-    std::copy_if(all.begin(), all.end(), std::back_inserter(near_perfect), needs_rows);
-    system.refine(near_perfect, on_rows(true), 1, kRssFloor);
-  }
+  // Solving cuts the sides down to what this factor can reach, and the next rung must see them whole.
+  std::vector<Regression> trial = regressions;
+  solve_reachable(factorization, pointers_to(trial));
+  if (can_climb() && !refine(*factorization.system, pointers_to(trial))) return std::nullopt;
+  regressions = std::move(trial);
+  return finish(std::move(factorization), pointers_to(regressions), alpha);
+}
 
-  for (Regression& r : regressions) system.minimise_norm(r);
-  if (statistics) *statistics = system.statistics();
+auto Ladder::solve_in_double_double(std::vector<Regression>& regressions, double alpha) -> Outcome {
+  make_exact();
+  auto system = std::make_unique<const FactoredSystem<DoubleDouble>>(moments(), alpha, fit_intercept_, team_);
+  NullSpace<DoubleDouble> null_space = *NullSpace<DoubleDouble>::find(*system, Measure());
+  Factorization<DoubleDouble> factorization{std::move(system), std::move(null_space)};
+  solve_reachable(factorization, pointers_to(regressions));
+  return finish(std::move(factorization), pointers_to(regressions), alpha);
+}
+
+template <class T>
+auto Ladder::finish(Factorization<T> factorization, const Regressions& regressions, double alpha) -> Outcome {
+  const FactoredSystem<T>& system = *factorization.system;
+  // Even exact moments cannot give the rss of a fit that is nearly perfect.
+  Regressions near_perfect;
+  for (Regression* r : regressions) {
+    if (rows_ && moments().exact && system.rss_share(*r) < kExactCancels) near_perfect.push_back(r);
+  }
+  system.refine(near_perfect, on_rows(true), 1, kRowsRssFloor);
+  for (Regression* r : regressions) factorization.null_space.minimise_norm(*r);
+
+  const Outcome outcome{system.factor.rank, well_conditioned(system)};
+  last_.emplace(std::move(factorization));
+  last_alpha_ = alpha;
   return outcome;
 }
 
-Ladder::Outcome Ladder::solve(std::vector<Regression>& regressions, double alpha, Statistics* statistics) {
-  // An attempt cuts the sides down to what it can reach, and the next must see them whole.
-  std::vector<Regression> trial = regressions;
-  if (const auto outcome = attempt<double>(trial, alpha, statistics)) {
-    regressions = std::move(trial);
-    return *outcome;
-  }
-  if (!moments_.exact) make_exact(*rows_, moments_, team_);
-  return *attempt<DoubleDouble>(regressions, alpha, statistics);
+Ladder::Outcome Ladder::solve(std::vector<Regression>& regressions, double alpha) {
+  last_.reset();
+  const std::optional<Outcome> outcome = solve_in_float64(regressions, alpha);
+  return outcome ? *outcome : solve_in_double_double(regressions, alpha);
 }
 
-Solution Ladder::solve(const std::vector<double>& alphas, Statistics* statistics) {
-  const Index p = moments_.features, k = moments_.targets;
-  const ColumnScaling& scaling = moments_.scaling;
+const AnyFactorization& Ladder::factorization(double alpha) {
+  std::vector<Regression> none;
+  if (!last_ || last_alpha_ != alpha) solve(none, alpha);
+  return *last_;
+}
+
+Solution Ladder::solve(const std::vector<double>& alphas) {
+  const Index p = given_.features, k = given_.targets;
+  const ColumnScaling& scaling = given_.scaling;
   Solution solution(p, k);
   for (const auto& [alpha, targets] : group_by_alpha(alphas)) {
     team_.poll();
     std::vector<Regression> regressions(targets.size());
-    for (std::size_t i = 0; i < targets.size(); ++i) regressions[i].column = moments_.target(targets[i]);
-    const Index rank = solve(regressions, alpha, statistics).rank;
-    std::vector<Regression> none;
-    if (statistics && alpha > 0) statistics->rank = solve(none, 0).rank;
+    for (std::size_t i = 0; i < targets.size(); ++i) regressions[i].column = given_.target(targets[i]);
+    const Index rank = solve(regressions, alpha).rank;
 
     for (std::size_t i = 0; i < targets.size(); ++i) {
       const Regression& r = regressions[i];
@@ -160,14 +164,6 @@ Solution Ladder::solve(const std::vector<double>& alphas, Statistics* statistics
   }
   solution.require_finite();
   return solution;
-}
-
-Statistics Ladder::describe(double alpha) {
-  std::vector<Regression> none;
-  Statistics statistics;
-  solve(none, alpha, &statistics);
-  if (alpha > 0) statistics.rank = solve(none, 0).rank;
-  return statistics;
 }
 
 }  // namespace fastls

@@ -1,7 +1,10 @@
 // Minimises Σ w (y − b − xᵀβ)² + α‖β‖², as accurately as QR, by the cheapest route that the data allow.
 #pragma once
 
-#include "linear/solve/residuals.hpp"
+#include <memory>
+#include <variant>
+
+#include "linear/solve/null_space.hpp"
 
 namespace fastls {
 
@@ -16,59 +19,67 @@ struct Solution {
   static constexpr Index kUnknownRank = -1;
   std::vector<double> coef;  // p × k, row-major.
   std::vector<double> intercept, rss;
-  std::vector<Index> rank;  // Unknown for ridge, where it takes another factorization: see describe().
+  std::vector<Index> rank;  // Unknown for ridge, where it takes another factorization.
 };
 
-// What inference needs of one alpha. With σ² the noise variance, the covariance of β is σ² · root · rootᵀ.
-struct Statistics {
-  Index rank = 0;
-  double effective_dof = 0;
-  // Standard errors for σ = 1; NaN for what the data cannot identify.
-  std::vector<double> errors;
-  double intercept_error = 0;
-  // p rows, row-major. If the rank is deficient it is right only for combinations that the data identify.
-  std::vector<double> root;
-  // The weighted means (zero without an intercept) and the total weight: a fitted value at x has the variance
-  // σ² · (1 / weight + ‖rootᵀ(x − means)‖²), less the first term without an intercept.
-  std::vector<double> means;
-  double weight = 0;
+// A system that the ladder accepted.
+template <class T>
+struct Factorization {
+  std::unique_ptr<const FactoredSystem<T>> system;
+  NullSpace<T> null_space;
 };
+using AnyFactorization = std::variant<Factorization<double>, Factorization<DoubleDouble>>;
 
-// The accuracy ladder, over moments with at least one row:
-//   1. the float64 factor alone, if it is well conditioned;
+// The accuracy ladder, over moments with at least one row. precision.hpp says when each rung is enough:
+//   1. the float64 factor alone;
 //   2. that factor with iterative refinement, against the rows or exact moments;
 //   3. moments and factor in double-double.
 class Ladder {
  public:
   // Without `rows` the moments should be exact; if they are not, the answer is as good as float64 allows.
-  // With rows, the moments may be replaced by exact ones. All three must outlive this.
-  Ladder(Moments& moments, const Rows* rows, bool fit_intercept, Team& team)
-      : moments_(moments), rows_(rows), fit_intercept_(fit_intercept), team_(team) {}
+  // The moments, the rows and the team must outlive this.
+  Ladder(const Moments& moments, const Rows* rows, bool fit_intercept, Team& team)
+      : given_(moments), rows_(rows), fit_intercept_(fit_intercept), team_(team) {}
 
-  // Every target, each with its own alpha. `statistics`, if given, becomes describe() of the largest alpha.
-  Solution solve(const std::vector<double>& alphas, Statistics* statistics = nullptr);
-
-  Statistics describe(double alpha);
+  // Every target, each with its own alpha.
+  Solution solve(const std::vector<double>& alphas);
 
   struct Outcome {
     Index rank = 0;
     bool well_conditioned = false;
-    std::vector<double> unreachable;  // For each regression: see FactoredSystem::keep_reachable.
   };
 
-  // Regressions that share an alpha, in the units of z. It fills in `statistics` too, if given.
-  Outcome solve(std::vector<Regression>& regressions, double alpha, Statistics* statistics = nullptr);
+  // Regressions that share an alpha, in the units of z.
+  Outcome solve(std::vector<Regression>& regressions, double alpha);
+
+  // The last solve's, if that had this alpha. It lasts until the next call.
+  const AnyFactorization& factorization(double alpha);
+
+  // Sums the rows again in double-double, unless the moments are exact already.
+  void make_exact();
+  // The moments that make_exact() or a solve had to make, if any. The ladder is of no use afterwards.
+  std::optional<Moments> release_exact() { return std::move(exact_); }
 
  private:
-  template <class T>
-  std::optional<Outcome> attempt(std::vector<Regression>& regressions, double alpha, Statistics* statistics);
-  bool exact_is_cheap(double condition) const;
-  bool small() const;
+  const Moments& moments() const { return exact_ ? *exact_ : given_; }
+  bool can_climb() const { return rows_ || moments().exact; }
+  Measure on_rows(bool exact) const;
+  Measure on_moments() const;
 
-  Moments& moments_;
+  bool worth_refining(const FactoredSystem<double>& system) const;
+  bool refine(const FactoredSystem<double>& system, const Regressions& regressions) const;
+  std::optional<Outcome> solve_in_float64(std::vector<Regression>& regressions, double alpha);
+  Outcome solve_in_double_double(std::vector<Regression>& regressions, double alpha);
+  template <class T>
+  Outcome finish(Factorization<T> factorization, const Regressions& regressions, double alpha);
+
+  const Moments& given_;
+  std::optional<Moments> exact_;
   const Rows* rows_;
   bool fit_intercept_;
   Team& team_;
+  std::optional<AnyFactorization> last_;
+  double last_alpha_ = 0;
 };
 
 // About how long one thread takes to factor these moments, for sizing a Team.

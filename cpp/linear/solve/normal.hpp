@@ -6,18 +6,9 @@
 //   P = the penalty in those units: a diagonal.
 #pragma once
 
-#include <algorithm>
-
-#include "linear/moments/moments.hpp"
+#include "linear/solve/precision.hpp"
 
 namespace fastls {
-
-// A direction is absent when it is no larger than this many spacings of the inputs' own type. One rounding
-// leaves a fifth of a spacing on average, so this allows for columns computed in many steps.
-inline constexpr double kRoundings = 2;
-// What the sums and their factorization leave uncertain, relative to the diagonal: 128 roundings in float64
-// and 1024 in double-double.
-inline constexpr double kFloat64Floor = 0x1p-46, kExactFloor = 0x1p-96;
 
 class Normal {
  public:
@@ -34,9 +25,7 @@ class Normal {
       : moments(moments), fit_intercept(fit_intercept), origin(moments.width()), features(moments.features) {
     const ColumnScaling& scaling = moments.scaling;
     const double weight = moments.weight().hi;
-    for (Index j = 0; j < moments.width(); ++j) {
-      origin[j] = fit_intercept ? moments.total(j) / moments.weight() : -scaling.shift[j] * scaling.scale[j];
-    }
+    for (Index j = 0; j < moments.width(); ++j) origin[j] = moments.origin(j, fit_intercept);
     const double root_alpha = std::sqrt(alpha) * std::sqrt(scaling.weight_scale);
     for (Index j = 0; j < moments.features; ++j) {
       const double shift = scaling.shift[j] * scaling.scale[j], shifted = moments.sum(j, j).hi;
@@ -57,6 +46,11 @@ class Normal {
   // Σ w (z_i − o_i)(z_j − o_j), for i ≤ j.
   DoubleDouble product(Index i, Index j) const {
     return moments.sum(i, j) - origin[i] * moments.total(j) - excess(i) * origin[j];
+  }
+
+  // The origin before the shift: the scaled mean, or zero.
+  DoubleDouble raw_origin(Index j) const {
+    return origin[j] + moments.scaling.shift[j] * moments.scaling.scale[j];
   }
 
   // G + P: row-major, upper triangle only.

@@ -12,10 +12,13 @@ struct Regression {
   Index column = kNoColumn;
   // Added to the right-hand side of the normal equations, if not empty. The dual problem has only this.
   std::vector<double> side;
+  double unreachable = 0;  // The squared norm of the part of `side` that no solution can reach.
   std::vector<DoubleDouble> coef;
   // What a measurement fills in: Σ w r z_j for j ≤ p, and Σ w r².
   std::vector<DoubleDouble> gradient;
   DoubleDouble rss = 0.0;
+
+  bool has_rss() const { return column != kNoColumn; }
 };
 
 // One pass over the rows for all the regressions: in double-double if `exact`, which costs ten times the

@@ -5,10 +5,6 @@
 
 namespace fastls {
 
-// The moments of the rows of both, which have the same columns and may have any scalings. Nothing is lost, so
-// the sum is exact if both parts are.
-Moments add_moments(const Moments& a, const Moments& b);
-
 // Moments that count as exact in any sum. Where the rows alone are well conditioned they come from float64:
 // the errors are then small beside the rows' own spread in every direction, and so beside that of any sum.
 Moments gather_part(const Rows& rows, Team& team);

@@ -1,6 +1,6 @@
 """The compiled module. cpp/bindings/ has one file for each section."""
 
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -42,29 +42,33 @@ def stochastic_pass(
 
 # choosing
 
-def moments_of(x: _Table, y: _Table | None, weights: NDArray[Any] | None, exact: bool, /) -> _Moments: ...
-def regather(
+# What an inverse of the Gram matrix is for: see precision.hpp. "anything" is in double-double.
+Use: TypeAlias = Literal["path", "predictions", "leverages", "anything"]
+
+class DualRows:
+    z: _Doubles
+    t: _Doubles
+    rows: NDArray[np.intp]
+    roots: _Doubles
+    def centres(self) -> tuple[_Doubles, _Doubles]: ...
+    def unreflect(self, basis: _Doubles, /) -> _Doubles: ...
+
+def dual_rows(x: _Table, y: _Table, weights: NDArray[Any] | None, fit_intercept: bool, /) -> DualRows: ...
+def dual_gram(rows: DualRows, exact: bool, /) -> Moments: ...
+def inverse_root(moments: Moments, alpha: float, fit_intercept: bool, use: Use, /) -> _Doubles | None: ...
+def loadings(moments: Moments, fit_intercept: bool, basis: _Doubles, /) -> _Doubles: ...
+def judge_path(
+    moments: Moments, fit_intercept: bool, coef: _Doubles, rss: _Doubles, /
+) -> tuple[_Doubles, NDArray[np.bool_]]: ...
+def solve_path(
     x: _Table,
     y: _Table,
     weights: NDArray[Any] | None,
-    shift: _Doubles,
-    scale: _Doubles,
-    weight_scale: float,
-    exact: bool,
-    /,
-) -> _Doubles: ...
-def inverse_root(
-    moments: _Moments, alpha: float, fit_intercept: bool, limit: float, /
-) -> _Doubles | None: ...
-def solve_path(
-    x: _Table | None,
-    y: _Table | None,
-    weights: NDArray[Any] | None,
-    moments: _Moments,
+    moments: Moments,
     alphas: list[Any],
     fit_intercept: bool,
     /,
-) -> tuple[list[_Solution], _Moments | None]: ...
+) -> tuple[list[Solution], Moments | None]: ...
 def held_out(
     x: _Table,
     y: _Table,
@@ -79,7 +83,7 @@ def held_out(
     /,
 ) -> tuple[_Doubles, list[int], _Doubles]: ...
 def best_subsets(
-    moments: _Moments, fit_intercept: bool, most: int, /
+    moments: Moments, fit_intercept: bool, most: int, /
 ) -> tuple[NDArray[np.uint8], _Doubles]: ...
 
 # fmlp
@@ -118,18 +122,65 @@ def encode_integers(values: NDArray[Any], /) -> tuple[NDArray[np.int64], NDArray
 
 # linear
 
-# sums, shift, scale, epsilon, weight_scale, rows, exact
-_Moments: TypeAlias = tuple[Any, ...]
-# coef, intercept, rss, rank
-_Solution: TypeAlias = tuple[_Doubles, list[float], list[float], list[int]]
+class Coefficients(TypedDict):
+    coef: _Doubles  # Features × targets.
+    intercept: list[float]
+    rss: list[float]
 
+class Solution(Coefficients):
+    rank: int | None
+
+class RowsFit(Solution):
+    method: str
+    rows: int
+    moments: Moments | None
+    converged: bool
+    minimum_norm: bool
+
+class Statistics(TypedDict):
+    rank: int
+    effective_dof: float
+    errors: _Doubles
+    intercept_error: float
+    root: _Doubles
+    means: _Doubles
+    weight: float
+
+def is_wide(rows: int, features: int, /) -> bool: ...
+def choose_method(x: _Table, unpenalised: bool, /) -> str: ...
 def fit(
     x: _Table, y: _Table, weights: NDArray[Any] | None, alpha: float | _Doubles, fit_intercept: bool, /
-) -> tuple[str, _Solution, int, _Moments | None, bool, bool]: ...
-def describe(
-    moments: _Moments, alpha: float, fit_intercept: bool, /
-) -> tuple[int, float, _Doubles, float, _Doubles, _Doubles, float]: ...
+) -> RowsFit: ...
+def solve_moments(moments: Moments, alpha: float | _Doubles, fit_intercept: bool, /) -> Solution: ...
+def describe(moments: Moments, alpha: float, fit_intercept: bool, /) -> Statistics: ...
 def predict(x: _Table, coef: _Doubles, intercept: _Doubles, /) -> _Doubles: ...
+def multiply(x: _Table, right: _Doubles, /) -> _Doubles: ...
+
+# moments
+
+class Moments:
+    """It never changes. Arrays over the columns are those of [x, 1, y], in the caller's units."""
+
+    features: int
+    targets: int
+    rows: int
+    exact: bool
+    weight: float
+    def state(self) -> dict[str, Any]: ...
+    def centres(self, centred: bool, /) -> tuple[_Doubles, _Doubles]: ...
+    def squares(self, centred: bool, /) -> _Doubles: ...
+    def with_targets(self, count: int, /) -> Moments: ...
+    def with_features(self, kept: NDArray[np.bool_], /) -> Moments: ...
+
+def load_moments(state: dict[str, Any], /) -> Moments: ...
+def gather_moments(x: _Table, y: _Table | None, weights: NDArray[Any] | None, exact: bool, /) -> Moments: ...
+def gather_part(x: _Table, y: _Table, weights: NDArray[Any] | None, /) -> Moments: ...
+def add_moments(a: Moments, b: Moments, /) -> Moments: ...
+def subtract_rows(x: _Table, y: _Table, weights: NDArray[Any] | None, moments: Moments, /) -> Moments: ...
+def survives_subtraction(part: Moments, whole: Moments, /) -> bool: ...
+def reopen_moments(
+    moments: Moments, coef: _Doubles, rss: _Doubles, alpha: float | _Doubles, fit_intercept: bool, /
+) -> Moments | None: ...
 
 # many
 
@@ -155,12 +206,6 @@ def fit_windows(
     min_rows: int,
     /,
 ) -> dict[str, NDArray[Any]]: ...
-def gather_part(x: _Table, y: _Table, weights: NDArray[Any] | None, /) -> _Moments: ...
-def solve_moments(moments: _Moments, alpha: float | _Doubles, fit_intercept: bool, /) -> _Solution: ...
-def reopen_moments(
-    moments: _Moments, coef: _Doubles, rss: _Doubles, alpha: float | _Doubles, fit_intercept: bool, /
-) -> _Moments | None: ...
-def add_moments(a: _Moments, b: _Moments, /) -> _Moments: ...
 
 # factorization
 

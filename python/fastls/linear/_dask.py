@@ -1,21 +1,22 @@
 """Fits of Dask arrays and frames. Each chunk becomes `Moments` where it lies, and only those travel."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
 from numbers import Real
-from typing import Any
+from typing import Any, TypeVar
 
 import dask
 import numpy as np
 
 from fastls._inputs import as_table, check_features, is_dask
-from fastls.linear._moments import Moments
-from fastls.linear.results._fit import Doubles
+from fastls.linear.results._inference import Doubles
 from fastls.linear.results._predict import fitted_values
 
 # The moments that one task adds: 10,000 chunks take five levels, and a task holds few of them at a time.
 _FAN_IN = 8
+
+_Sum = TypeVar("_Sum")
 
 
 class _Chunks:
@@ -44,18 +45,20 @@ class _Chunks:
         return [0, *accumulate(self._lengths)]
 
 
-def reduce_moments(X: Any, y: Any, sample_weight: Any) -> Moments:
-    """The moments of all rows, added in a tree whose shape depends only on the number of chunks."""
+def add_chunks(gather: Callable[[Any, Any, Any], _Sum], X: Any, y: Any, sample_weight: Any) -> _Sum:
+    """What `gather` gives for each chunk, added in a tree that depends only on their number."""
     x = _Chunks(X, "X")
     columns = zip(x.blocks, _aligned(y, "y", x), _aligned(sample_weight, "sample_weight", x), strict=True)
     starts = x.bounds() if x.measured else None
     parts = [
-        dask.delayed(_gather)(*chunk, f"chunk {i}" + (f" (from row {starts[i]} on)" if starts else ""))
+        dask.delayed(_gather)(
+            gather, *chunk, f"chunk {i}" + (f" (from row {starts[i]} on)" if starts else "")
+        )
         for i, chunk in enumerate(columns)
     ]
     while len(parts) > 1:
         parts = [dask.delayed(sum)(parts[i : i + _FAN_IN]) for i in range(0, len(parts), _FAN_IN)]
-    total: Moments = parts[0].compute()
+    total: _Sum = parts[0].compute()
     return total
 
 
@@ -64,8 +67,7 @@ def predict_lazily(X: Any, coef: Doubles, intercept: Any, names: Sequence[str] |
     import dask.array
 
     x = _Chunks(X, "X")
-    no_rows = np.empty((0, *X.shape[1:])) if hasattr(X, "chunks") else X._meta
-    check_features(as_table(no_rows, "X", allow_empty=True), len(coef), names, owner)
+    check_features(as_table(_no_rows(X), "X", allow_empty=True), len(coef), names, owner)
     lengths = np.diff(x.bounds()).tolist() if x.measured else [np.nan] * len(x.blocks)
     model = dask.delayed((coef.copy(), np.copy(intercept)), traverse=False)
     return dask.array.concatenate(
@@ -74,6 +76,14 @@ def predict_lazily(X: Any, coef: Doubles, intercept: Any, names: Sequence[str] |
             for block, length in zip(x.blocks, lengths, strict=True)
         ]
     )
+
+
+def _no_rows(X: Any) -> Any:
+    if hasattr(X, "chunks"):
+        return np.empty((0, *X.shape[1:]))
+    from dask.dataframe.utils import make_meta
+
+    return make_meta(X)
 
 
 def _aligned(value: Any, argument: str, x: _Chunks) -> list[Any]:
@@ -128,9 +138,9 @@ def _joined(pieces: list[Any]) -> Any:
     return (np.ma if any(map(np.ma.isMaskedArray, pieces)) else np).concatenate(pieces)
 
 
-def _gather(X: Any, y: Any, sample_weight: Any, place: str) -> Moments:
+def _gather(gather: Callable[[Any, Any, Any], _Sum], X: Any, y: Any, sample_weight: Any, place: str) -> _Sum:
     try:
-        return Moments().update(X, y, sample_weight)
+        return gather(X, y, sample_weight)
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"in {place} of the Dask collection, {error}") from None

@@ -9,14 +9,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastls._inputs import as_flag, as_number, estimator_features, estimator_table, is_dask, remember_features
 from fastls._stored import Stored
-from fastls.linear._moments import Moments, solve_dask
-from fastls.linear._solve import solve
-from fastls.linear.results._fit import Fit
-from fastls.linear.results._posterior import predictive_deviations
+from fastls.linear._moments import Moments, moments_of_fit, solve_dask, sums_of
+from fastls.linear.results._fit import Fit, inference_of
 from fastls.linear.results._predict import fitted_values
 from fastls.linear.results._summary import Summary
-from fastls.linear.results._sums import Sums
 from fastls.linear.selection._alphas import alpha_of_dof
+from fastls.linear.solving._fitting import solve
+from fastls.linear.solving._posterior import predictive_deviations
 from fastls.linear.solving._problem import Gram, problem_of
 from fastls.linear.solving._sample import Sample
 
@@ -70,11 +69,11 @@ class StreamedModel(LinearModel):
         Each call solves, so `Moments` is quicker for many small chunks.
         """
         fitted = hasattr(self, "result_")
-        moments = Moments._of_fit(self.result_) if fitted else Moments()
+        moments = moments_of_fit(self.result_) if fitted else Moments()
         if is_dask(X) and X.ndim == 2:
             moments.update(X, y, sample_weight)
         else:
-            moments._update(estimator_features(self, X) if fitted else estimator_table(X), y, sample_weight)
+            moments.update(estimator_features(self, X) if fitted else estimator_table(X), y, sample_weight)
         return self._adopt(self._solve_moments(moments))
 
 
@@ -167,10 +166,8 @@ class Ridge(StreamedModel):
     def _solve_moments(self, moments: Moments) -> Fit:
         alpha = self.alpha
         if self.effective_dof is not None and moments.n_rows:
-            sums = Sums(*moments._held["sums"]).with_targets(0)
-            alpha = alpha_of_dof(
-                Gram(sums, as_flag(self.fit_intercept, "fit_intercept")), self._checked_dof()
-            )
+            gram = Gram(sums_of(moments), as_flag(self.fit_intercept, "fit_intercept"))
+            alpha = alpha_of_dof(gram, self._checked_dof())
         return moments.solve(alpha, fit_intercept=self.fit_intercept)
 
     def _checked_dof(self) -> float:
@@ -180,7 +177,7 @@ class Ridge(StreamedModel):
 
     @property
     def alpha_(self) -> Any:
-        return copy.copy(self.result_._alpha)
+        return copy.copy(inference_of(self.result_).alpha)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The fitted values and, with `return_std`, the standard deviation of a new y about each.

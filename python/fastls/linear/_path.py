@@ -6,23 +6,16 @@ import numpy as np
 
 from fastls import _native
 from fastls._inputs import as_flag, as_number, as_table
-from fastls.linear.results._fit import Doubles
 from fastls.linear.results._fits import Fits
-from fastls.linear.solving._problem import Primal, solve_as_targets
+from fastls.linear.results._inference import Doubles
+from fastls.linear.solving._problem import Path, Primal, solve_as_targets
 from fastls.linear.solving._sample import Sample
-from fastls.linear.solving._spectrum import decompose, product
+from fastls.linear.solving._spectrum import decompose
 
 # With fewer columns or alphas, a Cholesky factor for each alpha is quicker than one decomposition.
 _LEAST_COLUMNS, _LEAST_ALPHAS = 32, 8
-# The decomposition meets the accuracy contract within these limits: the scaled condition, the filters'
-# amplification, and the growth of the error on moving the intercept to the caller's zero.
-_CONDITION, _AMPLIFICATION, _GROWTH = 100, 64, 4
-# An rss below this share of y's squares has cancelled too far.
-_LEAST_RSS = 1e-5
-# Above this condition the solver refines each alpha by a pass over the rows: kWellConditioned in rung.hpp.
-_REFINED = 400
-# Past this many sparse columns the solver does without a Gram matrix: kMostSparsePrimal in fit.cpp.
-_MOST_SPARSE_COLUMNS = 2048
+# The most that the filters may amplify the eigenvalues' rounding, within the accuracy promise.
+_AMPLIFICATION = 64
 
 
 def ridge_path(
@@ -55,20 +48,19 @@ def ridge_path(
     x, p = sample.x, sample.x.n_columns
     _native.core.require_memory(24.0 * len(alphas) * p * sample.y.n_columns, "the path's coefficients")
     with sample.naming_bad_cells():
-        if p > x.n_rows or (x.sparse and p > _MOST_SPARSE_COLUMNS):
-            coef, intercept, rss, moments, method = solve_as_targets(sample, alphas, fit_intercept)
+        if _native.core.choose_method(x.data, not alphas.all()) == "primal":
+            path = _primal_path(Primal(sample, fit_intercept), alphas)
         else:
-            coef, intercept, rss, moments, method = _tall_path(Primal(sample, fit_intercept), alphas)
+            path = solve_as_targets(sample, alphas, fit_intercept)
     return Fits(
-        coef,
-        intercept,
-        rss,
+        path.coef,
+        path.intercept,
+        path.rss,
         flat=sample.y.flat,
         n_rows=sample.count(),
         alpha=alphas,
         fit_intercept=fit_intercept,
-        moments=moments,
-        method=method,
+        shared=path.inference,
         feature_names=x.names,
         target_names=sample.y.names,
     )
@@ -81,46 +73,36 @@ def as_alphas(alphas: Any) -> Doubles:
     return np.array([as_number(value, f"alphas[{i}]") for i, value in enumerate(values.flat)])
 
 
-def _tall_path(problem: Primal, alphas: Doubles) -> tuple[Doubles, Doubles, Doubles, Any, str]:
-    p, k = problem.moments.features, problem.sample.y.n_columns
-    path = np.empty((len(alphas), p, k)), np.empty((len(alphas), k)), np.empty((len(alphas), k))
+def _primal_path(problem: Primal, alphas: Doubles) -> Path:
+    p, k = problem.moments.features, problem.moments.targets
+    coef, intercept, rss = np.empty((len(alphas), p, k)), *np.empty((2, len(alphas), k))
     hard = np.ones(len(alphas), dtype=bool)
     if p >= _LEAST_COLUMNS and len(alphas) >= _LEAST_ALPHAS:
-        hard[_fill_from_spectrum(problem, alphas, *path)] = False
+        hard[_fill_from_spectrum(problem, alphas, coef, intercept, rss)] = False
     if hard.any():
-        # Exact sums cost about as much as this many passes, and then no alpha needs one.
-        worth_exact = not problem.moments.exact and hard.sum() > 4 + p / 2
-        if worth_exact and problem.root(alphas[hard].min(), _REFINED) is None:
-            problem = Primal(problem.sample, problem.fit_intercept, exact=True)
-        solution: tuple[Any, ...] = problem.solve(alphas[hard])
-        for part, solved in zip(path, solution, strict=False):
-            part[hard] = solved
-    return *path, tuple(problem.moments), "primal"
+        solved = problem.solve(alphas[hard])
+        coef[hard], intercept[hard], rss[hard] = solved.coef, solved.intercept, solved.rss
+    return Path(coef, intercept, rss, problem.inference())
 
 
 def _fill_from_spectrum(
     problem: Primal, alphas: Doubles, coef: Doubles, intercept: Doubles, rss: Doubles
 ) -> Any:
     """Returns the places of the alphas for which it is accurate enough."""
-    moments, p, least = problem.moments, problem.moments.features, float(alphas.min())
-    # Exact sums may lie far from the means, and scaled ones may overflow in the caller's units.
-    plain = not moments.exact and (moments.scale == 1).all() and moments.weight_scale == 1
-    root = problem.root(least, _CONDITION) if plain else None
+    moments, least = problem.moments, float(alphas.min())
+    root = problem.root(least, "path")
     if root is None:
         return []
     spectrum = decompose(root, alphas, np.argsort(alphas), _AMPLIFICATION)
     basis, loadings = problem.factors(spectrum)
     which, filters = spectrum.which, spectrum.filters
     for place, each in zip(which, filters, strict=True):
-        coef[place] = product(basis * each, loadings)
-    means = problem.centre.shift
-    intercept[which] = means[p + 1 :] - np.einsum("j,ajt->at", means[:p], coef[which])
+        coef[place] = _native.core.multiply(basis * each, loadings)
     # rss = yᵀy − 2 βᵀXᵀy + βᵀGβ, and BᵀGB = I − α₀ BᵀB.
-    squares, raw = moments.squares(problem.fit_intercept), moments.squares(False)
     explained = filters * (2 - filters * (1 - least * (basis**2).sum(axis=0)))
-    rss[which] = squares[p + 1 :] - product(explained, loadings**2)
-
-    with np.errstate(all="ignore"):
-        about_means, about_zero = (np.einsum("j,ajt->at", s[:p], coef[which] ** 2) for s in (squares, raw))
-        growth = np.sqrt(np.max(raw[:p] / squares[:p]) * about_means / about_zero)
-    return which[((growth <= _GROWTH) & (rss[which] >= _LEAST_RSS * squares[p + 1 :])).all(axis=1)]
+    total = moments.squares(problem.fit_intercept)[moments.features + 1 :]
+    rss[which] = total - _native.core.multiply(explained, loadings**2)
+    intercept[which], accurate = _native.core.judge_path(
+        moments, problem.fit_intercept, coef[which], rss[which]
+    )
+    return which[accurate]

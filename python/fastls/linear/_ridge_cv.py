@@ -9,8 +9,7 @@ from fastls import _native
 from fastls._inputs import Table, as_flag, estimator_table
 from fastls.linear._estimators import LinearModel
 from fastls.linear._path import as_alphas
-from fastls.linear._solve import solve
-from fastls.linear.results._fit import Doubles
+from fastls.linear.results._inference import Doubles
 from fastls.linear.selection._alphas import default_alphas
 from fastls.linear.selection._folds import (
     FROM_SQUARES,
@@ -21,6 +20,7 @@ from fastls.linear.selection._folds import (
     splits,
 )
 from fastls.linear.selection._held_out import held_out, leave_one_out
+from fastls.linear.solving._fitting import solve
 from fastls.linear.solving._problem import RidgeProblem, problem_of, training_problem
 from fastls.linear.solving._sample import Sample
 
@@ -146,6 +146,11 @@ class RidgeCV(LinearModel):
                 each.append(part)
         scoring = next(iter(scores))
         return scoring, np.mean(scores[scoring], axis=0)
+
+
+def score_name_of(model: RidgeCV) -> str:
+    """What a fitted model's `cv_scores_` measure."""
+    return model._score_name
 
 
 def _batches(alphas: Doubles, predictions_each: int) -> list[Doubles]:

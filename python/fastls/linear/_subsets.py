@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 from fastls import _native
 from fastls._inputs import Table, as_count, as_flag, estimator_table
 from fastls.linear._estimators import LinearModel
-from fastls.linear.results._fit import Doubles, Fit
-from fastls.linear.results._sums import Sums
+from fastls.linear.results._fit import Fit
+from fastls.linear.results._inference import Doubles, Selected
 from fastls.linear.selection._folds import check_sample, check_units, splits
 from fastls.linear.selection._held_out import Errors, add_rows
+from fastls.linear.solving._fitting import fit_of
 from fastls.linear.solving._problem import Primal
 from fastls.linear.solving._sample import Positions, Sample, columns_of
 
@@ -112,7 +113,7 @@ class BestSubset(LinearModel):
                 values = _cross_validate(problem, splits(cv, sample, X, y, groups))
                 most = len(values) - 1
             subsets, shares = _search(problem, most, choosing=size is None)
-            total = problem.moments.caller_squares(fit_intercept)[-1:]
+            total = problem.moments.squares(fit_intercept)[-1:]
             check_units(sample, total)
             if size is None:
                 h = np.arange(len(subsets)) + fit_intercept
@@ -185,7 +186,7 @@ def _cross_validate(problem: Primal, folds: Iterable[tuple[Positions, Positions]
         # Past a perfect fit, only rounding would tell the sizes apart.
         subsets = subsets[: np.count_nonzero(shares) + 1]
         sizes = len(subsets)
-        coef = np.hstack([_coefficients(training.moments.with_features(s), problem) for s in subsets])
+        coef = np.hstack([_coefficients(training, members) for members in subsets])
         errors = Errors(sizes, len(test), 1, keep=False)
         add_rows(
             errors, np.arange(sizes), sample, test, training.centre, coef, np.eye(sizes), np.ones((sizes, 1))
@@ -197,8 +198,10 @@ def _cross_validate(problem: Primal, folds: Iterable[tuple[Positions, Positions]
     return mean
 
 
-def _coefficients(moments: Sums, problem: Primal) -> Doubles:
-    return _native.core.solve_path(None, None, None, moments, [0.0], problem.fit_intercept)[0][0][0]
+def _coefficients(problem: Primal, members: Members) -> Doubles:
+    return _native.core.solve_moments(problem.moments.with_features(members), 0.0, problem.fit_intercept)[
+        "coef"
+    ]
 
 
 def _fit_to(problem: Primal, members: Members) -> Fit:
@@ -211,9 +214,21 @@ def _fit_to(problem: Primal, members: Members) -> Fit:
         zeros = np.broadcast_to(0.0, x.n_rows)
         data = [column if kept else zeros for column, kept in zip(columns_of(x), members, strict=True)]
     sample = problem.sample._replace(x=Table(x.argument, data, (x.n_rows, x.n_columns), x.names))
-    fit = Primal(sample, problem.fit_intercept, problem.moments.with_features(members)).fit(0.0)
-    fit._selected = members.copy()
-    return fit
+    moments, fit_intercept = problem.moments.with_features(members), problem.fit_intercept
+    [found] = Primal(sample, fit_intercept, moments).solutions([0.0])
+    inference = Selected(
+        alpha=0.0,
+        fit_intercept=fit_intercept,
+        known_rank=found["rank"],
+        moments=moments,
+        selection=members.copy(),
+    )
+    return fit_of(sample, found, inference, moments.rows)
+
+
+def criterion_of(model: BestSubset) -> str:
+    """The one that a fitted model's `criterion_values_` are of."""
+    return model._criterion
 
 
 def _bic(rss: Doubles, h: NDArray[Any], n: int) -> Doubles:

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastls._inputs import as_count, as_targets, check_finite
+from fastls.linear._ridge_cv import score_name_of
+from fastls.linear._subsets import criterion_of
 from fastls.linear.results._fits import Fits
 from fastls.plot._axes import one_axes, plain
 
@@ -99,7 +101,7 @@ def cross_validation(model: Any, *, target: int | None = None, ax: "Axes | None"
     'held-out mean squared error'
     """
     if hasattr(model, "cv_scores_"):
-        order, name = np.argsort(model.alphas_), model._score_name
+        order, name = np.argsort(model.alphas_), score_name_of(model)
         places = model.alphas_[order]
         values = _one_target(model.cv_scores_.reshape(len(places), -1), target)[order]
         values = -values if name.startswith("neg_") else values
@@ -110,7 +112,7 @@ def cross_validation(model: Any, *, target: int | None = None, ax: "Axes | None"
         values, chosen = _one_target(model.criterion_values_[:, None], target), model.n_features_
         places, label, choice = (
             np.arange(len(values)),
-            _CRITERION_LABELS[model._criterion],
+            _CRITERION_LABELS[criterion_of(model)],
             f"chosen: {chosen}",
         )
     else:

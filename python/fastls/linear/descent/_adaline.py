@@ -16,7 +16,7 @@ from fastls._progress import Progress
 from fastls.linear.descent import _descent
 from fastls.linear.descent._descent import Neuron
 from fastls.linear.descent._neuron import MOST_EPOCHS, NeuronEstimator
-from fastls.linear.results._fit import Doubles
+from fastls.linear.results._inference import Doubles
 from fastls.linear.results._predict import fitted_values
 
 # Stochastic steps have diverged when their errors are this many times those of a constant prediction.

@@ -15,7 +15,7 @@ import numpy as np
 from fastls import _native
 from fastls._inputs import Table
 from fastls._inputs._scales import Scales
-from fastls.linear.results._fit import Doubles
+from fastls.linear.results._inference import Doubles
 
 Epochs = Iterator[tuple[Doubles, float]]
 

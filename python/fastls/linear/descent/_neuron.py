@@ -20,7 +20,7 @@ from fastls._inputs import (
 )
 from fastls._inputs._scales import Scales, relative_weights
 from fastls._stored import Stored
-from fastls.linear.results._fit import Doubles
+from fastls.linear.results._inference import Doubles
 
 # Where n_epochs="auto" gives up.
 MOST_EPOCHS = 1000

@@ -14,7 +14,7 @@ from fastls._progress import Progress
 from fastls._stored import require_shapes
 from fastls.linear.descent._descent import Epochs, Neuron, perceptron_steps
 from fastls.linear.descent._neuron import MOST_EPOCHS, NeuronEstimator
-from fastls.linear.results._fit import Doubles
+from fastls.linear.results._inference import Doubles
 from fastls.linear.results._predict import fitted_values
 
 # n_epochs="auto" stops after this many rows, and at least this many epochs, bring no fewer mistakes. A narrow

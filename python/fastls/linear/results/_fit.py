@@ -1,45 +1,26 @@
 """The result of one linear fit."""
 
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+from __future__ import annotations
+
+from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastls import _native
 from fastls._inputs import as_table, check_features
-from fastls._stored import Stored, damaged, require_shapes
+from fastls._stored import State, Stored, damaged, require_shapes
+from fastls.linear.results._inference import (
+    Doubles,
+    Inference,
+    Precomputed,
+    Selected,
+    inference_of_format_1,
+    load_inference,
+)
 from fastls.linear.results._predict import fitted_values
-
-if TYPE_CHECKING:
-    from fastls.linear.results._summary import Summary
-
-Doubles = NDArray[np.float64]
+from fastls.linear.results._summary import Estimates, Summary, summarise
 
 _NOT_A_TUPLE = "a Fit is not a tuple as in numpy.linalg.lstsq: use its .coef, .rss and .rank"
-_WITHOUT_ERRORS = {
-    "dual": "X has more columns than rows, so it was solved by the dual, without the features' Gram matrix",
-    "iterative": "X has too many sparse columns for a Gram matrix, so it was solved by conjugate gradients",
-}
-
-
-class _Unavailable(ValueError, AttributeError):
-    """An attribute that this fit lacks: `hasattr` says no, and using it says why."""
-
-
-class _Inference(NamedTuple):
-    """The last axis runs over the targets, and the errors are those for a noise variance of 1."""
-
-    rank: int
-    effective_dof: Doubles
-    errors: Doubles
-    intercept_errors: Doubles
-
-
-def check_moments(owner: object, n_features: int, moments: tuple[Any, ...] | None, method: str) -> None:
-    """The compiled module checks the moments themselves, but not that they are those of the coefficients."""
-    if moments is not None and method == "primal" and np.shape(moments[0])[:1] != (n_features + 2,):
-        raise damaged(owner, "its moments and its coefficients differ in their features")
 
 
 class Fit(Stored):
@@ -67,45 +48,28 @@ class Fit(Stored):
 
     __module__ = "fastls"
 
-    # The features that a search kept, if one did. The others were fitted as columns of zeros.
-    _selected: NDArray[np.bool_] | None = None
-
     def __init__(
         self,
-        solution: tuple[Doubles, list[float], list[float], list[int]],
+        solution: _native.core.Coefficients,
+        inference: Inference,
         *,
         flat: bool,
         n_rows: int,
-        alpha: float | Doubles,
-        fit_intercept: bool,
-        moments: tuple[Any, ...] | None,
-        method: str = "primal",
         feature_names: tuple[str, ...] | None = None,
         target_names: tuple[str, ...] | None = None,
-        known: dict[str, Doubles] | None = None,
     ) -> None:
-        coef, intercept, rss, ranks = solution
-        self.coef: Doubles = coef[:, 0] if flat else coef
-        self.intercept: Any = intercept[0] if flat else np.array(intercept)
-        self.rss: Any = rss[0] if flat else np.array(rss)
+        self.coef: Doubles = solution["coef"][:, 0] if flat else solution["coef"]
+        self.intercept: Any = solution["intercept"][0] if flat else np.array(solution["intercept"])
+        self.rss: Any = solution["rss"][0] if flat else np.array(solution["rss"])
         self.n_rows = n_rows
         self.feature_names = feature_names
         self._target_names = target_names
-        self._rank = max(ranks)  # Negative until it is known.
-        self._alpha = alpha
-        self._fit_intercept = fit_intercept
-        self._moments = moments
-        self._method = method
-        # One fit of many keeps no moments, but what they gave: `effective_dof`, `errors`, `intercept_errors`
-        # and `total_squares` (of y, about its mean if there is an intercept). The last axis is the targets'.
-        self._known = known
+        self._inference = inference
 
     @property
     def rank(self) -> int | None:
         """The rank of X, leaving the intercept out. None if an iterative fit could not tell."""
-        if self._rank >= 0:
-            return self._rank
-        return None if self._moments is None else self._inference.rank
+        return self._inference.rank()
 
     @property
     def effective_dof(self) -> Any:
@@ -113,12 +77,11 @@ class Fit(Stored):
 
         It is an array if each target has its own alpha, and None if an iterative fit could not tell.
         """
-        if np.ndim(self._alpha) == 0 and self._alpha == 0 and self._rank >= 0:
-            return float(self._rank)
-        if self._moments is None and self._known is None:
-            return None
-        dof = self._inference.effective_dof
-        return dof.copy() if np.ndim(self._alpha) else float(dof[0])
+        alpha, rank = self._inference.alpha, self._inference.known_rank
+        if np.ndim(alpha) == 0 and alpha == 0 and rank is not None:
+            return float(rank)
+        dof = self._inference.effective_dof()
+        return None if dof is None else dof.copy() if np.ndim(alpha) else float(dof[0])
 
     @property
     def stderr(self) -> Doubles:
@@ -127,14 +90,16 @@ class Fit(Stored):
         NaN marks a coefficient that the data cannot identify, and all of them if no degree of freedom is
         left to estimate the noise. A dual or iterative fit has none, and raises `ValueError`.
         """
-        errors: Doubles = self._noise() * self._inference.errors
+        errors: Doubles = noise_of(self) * self._inference.unit_errors().coef
         return errors.reshape(self.coef.shape)
 
     @property
     def intercept_stderr(self) -> Any:
         """The standard error of `intercept`, as for `stderr`. Zero if none was fitted."""
-        noise = self._noise()
-        errors = noise * self._inference.intercept_errors if self._fit_intercept else np.zeros_like(noise)
+        noise, inference = noise_of(self), self._inference
+        errors = (
+            noise * inference.unit_errors().intercept if inference.fit_intercept else np.zeros_like(noise)
+        )
         return float(errors[0]) if self.coef.ndim == 1 else errors
 
     def predict(self, X: Any) -> Doubles:
@@ -144,7 +109,7 @@ class Fit(Stored):
         self._require_rows()
         return fitted_values(x, self.coef, self.intercept)
 
-    def summary(self) -> "Summary":
+    def summary(self) -> Summary:
         """The coefficients with their standard errors, t and p values and 95% intervals, and R².
 
         It prints as a table, in a terminal or a notebook. A dual or iterative fit raises `ValueError`.
@@ -167,52 +132,54 @@ class Fit(Stored):
         intercept  0.15  0.39686  0.378   0.742    -1.55756  1.85756
         x0          0.9  0.21213  4.243  0.0513  -0.0127305  1.81273
         """
-        from fastls.linear.results._summary import summarise
-
         self._require_rows()
-        return summarise(self)
+        noise, dof = noise_of(self), self._residual_dof()
+        estimates = Estimates(self.coef, self.intercept, self.rss, noise, dof, self.n_rows)
+        return summarise(estimates, self._inference, self.feature_names, self._target_names)
 
     def _require_rows(self) -> None:
-        if self._known is not None and np.isnan(self.intercept).any():
+        if self._inference.known_rank == 0 and np.isnan(self.intercept).any():
             raise ValueError(f"this fit has too few rows ({self.n_rows}), so it has no coefficients")
 
     def _residual_dof(self) -> Doubles:
-        return self.n_rows - self._fit_intercept - self._inference.effective_dof
+        dof = self._inference.effective_dof()
+        assert dof is not None
+        return self.n_rows - self._inference.fit_intercept - dof
 
-    def _noise(self) -> Doubles:
-        """Each target's estimated noise standard deviation."""
-        if self._method != "primal":
-            raise _Unavailable(f"this fit has no standard errors: {_WITHOUT_ERRORS[self._method]}")
-        dof = self._residual_dof()
-        noise: Doubles = np.sqrt(self.rss / np.where(dof > 0, dof, np.nan))
-        return noise
+    @classmethod
+    def _upgrade(cls, state: State, found: int) -> State:
+        if found < 2:
+            rank, known, selection = state.pop("_rank"), state.pop("_known"), state.pop("_selected", None)
+            inference = inference_of_format_1(state.pop("_method"), state.pop("_moments"))
+            if known is not None:
+                inference = {
+                    "kind": Precomputed.kind,
+                    "dof": known["effective_dof"],
+                    "errors": known["errors"],
+                    "intercept_errors": known["intercept_errors"],
+                    "squares": known["total_squares"],
+                    "centred": state["_fit_intercept"],
+                }
+            elif selection is not None:
+                inference |= {"kind": Selected.kind, "selection": selection}
+            state["_inference"] = inference | {
+                "alpha": state.pop("_alpha"),
+                "fit_intercept": state.pop("_fit_intercept"),
+                "known_rank": rank if rank >= 0 else None,
+            }
+        return state
 
-    @cached_property
-    def _inference(self) -> _Inference:
-        if self._known is not None:
-            parts = [self._known[name] for name in ("effective_dof", "errors", "intercept_errors")]
-            return _Inference(self._rank, *parts)
-        assert self._moments is not None
-        alphas, which = np.unique(np.full(np.size(self.rss), self._alpha), return_inverse=True)
-        # A dual fit's moments have the intercept already removed.
-        centred = self._fit_intercept and self._method == "primal"
-        described = [_native.core.describe(self._moments, float(alpha), centred)[:4] for alpha in alphas]
-        ranks, *parts = zip(*described, strict=True)
-        return _Inference(ranks[0], *(np.array(part)[which].T for part in parts))
+    def __getstate__(self) -> State:
+        return super().__getstate__() | {"_inference": self._inference.state()}
+
+    def _load(self, state: State) -> State:
+        return state | {"_inference": load_inference(self, state["_inference"])}
 
     def _check(self) -> None:
         if self.coef.ndim not in (1, 2):
             raise damaged(self, f"coef has the shape {self.coef.shape}")
         require_shapes(self, self.coef.shape[1:], intercept=self.intercept, rss=self.rss)
-        require_shapes(self, self.coef.shape[:1], selection=self._selected)
-        if self._selected is not None and self._selected.dtype != bool:
-            raise damaged(self, f"its selection of features has the type {self._selected.dtype}")
-        check_moments(self, len(self.coef), self._moments, self._method)
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        state.pop("_inference", None)
-        return state
+        self._inference.check(self, len(self.coef), np.size(self.rss))
 
     def __iter__(self) -> NoReturn:
         raise TypeError(_NOT_A_TUPLE)
@@ -226,3 +193,22 @@ class Fit(Stored):
                 np.array2string(np.asarray(v), separator=", ") for v in (self.coef, self.intercept)
             )
         return f"Fit(coef={coef}, intercept={intercept}, n_rows={self.n_rows})"
+
+
+# What the rest of fastls reads of a fit, which is not for its users.
+
+
+def inference_of(fit: Fit) -> Inference:
+    return fit._inference
+
+
+def target_names_of(fit: Fit) -> tuple[str, ...] | None:
+    return fit._target_names
+
+
+def noise_of(fit: Fit) -> Doubles:
+    """Each target's estimated noise standard deviation. Raises if the fit has no standard errors."""
+    fit._inference.unit_errors()
+    dof = fit._residual_dof()
+    noise: Doubles = np.sqrt(fit.rss / np.where(dof > 0, dof, np.nan))
+    return noise

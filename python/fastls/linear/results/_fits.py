@@ -1,6 +1,6 @@
 """The results of many linear fits with the same columns."""
 
-import copy
+import dataclasses
 import operator
 from collections.abc import Iterator
 from functools import cached_property
@@ -10,13 +10,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls._inputs import as_table, check_features
-from fastls._stored import Stored, damaged, require_shapes
-from fastls.linear.results._fit import Doubles, Fit, check_moments
+from fastls._stored import State, Stored, damaged, require_shapes
+from fastls.linear.results._fit import Fit
 from fastls.linear.results._fits_frame import fits_frame
+from fastls.linear.results._inference import (
+    Doubles,
+    Inference,
+    Precomputed,
+    inference_of_format_1,
+    load_inference,
+)
 from fastls.linear.results._predict import fitted_values
 
 # The attributes whose first axis runs over the fits.
 _STACKED = ("coef", "intercept", "rss", "n_rows", "groups", "alphas")
+_CACHED = ("stderr", "intercept_stderr", "_each")
 
 
 class Fits(Stored):
@@ -56,16 +64,15 @@ class Fits(Stored):
         n_rows: int | NDArray[np.int64],
         alpha: float | Doubles,
         fit_intercept: bool,
-        moments: tuple[Any, ...] | None = None,
-        method: str = "primal",
+        shared: Inference | None = None,
         known: dict[str, NDArray[Any]] | None = None,
         groups: NDArray[Any] | None = None,
         feature_names: tuple[str, ...] | None = None,
         target_names: tuple[str, ...] | None = None,
     ) -> None:
-        # `alpha` is one for all fits or one for each. Fits of the same rows share `moments`, from which
-        # whatever is not `known` comes on first use. Fits of different rows know it all: `rank` and
-        # `effective_dof`, `errors` and `intercept_errors` for a noise variance of 1, and `total_squares`.
+        # `alpha` is one for all fits or one for each. Fits of the same rows have one `shared` inference, to
+        # which each brings its alpha. Fits of different rows have it all `known`: `rank` and `effective_dof`,
+        # `errors` and `intercept_errors` for a noise variance of 1, and `total_squares`.
         self.coef: Doubles = coef[..., 0] if flat else coef
         self.intercept: Doubles = intercept[:, 0] if flat else intercept
         self.rss: Doubles = rss[:, 0] if flat else rss
@@ -76,8 +83,7 @@ class Fits(Stored):
         self._target_names = target_names
         self._alpha = None if isinstance(alpha, np.ndarray) else alpha
         self._fit_intercept = fit_intercept
-        self._moments = moments
-        self._method = method
+        self._shared = shared
         self._known = known or {}
 
     @property
@@ -145,7 +151,8 @@ class Fits(Stored):
     def __getitem__(self, index: slice) -> Self: ...
     def __getitem__(self, index: int | slice) -> Fit | Self:
         if isinstance(index, slice):
-            part = copy.copy(self)
+            part = object.__new__(type(self))
+            vars(part).update({name: value for name, value in vars(self).items() if name not in _CACHED})
             for name in _STACKED:
                 setattr(part, name, None if getattr(self, name) is None else getattr(self, name)[index])
             part._known = {name: values[index] for name, values in self._known.items()}
@@ -166,24 +173,33 @@ class Fits(Stored):
         return list(self)
 
     def _fit(self, i: int) -> Fit:
-        k, known = self._n_targets, None
-        if "errors" in self._known:
-            parts = ("effective_dof", "errors", "intercept_errors")
-            known = {name: np.repeat(self._known[name][i][..., None], k, axis=-1) for name in parts}
-            known["total_squares"] = self._known["total_squares"][i].copy()
-        rank = int(self._known["rank"][i]) if "rank" in self._known else -1
         intercept, rss = (np.ravel(values[i]).tolist() for values in (self.intercept, self.rss))
         return Fit(
-            (self.coef[i].reshape(-1, k).copy(), intercept, rss, [rank]),
+            {"coef": self.coef[i].reshape(-1, self._n_targets).copy(), "intercept": intercept, "rss": rss},
+            self._inference(i),
             flat=self.rss.ndim == 1,
             n_rows=int(self.n_rows[i]),
-            alpha=float(self.alphas[i]) if self.alphas is not None else self._alpha or 0.0,
-            fit_intercept=self._fit_intercept,
-            moments=self._moments,
-            method=self._method,
             feature_names=self.feature_names,
             target_names=self._target_names,
-            known=known,
+        )
+
+    def _inference(self, i: int) -> Inference:
+        alpha = float(self.alphas[i]) if self.alphas is not None else self._alpha or 0.0
+        if self._shared:
+            return dataclasses.replace(self._shared, alpha=alpha)
+
+        def for_targets(name: str) -> Doubles:
+            return np.repeat(self._known[name][i][..., None], self._n_targets, axis=-1)
+
+        return Precomputed(
+            alpha=alpha,
+            fit_intercept=self._fit_intercept,
+            known_rank=int(self._known["rank"][i]),
+            dof=for_targets("effective_dof"),
+            errors=for_targets("errors"),
+            intercept_errors=for_targets("intercept_errors"),
+            squares=self._known["total_squares"][i].copy(),
+            centred=self._fit_intercept,
         )
 
     def _noise(self) -> Doubles:
@@ -201,11 +217,23 @@ class Fits(Stored):
         require_shapes(self, (n, p), errors=known.pop("errors", None))
         require_shapes(self, (n, self._n_targets), total_squares=known.pop("total_squares", None))
         require_shapes(self, (n,), n_rows=self.n_rows, groups=self.groups, alphas=self.alphas, **known)
-        check_moments(self, p, self._moments, self._method)
+        if self._shared:
+            self._shared.check(self, p, self._n_targets)
 
-    def __getstate__(self) -> dict[str, Any]:
-        state = super().__getstate__()
-        return {name: state[name] for name in state if name not in ("stderr", "intercept_stderr", "_each")}
+    @classmethod
+    def _upgrade(cls, state: State, found: int) -> State:
+        if found < 2:
+            shared = inference_of_format_1(state.pop("_method"), state.pop("_moments"))
+            shared |= {"alpha": 0.0, "fit_intercept": state["_fit_intercept"]}
+            state["_shared"] = None if state["_known"] else shared
+        return state
+
+    def __getstate__(self) -> State:
+        state = {name: value for name, value in super().__getstate__().items() if name not in _CACHED}
+        return state | {"_shared": self._shared and self._shared.state()}
+
+    def _load(self, state: State) -> State:
+        return state | {"_shared": state["_shared"] and load_inference(self, state["_shared"])}
 
     def __repr__(self) -> str:
         targets = "" if self.rss.ndim == 1 else f", targets={self._n_targets}"

@@ -1,17 +1,14 @@
 """Many fits as one table."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastls._frames import frame_library
 
-if TYPE_CHECKING:
-    from fastls.linear.results._fits import Fits
 
-
-def fits_frame(fits: "Fits", target_names: tuple[str, ...] | None) -> Any:
+def fits_frame(fits: Any, target_names: tuple[str, ...] | None) -> Any:
     """See `Fits.to_frame`."""
     library, columns = frame_library(), _columns(fits, target_names)
     if library.__name__ == "pandas":
@@ -21,7 +18,7 @@ def fits_frame(fits: "Fits", target_names: tuple[str, ...] | None) -> Any:
     return library.DataFrame(plain, strict=False)
 
 
-def _columns(fits: "Fits", target_names: tuple[str, ...] | None) -> dict[str, NDArray[Any]]:
+def _columns(fits: Any, target_names: tuple[str, ...] | None) -> dict[str, NDArray[Any]]:
     n, p = fits.coef.shape[:2]
     k = 1 if fits.rss.ndim == 1 else fits.rss.shape[1]
 

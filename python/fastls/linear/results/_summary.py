@@ -3,15 +3,13 @@
 import html
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls import _native
 from fastls._stored import Stored
-from fastls.linear.results._fit import Doubles, Fit
-from fastls.linear.results._sums import Sums
+from fastls.linear.results._inference import Doubles, Inference
 
 _HEADS = ("", "coef", "stderr", "t", "p", "2.5%", "97.5%")
 _UNIDENTIFIED = "not identified"
@@ -20,7 +18,6 @@ _NOTES = {
     "The coefficients shown have minimum norm.",
     "saturated": "No degree of freedom is left to estimate the noise.",
     "ridge": "Ridge: errors and intervals are those of the posterior, and p is twice its smaller tail.",
-    "selected": "The same rows chose these features, so the errors and p values are too small.",
 }
 
 
@@ -85,47 +82,54 @@ class Summary(Stored):
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
-def summarise(fit: Fit) -> Summary:
+class Estimates(NamedTuple):
+    """The fields of a `Fit`, and each target's noise and residual degrees of freedom."""
+
+    coef: Doubles
+    intercept: Any
+    rss: Any
+    noise: Doubles
+    residual_dof: Doubles
+    n_rows: int
+
+
+def summarise(
+    fit: Estimates,
+    inference: Inference,
+    feature_names: tuple[str, ...] | None,
+    target_names: tuple[str, ...] | None,
+) -> Summary:
     from scipy.special import stdtr, stdtrit
 
-    noise, dof, inference = fit._noise(), fit._residual_dof(), fit._inference
+    noise, dof, unit = fit.noise, fit.residual_dof, inference.unit_errors()
     p, k = len(fit.coef), len(noise)
-    names = ["intercept", *(fit.feature_names or (f"x{j}" for j in range(p)))]
-    shown = np.append(fit._fit_intercept, np.ones(p, dtype=bool) if fit._selected is None else fit._selected)
+    names = ["intercept", *(feature_names or (f"x{j}" for j in range(p)))]
+    shown = np.append(inference.fit_intercept, inference.shown(p))
     coef = np.vstack([np.ravel(fit.intercept), fit.coef.reshape(p, k)])[shown]
-    errors = np.vstack([inference.intercept_errors, inference.errors])[shown]
+    errors = np.vstack([unit.intercept, unit.coef])[shown]
     stderr, identified, left = errors * noise, ~np.isnan(errors), np.where(dof > 0, dof, np.nan)
-    total, centred = _total_squares(fit)
+    total, centred = inference.total_squares()
     with np.errstate(divide="ignore", invalid="ignore"):
         t = coef / stderr
         r2 = np.where(total > 0, 1 - fit.rss / total, np.nan)
     adjusted = 1 - (1 - r2) * (fit.n_rows - centred) / left
     reach = stdtrit(left, 0.975) * stderr
 
-    alphas, titles = np.broadcast_to(fit._alpha, k), []
-    for i, target in enumerate(fit._target_names or [f"y{i}" if k > 1 else "y" for i in range(k)]):
+    alphas, titles = np.broadcast_to(inference.alpha, k), []
+    for i, target in enumerate(target_names or [f"y{i}" if k > 1 else "y" for i in range(k)]):
         model = f"Ridge (alpha {alphas[i]:.6g})" if alphas[i] else "Least squares"
         titles.append(
             f"{model} of {target} on {fit.n_rows:,} rows, {dof[i]:,.10g} residual degrees of freedom\n"
             f"{'' if centred else 'uncentred '}R² {r2[i]:.6g}, adjusted {adjusted[i]:.6g}, "
             f"residual sd {noise[i]:.6g}"
         )
-    applies = (not identified.all(), (dof <= 0).any(), alphas.any(), fit._selected is not None)
+    applies = (not identified.all(), (dof <= 0).any(), alphas.any())
     tables: list[Any] = [coef, stderr, t, 2 * stdtr(left, -np.abs(t)), coef - reach, coef + reach, identified]
     figures: list[Any] = [r2, adjusted, noise, dof]
     if fit.coef.ndim == 1:
         tables, figures = [table[:, 0] for table in tables], [float(figure[0]) for figure in figures]
     notes = [note for note, wanted in zip(_NOTES.values(), applies, strict=True) if wanted]
+    notes += [inference.note] if inference.note else []
     kept = tuple(name for name, wanted in zip(names, shown, strict=True) if wanted)
     fields: list[Any] = [kept, *tables, *figures, titles, notes]
     return Summary(*fields)
-
-
-def _total_squares(fit: Fit) -> tuple[Doubles, bool]:
-    """y's squares, and whether they are about its mean: they are if the model can fit a constant."""
-    if fit._known is not None:
-        return fit._known["total_squares"], fit._fit_intercept
-    assert fit._moments is not None
-    moments = Sums(*fit._moments)
-    centred = fit._fit_intercept or _native.core.describe(moments, 0.0, True)[0] < fit._inference.rank
-    return moments.caller_squares(centred)[moments.features + 1 :], centred

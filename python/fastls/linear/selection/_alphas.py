@@ -5,8 +5,7 @@ import math
 import numpy as np
 
 from fastls import _native
-from fastls.linear.results._fit import Doubles
-from fastls.linear.selection._held_out import leverage_condition
+from fastls.linear.results._inference import Doubles
 from fastls.linear.solving._problem import Gram
 
 # The default grid starts where the weakest direction shrinks by about this share, and ends where at most
@@ -18,10 +17,10 @@ _STEPS_IN_DECADE, _MOST_ALPHAS = 4, 100
 
 def _extent(problem: Gram) -> tuple[int, Doubles, float]:
     """The rank, the diagonal of the Gram matrix's inverse on a basis, and its trace."""
-    root = problem.accurate_root(0.0, leverage_condition(problem))
+    root = problem.accurate_root(0.0)
     with np.errstate(over="ignore"):
         variances = (root**2).sum(axis=1)
-        trace = float(problem.gram.caller_squares(problem.centred)[: len(root)].sum())
+        trace = float(problem.gram.squares(problem.centred)[: len(root)].sum())
     if root.size and not (1e-280 < variances.max() < 1e280 and 1e-280 < trace < 1e280):
         raise ValueError("alphas for these columns do not fit in float64: bring X to less extreme units")
     return root.shape[1], variances, trace
@@ -48,7 +47,10 @@ def alpha_of_dof(problem: Gram, dof: float) -> float:
         return 0.0
 
     def excess(log_alpha: float) -> float:
-        return _native.core.describe(problem.gram, math.exp(log_alpha), problem.centred)[1] / dof - 1
+        return (
+            _native.core.describe(problem.gram, math.exp(log_alpha), problem.centred)["effective_dof"] / dof
+            - 1
+        )
 
     # rank − α · trace(G⁻¹) ≤ dof(α) ≤ trace(G) / α.
     low, high = math.log((rank - dof) / variances.sum() / 2), math.log(2 * trace) - math.log(dof)

@@ -11,7 +11,7 @@ from sklearn.model_selection import check_cv
 
 from fastls import _native
 from fastls._inputs import as_count
-from fastls.linear.results._fit import Doubles
+from fastls.linear.results._inference import Doubles
 from fastls.linear.selection._held_out import Errors
 from fastls.linear.solving._sample import Positions, Sample, take_rows
 

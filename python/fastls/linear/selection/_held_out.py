@@ -5,16 +5,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastls import _native
-from fastls.linear.results._fit import Doubles
-from fastls.linear.solving._problem import Centre, Dual, Gram, Primal, RidgeProblem, training_problem
+from fastls.linear.results._inference import Doubles
+from fastls.linear.solving._problem import Centre, Dual, Primal, RidgeProblem, training_problem
 from fastls.linear.solving._sample import Positions, Sample
-from fastls.linear.solving._spectrum import Spectrum, product, spectra
+from fastls.linear.solving._spectrum import Spectrum, spectra
 
 # Leaves the filters ten digits.
 _AMPLIFICATION = 1e6
-# Leverages from a float64 factor keep nine digits up to this condition, and a fold's predictions seven up to
-# the next. While double-double costs a few milliseconds (rows × columns²), only an easy factor will do.
-_LEVERAGE_CONDITION, _FOLD_CONDITION, _EASY_CONDITION, _CHEAP_WORK = 1e7, 1e9, 400, 1e7
 # A dual row whose precision is below this share of the largest has under seven digits.
 _LEAST_PRECISION = 1e-9
 # Eigenvalues closer than this share are not divided by their difference, and errors below the next share of
@@ -35,21 +32,16 @@ class Errors:
             self.each[np.ix_(which, rows)] = each
 
 
-def leverage_condition(problem: Gram) -> float:
-    cheap = problem.gram.rows * problem.gram.features**2 <= _CHEAP_WORK
-    return _EASY_CONDITION if cheap else _LEVERAGE_CONDITION
-
-
 def leave_one_out(problem: RidgeProblem, alphas: Doubles, keep: bool) -> Errors:
     """Each row's error when the fit lacks that row. A row for which the formula cancels is refitted."""
-    sample, condition = problem.sample, leverage_condition(problem)
+    sample = problem.sample
     errors = Errors(len(alphas), sample.x.n_rows, sample.y.n_columns, keep)
-    for spectrum in spectra(alphas, lambda alpha: problem.accurate_root(alpha, condition), _AMPLIFICATION):
+    for spectrum in spectra(alphas, problem.accurate_root, _AMPLIFICATION):
         if isinstance(problem, Dual):
             pivotal = _add_dual(problem, spectrum, errors)
         else:
             assert isinstance(problem, Primal)
-            level = problem.fit_intercept * problem.moments.weight_scale / problem.moments.weight
+            level = problem.fit_intercept / problem.moments.weight
             basis, loadings = problem.factors(spectrum)
             squares, pivotal, each = measure(
                 sample, problem.centre, basis, spectrum.filters, loadings, keep, level
@@ -65,18 +57,19 @@ def leave_one_out(problem: RidgeProblem, alphas: Doubles, keep: bool) -> Errors:
 
 def _add_dual(problem: Dual, spectrum: Spectrum, errors: Errors) -> Sequence[int]:
     """With P = (ZZᵀ + αI)⁻¹, e = (Pt)ᵢ / Pᵢᵢ. Unlike 1 − leverage, neither side cancels as α → 0."""
+    rows = problem.reflected.rows
     if spectrum.basis.shape[1] < len(spectrum.basis) or not spectrum.basis.any():
-        return list(problem.rows)
+        return list(rows)
     size = np.abs(spectrum.basis).max()
-    basis, loadings = problem.unreflect(spectrum.basis / size), problem.loadings(spectrum) / size
-    precisions = product(basis**2, spectrum.filters.T)
+    basis, loadings = problem.reflected.unreflect(spectrum.basis / size), problem.loadings(spectrum) / size
+    precisions = _native.core.multiply(basis**2, spectrum.filters.T)
     sound = (precisions > _LEAST_PRECISION * precisions.max(axis=0)).all(axis=1)
-    basis, roots = basis[sound], problem.roots[sound, None]
+    basis, roots = basis[sound], problem.reflected.roots[sound, None]
     for a, filters in enumerate(spectrum.filters):
-        weighted = product(basis * filters / precisions[sound, a, None], loadings)
+        weighted = _native.core.multiply(basis * filters / precisions[sound, a, None], loadings)
         squares = np.einsum("it,it->t", weighted, weighted)
-        errors.add(spectrum.which[[a]], problem.rows[sound], squares, weighted / roots)
-    return list(problem.rows[~sound])
+        errors.add(spectrum.which[[a]], rows[sound], squares, weighted / roots)
+    return list(rows[~sound])
 
 
 def held_out(training: RidgeProblem, sample: Sample, rows: Positions, alphas: Doubles, keep: bool) -> Errors:
@@ -84,7 +77,7 @@ def held_out(training: RidgeProblem, sample: Sample, rows: Positions, alphas: Do
     k = sample.y.n_columns
     errors = Errors(len(alphas), len(rows), k, keep)
     hard = np.ones(len(alphas), dtype=bool)
-    for spectrum in spectra(alphas, lambda alpha: training.root(alpha, _FOLD_CONDITION), _AMPLIFICATION):
+    for spectrum in spectra(alphas, lambda alpha: training.root(alpha, "predictions"), _AMPLIFICATION):
         hard[spectrum.which] = False
         basis, loadings = training.factors(spectrum)
         squares = None if keep else _by_gram(sample, rows, training.centre, spectrum, basis, loadings)
@@ -93,7 +86,7 @@ def held_out(training: RidgeProblem, sample: Sample, rows: Positions, alphas: Do
         else:
             errors.squares[spectrum.which] = squares
     if hard.any():
-        for which, coef in zip(np.argwhere(hard), training.solve(alphas[hard])[0], strict=True):
+        for which, coef in zip(np.argwhere(hard), training.solve(alphas[hard]).coef, strict=True):
             p = len(coef)
             basis, loadings = (coef, np.eye(k)) if k <= p else (np.eye(p), coef)
             add_rows(errors, which, sample, rows, training.centre, basis, np.ones((1, min(p, k))), loadings)
@@ -148,20 +141,20 @@ def _by_gram(
 
     gram, cross, total = np.zeros((r, r)), np.zeros((r, k)), np.zeros(k)
     for block in sample.blocks(rows):
-        u = product(block.x.to_numpy() - centre.shift[:p] - centre.rest[:p], basis)
+        u = _native.core.multiply(block.x.to_numpy() - centre.shift[:p] - centre.rest[:p], basis)
         y = block.y.to_numpy() - centre.shift[p + 1 :]
         y -= centre.rest[p + 1 :]
         if block.weights is not None:
             roots = np.sqrt(block.weights, dtype=np.float64)[:, None]
             u, y = u * roots, y * roots
         across = u.T.copy()
-        gram += product(across, u)
-        cross += product(across, y)
+        gram += _native.core.multiply(across, u)
+        cross += _native.core.multiply(across, y)
         total += np.einsum("it,it->t", y, y)
 
-    cross -= product(gram * mu[:, None] / np.where(close, np.inf, gaps), loadings)
+    cross -= _native.core.multiply(gram * mu[:, None] / np.where(close, np.inf, gaps), loadings)
     cross *= loadings
     i, j = np.nonzero(close)
-    squares = total - 2 * product(filters, cross)
-    squares += product(filters[:, i] * filters[:, j] * gram[i, j], loadings[i] * loadings[j])
+    squares = total - 2 * _native.core.multiply(filters, cross)
+    squares += _native.core.multiply(filters[:, i] * filters[:, j] * gram[i, j], loadings[i] * loadings[j])
     return squares if (squares >= _LEAST_SQUARES * total).all() else None

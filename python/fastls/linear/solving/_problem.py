@@ -1,21 +1,18 @@
 """The ridge problem of some rows, for any alpha: by the Gram matrix of the columns, or of the rows."""
 
-import math
-from functools import cached_property
+from __future__ import annotations
+
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastls import _native
 from fastls._inputs import Table
-from fastls.linear._solve import solve
-from fastls.linear.results._fit import Doubles, Fit
-from fastls.linear.results._sums import Sums
+from fastls.linear.results._fit import Fit
+from fastls.linear.results._inference import Classical, Doubles, Inference, inference_by
+from fastls.linear.solving._fitting import fit_of, fit_rows, solve
 from fastls.linear.solving._sample import Positions, Sample, columns_of, consecutive
-from fastls.linear.solving._spectrum import Spectrum, product
-
-# Subtracting a fold's sums may cancel this much of a column's squares: four bits.
-_MOST_CANCELLED = 16
+from fastls.linear.solving._spectrum import Spectrum
 
 
 class Centre(NamedTuple):
@@ -25,28 +22,37 @@ class Centre(NamedTuple):
     rest: Doubles
 
 
-class Gram:
-    """A Gram matrix, as moments without targets that are to be centred or not."""
+class Path(NamedTuple):
+    """The first axis runs over the alphas, and the last over the targets. All share the inference."""
 
-    def __init__(self, gram: Sums, centred: bool) -> None:
+    coef: Doubles
+    intercept: Doubles
+    rss: Doubles
+    inference: Inference
+
+
+class Gram:
+    """A Gram matrix, as moments that are to be centred or not."""
+
+    def __init__(self, gram: _native.core.Moments, centred: bool) -> None:
         self.gram = gram
         self.centred = centred
 
-    def root(self, alpha: float, condition: float) -> Doubles | None:
-        """W with WWᵀ = (Gram + αI)⁻¹, or None if the scaled matrix has a worse condition than this."""
-        return _native.core.inverse_root(self.gram, alpha, self.centred, condition)
+    def root(self, alpha: float, use: _native.core.Use) -> Doubles | None:
+        """W with WWᵀ = (Gram + αI)⁻¹, or None if float64 is not enough for this use."""
+        return _native.core.inverse_root(self.gram, alpha, self.centred, use)
 
-    def accurate_root(self, alpha: float, condition: float) -> Doubles:
-        """The same, in double-double if need be. Then it has a column only for each direction present."""
-        root = self.root(alpha, condition)
+    def accurate_root(self, alpha: float) -> Doubles:
+        """The same, in double-double if leverages need it. It has a column for each direction present."""
+        root = self.root(alpha, "leverages")
         if root is None:
             if not self.gram.exact:
                 self.gram = self._exact_gram()
-            root = self.root(alpha, math.inf)
+            root = self.root(alpha, "anything")
         assert root is not None
         return root
 
-    def _exact_gram(self) -> Sums:
+    def _exact_gram(self) -> _native.core.Moments:
         """Without rows, the sums that there are must do."""
         return self.gram
 
@@ -62,9 +68,9 @@ class RidgeProblem(Gram):
         """The features' basis and the loadings: the coefficients are basis · diag(filters) · loadings."""
         raise NotImplementedError
 
-    def solve(self, alphas: Doubles) -> tuple[Doubles, Doubles, Doubles, Any, str]:
-        """Each alpha by the solver: coefficients, intercepts and rss, and then the moments and the method."""
-        raise NotImplementedError
+    def solve(self, alphas: Doubles) -> Path:
+        """Each alpha by the solver."""
+        return solve_as_targets(self.sample, alphas, self.fit_intercept)
 
     def fit(self, alpha: float | Doubles) -> Fit:
         return solve(self.sample.x, self.sample.y, alpha, self.fit_intercept, self.sample.weights)
@@ -72,54 +78,49 @@ class RidgeProblem(Gram):
 
 class Primal(RidgeProblem):
     def __init__(
-        self, sample: Sample, fit_intercept: bool, moments: Sums | None = None, *, exact: bool = False
+        self,
+        sample: Sample,
+        fit_intercept: bool,
+        moments: _native.core.Moments | None = None,
+        *,
+        exact: bool = False,
     ) -> None:
         self.sample = sample
         self.fit_intercept = fit_intercept
-        self.moments = moments or Sums(*_native.core.moments_of(*sample.data, exact))
-        super().__init__(self.moments.with_targets(0), fit_intercept)
-        means = self.moments.origin(True) / self.moments.scale * fit_intercept
-        shift = self.moments.shift * fit_intercept
-        self.centre = Centre(shift + means, means - (shift + means - shift))
+        self.moments = moments or _native.core.gather_moments(*sample.data, exact)
+        super().__init__(self.moments, fit_intercept)
+        self.centre = Centre(*self.moments.centres(fit_intercept))
 
-    def _exact_gram(self) -> Sums:
-        return Sums(*_native.core.moments_of(self.sample.x.data, None, self.sample.weights, True))
-
-    @cached_property
-    def _cross(self) -> Doubles:
-        cross = self.moments.cross(self.fit_intercept)
-        cross /= self.moments.scale[self.moments.features + 1 :] * self.moments.weight_scale
-        return cross
+    def _exact_gram(self) -> _native.core.Moments:
+        return _native.core.gather_moments(self.sample.x.data, None, self.sample.weights, True)
 
     def factors(self, spectrum: Spectrum) -> tuple[Doubles, Doubles]:
-        scale = self.moments.scale[: self.moments.features]
-        return spectrum.basis, product(np.divide(spectrum.basis.T, scale, order="C"), self._cross)
+        return spectrum.basis, _native.core.loadings(self.moments, self.fit_intercept, spectrum.basis)
 
-    def _solutions(self, alphas: list[Any]) -> list[Any]:
+    def solutions(self, alphas: list[Any]) -> list[_native.core.Solution]:
         solutions, exact = _native.core.solve_path(
             *self.sample.data, self.moments, alphas, self.fit_intercept
         )
-        if exact is not None:
-            self.moments = Sums(*exact)
+        self.moments = exact or self.moments
         return solutions
 
-    def solve(self, alphas: Doubles) -> tuple[Doubles, Doubles, Doubles, Any, str]:
-        coef, intercept, rss, _ = map(np.array, zip(*self._solutions(alphas.tolist()), strict=True))
-        return coef, intercept, rss, tuple(self.moments), "primal"
+    def inference(self, alpha: float | Doubles = 0.0, rank: int | None = None) -> Classical:
+        return Classical(alpha=alpha, fit_intercept=self.fit_intercept, known_rank=rank, moments=self.moments)
 
-    def fit(self, alpha: float | Doubles) -> Fit:
-        return Fit(
-            self._solutions([alpha])[0],
-            flat=self.sample.y.flat,
-            n_rows=self.moments.rows,
-            alpha=alpha,
-            fit_intercept=self.fit_intercept,
-            moments=tuple(self.moments),
-            feature_names=self.sample.x.names,
-            target_names=self.sample.y.names,
+    def solve(self, alphas: Doubles) -> Path:
+        each = self.solutions(alphas.tolist())
+        return Path(
+            np.array([found["coef"] for found in each]),
+            np.array([found["intercept"] for found in each]),
+            np.array([found["rss"] for found in each]),
+            self.inference(),
         )
 
-    def part(self, rows: Positions) -> "Primal":
+    def fit(self, alpha: float | Doubles) -> Fit:
+        [found] = self.solutions([alpha])
+        return fit_of(self.sample, found, self.inference(alpha, found["rank"]), self.moments.rows)
+
+    def part(self, rows: Positions) -> Primal:
         """The problem of these rows, which have positive weights and may repeat."""
         sample, exact = self.sample, self.moments.exact
         counts = np.bincount(rows, minlength=sample.x.n_rows)
@@ -128,85 +129,59 @@ class Primal(RidgeProblem):
         )
         weighted = sample._replace(weights=counts if sample.weights is None else counts * sample.weights)
         if len(others) < len(rows) and counts.max() == 1:
-            moments, frame = self.moments, (self.moments.shift, self.moments.scale, self.moments.weight_scale)
+            moments = self.moments
             for block in sample.blocks(others):
-                moments = moments.minus(_native.core.regather(*block.data, *frame, exact), block.x.n_rows)
-            kept = moments.weight * _MOST_CANCELLED >= self.moments.weight
-            if kept and (moments.squares(True) * _MOST_CANCELLED >= self.moments.squares(True)).all():
+                moments = _native.core.subtract_rows(*block.data, moments)
+            if _native.core.survives_subtraction(moments, self.moments):
                 return Primal(weighted, self.fit_intercept, moments)
         return Primal(sample.take(rows) if consecutive(rows) else weighted, self.fit_intercept, exact=exact)
 
 
 class Dual(RidgeProblem):
-    """With Z and t as in dual.cpp, the coefficients are Zᵀ(ZZᵀ + αI)⁻¹t. It copies X once."""
+    """With Z and t as in dual_rows.hpp, the coefficients are Zᵀ(ZZᵀ + αI)⁻¹t. It copies X once."""
 
     def __init__(self, sample: Sample, fit_intercept: bool) -> None:
         self.sample = sample
         self.fit_intercept = fit_intercept
-        rows = sample.counted()
-        _native.core.require_memory(8.0 * len(rows) * sample.x.n_columns, "a dense copy of the wide X")
-        # The heaviest row is the one that the reflection drops.
-        self.rows = np.roll(rows, -np.argmax(sample.weights_at(rows)))
-        self.roots = np.sqrt(sample.weights_at(self.rows))
-        self._unit = self.roots / np.linalg.norm(self.roots)
-        for table in sample.x, sample.y:
-            if _native.core.find_non_finite(table.data):
-                raise _native.core.NotFinite
-        (self._z, *x_centre), (self._t, *y_centre) = self._reflect(sample.x), self._reflect(sample.y)
-        self.centre = Centre(*(np.r_[x, 0, y] for x, y in zip(x_centre, y_centre, strict=True)))
-        super().__init__(Sums(*_native.core.moments_of(self._z.T, None, None, False)), centred=False)
+        self.reflected = _native.core.dual_rows(*sample.data, fit_intercept)
+        self.centre = Centre(*self.reflected.centres())
+        super().__init__(_native.core.dual_gram(self.reflected, False), centred=False)
 
-    def _reflect(self, table: Table) -> tuple[Doubles, Doubles, Doubles]:
-        z = table.to_numpy()[self.rows]
-        shift = rest = np.zeros(table.n_columns)
-        if self.fit_intercept:
-            shift = z[0].copy()
-            z -= shift
-            rest = np.einsum("i,ij->j", self._unit**2, z)
-            z -= rest / (1 + self._unit[0])
-        z *= self.roots[:, None]
-        return z[int(self.fit_intercept) :], shift, rest
-
-    def unreflect(self, basis: Doubles) -> Doubles:
-        """A basis of the reflected rows as one of `rows`."""
-        if not self.fit_intercept:
-            return basis
-        overlap = np.einsum("i,ij->j", self._unit[1:], basis)
-        return np.vstack([-overlap, basis - self._unit[1:, None] * (overlap / (1 + self._unit[0]))])
-
-    def _exact_gram(self) -> Sums:
-        return Sums(*_native.core.moments_of(self._z.T, None, None, True))
+    def _exact_gram(self) -> _native.core.Moments:
+        return _native.core.dual_gram(self.reflected, True)
 
     def loadings(self, spectrum: Spectrum) -> Doubles:
-        return product(spectrum.basis.T, self._t)
+        return _native.core.multiply(spectrum.basis.T, self.reflected.t)
 
     def factors(self, spectrum: Spectrum) -> tuple[Doubles, Doubles]:
-        return product(self._z.T, spectrum.basis), self.loadings(spectrum)
-
-    def solve(self, alphas: Doubles) -> tuple[Doubles, Doubles, Doubles, Any, str]:
-        return solve_as_targets(self.sample, alphas, self.fit_intercept)
+        return _native.core.multiply(self.reflected.z.T, spectrum.basis), self.loadings(spectrum)
 
 
-def solve_as_targets(
-    sample: Sample, alphas: Doubles, fit_intercept: bool
-) -> tuple[Doubles, Doubles, Doubles, Any, str]:
-    """As `RidgeProblem.solve`, by one fit that sees every target once an alpha, and so by any method."""
-    x, y, weights = sample
-    count, k = len(alphas), y.n_columns
+def solve_as_targets(sample: Sample, alphas: Doubles, fit_intercept: bool) -> Path:
+    """By one fit that sees every target once an alpha, and so by any method."""
+    y, count, k = sample.y, len(alphas), sample.y.n_columns
     repeated = Table("y", columns_of(y) * count, (y.n_rows, count * k))
-    fit = solve(x, repeated, np.repeat(alphas, k), fit_intercept, weights)
-    moments = tuple(Sums(*fit._moments).with_targets(k)) if fit._moments else None
-    coef = np.ascontiguousarray(fit.coef.reshape(-1, count, k).swapaxes(0, 1))
-    return coef, fit.intercept.reshape(count, k), fit.rss.reshape(count, k), moments, fit._method
+    found = fit_rows(sample._replace(y=repeated), np.repeat(alphas, k), fit_intercept)
+    moments = found["moments"]
+    if moments and moments.targets:
+        moments = moments.with_targets(k)
+    return Path(
+        np.ascontiguousarray(found["coef"].reshape(-1, count, k).swapaxes(0, 1)),
+        np.reshape(found["intercept"], (count, k)),
+        np.reshape(found["rss"], (count, k)),
+        inference_by(found["method"], moments, alpha=0.0, fit_intercept=fit_intercept),
+    )
 
 
 def problem_of(sample: Sample, fit_intercept: bool) -> RidgeProblem:
-    """The form with the smaller Gram matrix."""
-    wide = 0 < sample.count() - fit_intercept <= sample.x.n_columns
-    return Dual(sample, fit_intercept) if wide else Primal(sample, fit_intercept)
+    """The dual if leaving out one row would make the problem wide, since 1 − leverage then cancels."""
+    free = sample.count() - fit_intercept
+    dual = free > 0 and _native.core.is_wide(free - 1, sample.x.n_columns)
+    return Dual(sample, fit_intercept) if dual else Primal(sample, fit_intercept)
 
 
 def training_problem(whole: RidgeProblem, rows: Positions) -> RidgeProblem:
-    if isinstance(whole, Primal) and len(rows) - whole.fit_intercept >= whole.sample.x.n_columns:
+    wide = _native.core.is_wide(len(rows) - whole.fit_intercept, whole.sample.x.n_columns)
+    if isinstance(whole, Primal) and not wide:
         return whole.part(rows)
     return problem_of(whole.sample.take(rows), whole.fit_intercept)

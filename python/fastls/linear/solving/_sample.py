@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -54,10 +54,13 @@ class Sample(NamedTuple):
         try:
             yield
         except _native.core.NotFinite:
-            check_finite(self.x, self.y)
-            raise ValueError(
-                "the sums of squares overflow float64: bring X and y to less extreme units"
-            ) from None
+            refuse_bad_cells(self)
+
+
+def refuse_bad_cells(sample: Sample) -> NoReturn:
+    """Say why a kernel raised `NotFinite`."""
+    check_finite(sample.x, sample.y)
+    raise ValueError("the sums of squares overflow float64: bring X and y to less extreme units") from None
 
 
 def blocks_of(rows: Positions, width: int) -> Iterator[Positions]:

@@ -18,7 +18,7 @@ import numpy as np
 
 from fastls import _native
 from fastls._native._blas import one_blas_thread
-from fastls.linear.results._fit import Doubles
+from fastls.linear.results._inference import Doubles
 from fastls.linear.solving._sample import Positions
 
 # Up to this size LAPACK gains little from threads, which would go on spinning beside those of the next pass.
@@ -32,11 +32,6 @@ class Spectrum(NamedTuple):
     basis: Doubles
     eigenvalues: Doubles
     filters: Doubles
-
-
-def product(a: Doubles, b: Doubles) -> Doubles:
-    """a @ b, on fastls's own threads."""
-    return _native.core.predict(a, b, np.zeros(b.shape[1]))
 
 
 def spectra(
@@ -63,10 +58,10 @@ def decompose(root: Doubles, alphas: Doubles, rising: Positions, amplification: 
     size = np.abs(root).max()
     scaled = root / size
     with one_blas_thread() if p <= _SERIAL_SIZE else nullcontext():
-        values, vectors = np.linalg.eigh(product(scaled.T, scaled))
+        values, vectors = np.linalg.eigh(_native.core.multiply(scaled.T, scaled))
     eigenvalues = np.maximum(values / values[-1], 0)
     with np.errstate(over="ignore", invalid="ignore"):
         steps = (alphas[rising] - alphas[rising[0]]) * size * size * values[-1]
         served = np.count_nonzero(steps / (1 + steps * eigenvalues[0]) <= amplification)
     filters = 1 / (1 + steps[:served, None] * eigenvalues)
-    return Spectrum(rising[:served], product(root, vectors), eigenvalues, filters)
+    return Spectrum(rising[:served], _native.core.multiply(root, vectors), eigenvalues, filters)

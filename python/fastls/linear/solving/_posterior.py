@@ -4,29 +4,30 @@ import numpy as np
 
 from fastls import _native
 from fastls._inputs import Table
-from fastls.linear.results._fit import Doubles, Fit
+from fastls.linear.results._fit import Fit, inference_of, noise_of
+from fastls.linear.results._inference import Classical, Doubles
 from fastls.linear.solving._sample import blocks_of, take_rows
-from fastls.linear.solving._spectrum import product
 
 
 def predictive_deviations(fit: Fit, x: Table) -> Doubles:
     """The standard deviation of a new y of weight 1 at each row: σ √(1 + 1/Σw + ‖rootᵀ(x − means)‖²)."""
-    noise = fit._noise()
+    noise, inference = noise_of(fit), inference_of(fit)
     if np.isnan(noise).any():
         raise ValueError("return_std needs more rows than parameters, to estimate the noise from")
-    assert fit._moments is not None
+    assert isinstance(inference, Classical)
     deviations = np.empty((x.n_rows, len(noise)))
-    alphas = np.broadcast_to(fit._alpha, len(noise))
+    alphas = np.broadcast_to(inference.alpha, len(noise))
     for alpha in np.unique(alphas):
-        *_, root, means, weight = _native.core.describe(fit._moments, float(alpha), fit._fit_intercept)
+        found = _native.core.describe(inference.moments, float(alpha), inference.fit_intercept)
+        root, means, weight = found["root"], found["means"], found["weight"]
         if root.shape[1] < len(root):
             raise ValueError(
                 f"return_std needs a larger alpha than {alpha:g}: the columns of X are dependent, so nothing "
                 "else bounds the coefficients"
             )
         for rows in blocks_of(np.arange(x.n_rows), x.n_columns):
-            spread = product(take_rows(x, rows).to_numpy() - means, root)
-            variances = 1 + fit._fit_intercept / weight + np.einsum("ij,ij->i", spread, spread)
+            spread = _native.core.multiply(take_rows(x, rows).to_numpy() - means, root)
+            variances = 1 + inference.fit_intercept / weight + np.einsum("ij,ij->i", spread, spread)
             deviations[np.ix_(rows, alphas == alpha)] = np.sqrt(variances)[:, None]
     deviations *= noise
     return deviations[:, 0] if fit.coef.ndim == 1 else deviations

@@ -1,0 +1,92 @@
+// Every decision on whether float64 is enough. Conditions are those of the scaled Gram matrix: the square of
+// X's. docs/accuracy.md describes the ladder that they form.
+#pragma once
+
+#include <algorithm>
+#include <limits>
+
+#include "linear/moments/moments.hpp"
+
+namespace fastls {
+
+// A direction is absent when it is no larger than this many spacings of the inputs' own type. One rounding
+// leaves a fifth of a spacing on average, so this allows for columns computed in many steps.
+inline constexpr double kRoundings = 2;
+// What the sums and their factorization leave uncertain, relative to the diagonal: 128 roundings in float64
+// and 1024 in double-double.
+inline constexpr double kFloat64Floor = 0x1p-46, kExactFloor = 0x1p-96;
+
+// The float64 error is a few times 2⁻⁵³ · condition, so up to here it is below 1e-12.
+inline constexpr double kWellConditioned = 400;
+// Up to here, residuals in float64 refine to QR's accuracy with room to spare.
+inline constexpr double kMildlyConditioned = 1e6;
+// Past this, standard errors and leverages from a float64 factor have fewer than 9 digits.
+inline constexpr double kGoodStatistics = 1e7;
+// Past this, predictions from a float64 factor have fewer than 7 digits.
+inline constexpr double kGoodPredictions = 1e9;
+// Past this, refinement on a float64 factor gains under 5 bits a step.
+inline constexpr double kRefinable = 0x1p46;
+
+// An rss below this share of its magnitude has lost too much to cancellation, leaving under 9 digits.
+inline constexpr double kFloat64Cancels = 0x1p-22, kExactCancels = 0x1p-66;
+// The errors at which refining an rss stops, as shares of its magnitude: a thousandth of the rounding of y
+// itself on the rows, and what exact moments can give.
+inline constexpr double kRowsRssFloor = 0x1p-116, kMomentsRssFloor = 0x1p-100;
+
+// A ridge path from one eigendecomposition meets the accuracy promise within these limits: the condition, the
+// growth of the error on moving the intercept to the caller's zero, and the rss as a share of y's squares.
+inline constexpr double kPathCondition = 100, kPathGrowth = 4, kPathCancels = 1e-5;
+
+// Sizes, as rows × columns². Exact moments take about 0.1 ms, 2 ms and 20 ms.
+inline constexpr double kSmall = 3e5, kCheap = 1e7, kModerate = 1e8;
+// Up to this many features, a double-double factor takes about a millisecond.
+inline constexpr Index kSmallFactor = 100;
+
+inline double gram_work(Index rows, Index features, Index targets) {
+  return static_cast<double>(rows) * static_cast<double>(features + 2) *
+         static_cast<double>(features + 1 + targets);
+}
+inline double gram_work(const Moments& moments) {
+  return gram_work(moments.rows, moments.features, moments.targets);
+}
+
+// Whether the best that double-double can give costs next to nothing.
+inline bool is_small(const Moments& moments) {
+  return moments.exact ? moments.features <= kSmallFactor : gram_work(moments) <= kSmall;
+}
+
+// Whether a problem that is not plainly easy should skip the float64 factor: because that costs little, or
+// because the standard errors would suffer and it costs not much.
+inline bool prefers_double_double(const Moments& moments, double condition) {
+  return is_small(moments) ||
+         (condition > kGoodStatistics && !moments.exact && gram_work(moments) <= kModerate);
+}
+
+// The precision of the residuals against which a solution must be refined.
+enum class Refinement { none, float64, exact };
+
+// For a solution from a float64 factor. `growth` is FactoredSystem::intercept_growth, and `rss_share` the rss
+// over its magnitude.
+inline Refinement refinement_for(double condition, double growth, double rss_share) {
+  if (rss_share < kFloat64Cancels) return Refinement::exact;
+  if (condition * growth <= kWellConditioned) return Refinement::none;
+  const bool mild = condition <= kMildlyConditioned && growth <= kWellConditioned;
+  return mild ? Refinement::float64 : Refinement::exact;
+}
+
+// The relative error at which refinement stops: the last bit, or a hundredth of QR's error.
+inline constexpr double kLastBit = 0x1p-60;
+inline double refinement_tolerance(double condition) {
+  return std::max(1e-14, kLastBit * std::sqrt(condition));
+}
+
+// What an inverse of the Gram matrix is wanted for.
+enum class Use { path, predictions, leverages };
+
+// The worst condition at which a float64 factor serves that use.
+inline double condition_limit(Use use, const Moments& moments) {
+  if (use != Use::leverages) return use == Use::path ? kPathCondition : kGoodPredictions;
+  return gram_work(moments.rows, moments.features, 0) <= kCheap ? kWellConditioned : kGoodStatistics;
+}
+
+}  // namespace fastls

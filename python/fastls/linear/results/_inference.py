@@ -1,0 +1,214 @@
+"""What a fit knows of its own uncertainty. Each way of fitting gives its `Fit` one of these objects."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastls import _native
+from fastls._stored import State, damaged, require_shapes
+
+Doubles = NDArray[np.float64]
+
+DUAL = "X has more columns than rows, so it was solved by the dual, without the features' Gram matrix"
+ITERATIVE = "X has too many sparse columns for a Gram matrix, so it was solved by conjugate gradients"
+
+
+class NoInference(ValueError, AttributeError):
+    """An attribute that this fit lacks: `hasattr` says no, and using it says why."""
+
+
+class UnitErrors(NamedTuple):
+    """Standard errors for a noise variance of 1. The last axis runs over the targets."""
+
+    coef: Doubles
+    intercept: Doubles
+
+
+class _Described(NamedTuple):
+    rank: int
+    effective_dof: Doubles
+    errors: UnitErrors
+
+
+@dataclass(eq=False, kw_only=True)
+class Inference:
+    """It pickles as its `kind` and its fields, so those are part of the stored format of `Fit`."""
+
+    kind: ClassVar[str]
+    # What `Fit.summary` prints below its table.
+    note: ClassVar[str | None] = None
+
+    alpha: float | Doubles
+    fit_intercept: bool
+    known_rank: int | None = None
+
+    def rank(self) -> int | None:
+        return self.known_rank
+
+    def effective_dof(self) -> Doubles | None:
+        """One for each target, or one for all."""
+        return None
+
+    def unit_errors(self) -> UnitErrors:
+        raise NotImplementedError
+
+    def total_squares(self) -> tuple[Doubles, bool]:
+        """y's squares, and whether they are about its mean: they are if the model can fit a constant."""
+        raise NotImplementedError
+
+    def shown(self, n_features: int) -> NDArray[np.bool_]:
+        """The features that a summary lists."""
+        return np.ones(n_features, dtype=bool)
+
+    def check(self, owner: object, n_features: int, n_targets: int) -> None:
+        """Raise `ValueError` unless this belongs to coefficients of that shape."""
+
+    def state(self) -> State:
+        found = {field.name: getattr(self, field.name) for field in fields(self)}
+        moments = found.get("moments")
+        return found | {"kind": self.kind, **({} if moments is None else {"moments": moments.state()})}
+
+
+@dataclass(eq=False, kw_only=True)
+class Classical(Inference):
+    """Independent noise of one variance. Everything comes from the moments, on first use."""
+
+    kind = "classical"
+    moments: _native.core.Moments
+
+    def rank(self) -> int:
+        return self._described.rank if self.known_rank is None else self.known_rank
+
+    def effective_dof(self) -> Doubles:
+        return self._described.effective_dof
+
+    def unit_errors(self) -> UnitErrors:
+        return self._described.errors
+
+    def total_squares(self) -> tuple[Doubles, bool]:
+        centred = self.fit_intercept or _native.core.describe(self.moments, 0.0, True)["rank"] < self.rank()
+        return self.moments.squares(centred)[self.moments.features + 1 :], centred
+
+    def check(self, owner: object, n_features: int, n_targets: int) -> None:
+        if (self.moments.features, self.moments.targets) != (n_features, n_targets):
+            raise damaged(owner, "its moments and its coefficients differ in their columns")
+
+    @cached_property
+    def _described(self) -> _Described:
+        return _describe(self.moments, np.full(self.moments.targets, self.alpha), self.fit_intercept)
+
+
+@dataclass(eq=False, kw_only=True)
+class Selected(Classical):
+    """The same for the features that a search kept. The others were fitted as columns of zeros."""
+
+    kind = "selected"
+    note = "The same rows chose these features, so the errors and p values are too small."
+    selection: NDArray[np.bool_]
+
+    def shown(self, n_features: int) -> NDArray[np.bool_]:
+        return self.selection
+
+    def check(self, owner: object, n_features: int, n_targets: int) -> None:
+        super().check(owner, n_features, n_targets)
+        require_shapes(owner, (n_features,), selection=self.selection)
+        if self.selection.dtype != bool:
+            raise damaged(owner, f"its selection of features has the type {self.selection.dtype}")
+
+
+@dataclass(eq=False, kw_only=True)
+class Precomputed(Inference):
+    """One fit of many keeps no moments, but what they gave. The last axis runs over the targets."""
+
+    kind = "precomputed"
+    dof: Doubles
+    errors: Doubles
+    intercept_errors: Doubles
+    squares: Doubles
+    centred: bool
+
+    def effective_dof(self) -> Doubles:
+        return self.dof
+
+    def unit_errors(self) -> UnitErrors:
+        return UnitErrors(self.errors, self.intercept_errors)
+
+    def total_squares(self) -> tuple[Doubles, bool]:
+        return self.squares, self.centred
+
+    def check(self, owner: object, n_features: int, n_targets: int) -> None:
+        require_shapes(owner, (n_features, n_targets), errors=self.errors)
+        require_shapes(owner, (n_targets,), dof=self.dof, errors=self.intercept_errors, squares=self.squares)
+
+
+@dataclass(eq=False, kw_only=True)
+class Unavailable(Inference):
+    """No standard errors, for a reason that the user is told."""
+
+    kind = "unavailable"
+    reason: str
+    # A Gram matrix that is already centred, and that gives the rank and the degrees of freedom.
+    moments: _native.core.Moments | None = None
+
+    def rank(self) -> int | None:
+        return self._described.rank if self.known_rank is None and self.moments else self.known_rank
+
+    def effective_dof(self) -> Doubles | None:
+        return self._described.effective_dof if self.moments else None
+
+    def unit_errors(self) -> UnitErrors:
+        raise NoInference(f"this fit has no standard errors: {self.reason}")
+
+    @cached_property
+    def _described(self) -> _Described:
+        assert self.moments is not None
+        return _describe(self.moments, np.atleast_1d(self.alpha), centred=False)
+
+
+def _describe(moments: _native.core.Moments, alphas: Doubles, centred: bool) -> _Described:
+    distinct, which = np.unique(alphas, return_inverse=True)
+    each = [_native.core.describe(moments, float(alpha), centred) for alpha in distinct]
+    dof = np.array([found["effective_dof"] for found in each])
+    coef = np.array([found["errors"] for found in each])
+    intercept = np.array([found["intercept_error"] for found in each])
+    return _Described(each[0]["rank"], dof[which], UnitErrors(coef[which].T, intercept[which]))
+
+
+def inference_by(method: str, moments: _native.core.Moments | None, **options: Any) -> Inference:
+    """For a fit by one of the compiled module's methods."""
+    if method == "primal" and moments is not None:
+        return Classical(moments=moments, **options)
+    return Unavailable(reason=DUAL if method == "dual" else ITERATIVE, moments=moments, **options)
+
+
+_KINDS: dict[str, type[Inference]] = {
+    each.kind: each for each in (Classical, Selected, Precomputed, Unavailable)
+}
+
+
+def load_inference(owner: object, state: State) -> Inference:
+    state = dict(state)
+    kind = state.pop("kind")
+    if kind not in _KINDS:
+        raise damaged(owner, f"its inference is of the unknown kind {kind!r:.60}")
+    if state.get("moments") is not None:
+        state["moments"] = _native.core.load_moments(state["moments"])
+    return _KINDS[kind](**state)
+
+
+def moments_of_format_1(parts: tuple[Any, ...]) -> State:
+    names = ("sums", "shift", "scale", "epsilon", "weight_scale", "rows", "exact")
+    return dict(zip(names, parts, strict=True))
+
+
+def inference_of_format_1(method: str, moments: tuple[Any, ...] | None) -> State:
+    """The part of a state that says how it was fitted."""
+    state = {"moments": moments and moments_of_format_1(moments)}
+    if method == "primal":
+        return state | {"kind": Classical.kind}
+    return state | {"kind": Unavailable.kind, "reason": DUAL if method == "dual" else ITERATIVE}

@@ -1,0 +1,59 @@
+"""One fit of checked rows, by whichever method suits their shape."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from fastls import _native
+from fastls._inputs import Table, as_alpha, as_flag
+from fastls._warnings import warn
+from fastls.linear.results._fit import Fit
+from fastls.linear.results._inference import Doubles, Inference, inference_by
+from fastls.linear.solving._sample import Sample, refuse_bad_cells
+
+
+def solve(x: Table, y: Any, alpha: Any, fit_intercept: Any, sample_weight: Any) -> Fit:
+    """Check the other arguments, and fit."""
+    sample = Sample.checked(x, y, sample_weight)
+    alpha = as_alpha(alpha, sample.y.n_columns)
+    fit_intercept = as_flag(fit_intercept, "fit_intercept")
+    found = fit_rows(sample, alpha, fit_intercept)
+    inference = inference_by(
+        found["method"], found["moments"], alpha=alpha, fit_intercept=fit_intercept, known_rank=found["rank"]
+    )
+    return fit_of(sample, found, inference, found["rows"])
+
+
+def fit_rows(sample: Sample, alpha: float | Doubles, fit_intercept: bool) -> _native.core.RowsFit:
+    try:
+        found = _native.core.fit(sample.x.data, sample.y.data, sample.weights, alpha, fit_intercept)
+    except _native.core.NotFinite:
+        refuse_bad_cells(sample)
+    if not (found["converged"] and found["minimum_norm"]):
+        _warn_of_iterations(found["converged"])
+    return found
+
+
+def fit_of(sample: Sample, solution: _native.core.Solution, inference: Inference, n_rows: int) -> Fit:
+    return Fit(
+        solution,
+        inference,
+        flat=sample.y.flat,
+        n_rows=n_rows,
+        feature_names=sample.x.names,
+        target_names=sample.y.names,
+    )
+
+
+def _warn_of_iterations(converged: bool) -> None:
+    from sklearn.exceptions import ConvergenceWarning
+
+    if converged:
+        cause = "did not converge to the minimum norm, so this is another of the equally good solutions"
+    else:
+        cause = "did not converge, so the coefficients are inexact"
+    warn(
+        f"conjugate gradients on the sparse X {cause}: a larger alpha, "
+        "or fewer nearly dependent columns, will help",
+        ConvergenceWarning,
+    )
