@@ -1,5 +1,6 @@
 #include "bindings/arrays.hpp"
 
+#include <limits>
 #include <string>
 
 #include "runtime/memory.hpp"
@@ -74,6 +75,20 @@ Table sparse_table(const py::tuple& parts) {
   return table;
 }
 
+void add_indicators(Column codes, const py::array& places, Index width, Table& table) {
+  constexpr Index kMost = std::numeric_limits<std::int32_t>::max();
+  require(codes.type >= Type::i64 && codes.type <= Type::u8, "the codes of a category must be integers");
+  require(places.ndim() == 1 && (places.flags() & py::array::c_style) && type_of(places) == Type::i32 &&
+              places.size() <= kMost && width >= 0 && width <= kMost,
+          "the places of the levels must be contiguous 32-bit integers");
+  codes.places = static_cast<const std::int32_t*>(places.data());
+  codes.codes = static_cast<std::int32_t>(places.size());
+  const auto valid = [&](std::int32_t place) { return place >= Column::kNoPlace && place < width; };
+  require(std::all_of(codes.places, codes.places + codes.codes, valid), "a level's place is out of range");
+  require_memory(static_cast<double>(width) * sizeof(Column), "a table of this many levels");
+  for (; codes.place < width; ++codes.place) table.columns.push_back(codes);
+}
+
 }  // namespace
 
 void require_shape(const py::array& array, std::initializer_list<Index> shape, const char* name) {
@@ -93,12 +108,22 @@ Table to_table(py::handle data) {
   if (data.is_none()) return table;
   if (py::isinstance<py::tuple>(data)) return sparse_table(py::reinterpret_borrow<py::tuple>(data));
   if (py::isinstance<py::list>(data)) {
+    table.rows = -1;
     for (const py::handle item : data) {
-      const py::array column = existing_array(item);
-      require(table.cols++ == 0 || column.size() == table.rows, "the columns differ in length");
+      const bool categorical = py::isinstance<py::tuple>(item);
+      require(!categorical || py::len(item) == 3, "a categorical column has three parts");
+      const py::array column = categorical ? existing_array(item[py::int_(0)]) : existing_array(item);
+      require(table.rows < 0 || column.size() == table.rows, "the columns differ in length");
       table.rows = column.size();
-      table.columns.push_back(to_column(column));
+      if (categorical) {
+        add_indicators(to_column(column), existing_array(item[py::int_(1)]), item[py::int_(2)].cast<Index>(),
+                       table);
+      } else {
+        table.columns.push_back(to_column(column));
+      }
     }
+    table.rows = std::max<Index>(table.rows, 0);
+    table.cols = static_cast<Index>(table.columns.size());
     return table;
   }
   const py::array array = existing_array(data);

@@ -33,7 +33,10 @@ py::dict fit_stack(ManyFits job, Index fits, Work work) {
   make("effective_dof", out.effective_dof, {fits});
   make("rank", out.rank, {fits});
   make("n_rows", out.rows, {fits});
-  without_gil([&] { work(job); });
+  without_gil([&] {
+    job.epsilon = job.rows.x.epsilons();
+    work(job);
+  });
   return arrays;
 }
 

@@ -80,9 +80,11 @@ void register_class(py::module_& module) {
              require(count >= 0 && count <= moments.targets, "the moments have fewer targets");
              return with_targets(moments, count);
            })
-      .def("with_features", [](const Moments& moments, const Array<bool>& kept) {
-        require_shape(kept, {moments.features}, "the selection of features");
-        return with_features(moments, kept.data());
+      .def("with_features", [](const Moments& moments, const Array<Index>& array) {
+        require_shape(array, {-1}, "the features' sources");
+        const std::vector<Index> sources(array.data(), array.data() + array.size());
+        for (const Index j : sources) require(j < moments.features, "the moments have fewer features");
+        return with_features(moments, sources);
       });
 }
 

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
+#include "runtime/double_double.hpp"
 #include "runtime/simd.hpp"
 #include "runtime/team.hpp"
 #include "runtime/unaligned.hpp"
@@ -26,16 +28,132 @@ void convert(const char* from, Index stride, Index count, double* out, Index out
   }
 }
 
-// In the order of Type.
-constexpr decltype(&convert<double>) kConverters[] = {
-    convert<double>,        convert<float>,         convert<Eigen::half>,  convert<std::int64_t>,
-    convert<std::int32_t>,  convert<std::int16_t>,  convert<std::int8_t>,  convert<std::uint64_t>,
-    convert<std::uint32_t>, convert<std::uint16_t>, convert<std::uint8_t>, convert<Boolean>};
+// Calls visit(T()) with the C++ type of the values.
+template <class Visit>
+void with_type(Type type, Visit visit) {
+  switch (type) {
+    case Type::f64:
+      return visit(double());
+    case Type::f32:
+      return visit(float());
+    case Type::f16:
+      return visit(Eigen::half());
+    case Type::i64:
+      return visit(std::int64_t());
+    case Type::i32:
+      return visit(std::int32_t());
+    case Type::i16:
+      return visit(std::int16_t());
+    case Type::i8:
+      return visit(std::int8_t());
+    case Type::u64:
+      return visit(std::uint64_t());
+    case Type::u32:
+      return visit(std::uint32_t());
+    case Type::u16:
+      return visit(std::uint16_t());
+    case Type::u8:
+      return visit(std::uint8_t());
+    case Type::boolean:
+      return visit(Boolean());
+  }
+}
+
+// Calls visit(i, the place of row first + i, or nothing if its code is missing).
+template <class Visit>
+void for_places(const Column& column, Index first, Index count, Visit visit) {
+  with_type(column.type, [&](auto zero) {
+    using T = decltype(zero);
+    if constexpr (std::is_integral_v<T>) {
+      const char* const from = column.data + first * column.stride;
+      const Index stride = column.stride;
+      const std::int32_t* const places = column.places;
+      const auto codes = static_cast<std::uint64_t>(column.codes);
+      for (Index i = 0; i < count; ++i) {
+        const auto code = static_cast<std::uint64_t>(load_unaligned<T>(from + i * stride));
+        visit(i, code < codes ? std::optional(places[code]) : std::nullopt);
+      }
+    }
+  });
+}
+
+// An integer's two halves are exact as doubles, and so is the upper one less a shift near it.
+template <class T>
+void convert_less(const char* from, Index stride, Index count, double shift, double* out, Index out_stride) {
+  for (Index i = 0; i < count; ++i) {
+    const T value = load_unaligned<T>(from + i * stride);
+    const auto lower = static_cast<std::uint32_t>(value);
+    const DoubleDouble upper = two_sum(static_cast<double>(value - lower), -shift);
+    out[i * out_stride] = (upper.hi + lower) + upper.lo;
+  }
+}
+
+// Rounding leaves a float whole only from `limit` on, so one that is whole and smaller was never rounded.
+struct FloatType {
+  double epsilon, limit;
+  // A column whose first values are smaller is not searched: its rounding is far below one unit either way.
+  double least;
+};
+
+std::optional<FloatType> float_type(Type type) {
+  if (type == Type::f64) return FloatType{0x1p-52, 0x1p52, 0x1p36};
+  if (type == Type::f32) return FloatType{0x1p-23, 0x1p23, 2};
+  return type == Type::f16 ? std::optional(FloatType{0x1p-10, 0x1p10, 2}) : std::nullopt;
+}
+
+// A gap does not count against a column.
+bool is_whole(double value, double limit) {
+  return !(std::abs(value) >= limit) && !(std::abs(value - std::nearbyint(value)) > 0);
+}
+
+// Rows are searched in blocks that stay in the cache for all columns, after a short one that settles most.
+constexpr Index kFirstBlock = 8, kSearchedBlock = 256;
+
+std::vector<double> sparse_epsilons(const Table& table) {
+  const SparseRows& x = *table.sparse;
+  const std::optional<FloatType> type = float_type(x.values.type);
+  std::vector<double> out(table.cols);
+  if (!type) return out;
+  Team team(0);
+  double block[kSearchedBlock];
+  for (Index first = 0, entries = x.starts[table.rows]; first < entries; first += kSearchedBlock) {
+    if (first % (kSearchedBlock << 10) == 0) team.poll();
+    const Index count = std::min(kSearchedBlock, entries - first);
+    x.values.read(first, count, block);
+    for (Index e = 0; e < count; ++e) {
+      if (!is_whole(block[e], type->limit)) out[x.columns[first + e]] = type->epsilon;
+    }
+  }
+  return out;
+}
 
 }  // namespace
 
 void Column::read(Index first, Index count, double* out, Index out_stride) const {
-  kConverters[static_cast<int>(type)](data + first * stride, stride, count, out, out_stride);
+  if (places) {
+    return for_places(*this, first, count, [=, own = place](Index i, std::optional<std::int32_t> found) {
+      out[i * out_stride] = found ? *found == own : std::numeric_limits<double>::quiet_NaN();
+    });
+  }
+  with_type(type, [&](auto zero) {
+    convert<decltype(zero)>(data + first * stride, stride, count, out, out_stride);
+  });
+}
+
+void Column::read_less(double shift, Index first, Index count, double* out, Index out_stride) const {
+  if (rounds()) {
+    const auto converter = type == Type::i64 ? convert_less<std::int64_t> : convert_less<std::uint64_t>;
+    return converter(data + first * stride, stride, count, shift, out, out_stride);
+  }
+  read(first, count, out, out_stride);
+  for (Index i = 0; i < count; ++i) out[i * out_stride] -= shift;
+}
+
+void Column::read_places(Index first, Index count, std::int32_t* out) const {
+  for_places(*this, first, count, [=](Index i, std::optional<std::int32_t> found) {
+    if (!found) throw NotFinite();
+    out[i] = *found;
+  });
 }
 
 void Table::read(Index first, Index count, double* out, Index out_stride) const {
@@ -81,9 +199,39 @@ void Table::read_columns(Index first, Index count, double* out) const {
   }
 }
 
-double Table::epsilon(Index j) const {
-  const Type type = sparse ? sparse->values.type : columns[j].type;
-  return type == Type::f32 ? 0x1p-23 : type == Type::f16 ? 0x1p-10 : 0x1p-52;
+std::vector<double> Table::epsilons() const {
+  if (sparse) return sparse_epsilons(*this);
+  std::vector<double> out(cols);
+  std::vector<Index> open;
+  for (Index j = 0; j < cols; ++j) {
+    if (float_type(columns[j].type)) open.push_back(j);
+  }
+  Team team(0);
+  double block[kSearchedBlock];
+  for (Index first = 0, count = 0; first < rows && !open.empty(); first += count) {
+    if (first > 0) team.poll();
+    count = std::min(first == 0 ? kFirstBlock : kSearchedBlock, rows - first);
+    const auto settled = [&](Index j) {
+      const FloatType type = *float_type(columns[j].type);
+      columns[j].read(first, count, block);
+      bool whole = true, searched = first > 0;
+      for (Index i = 0; i < count; ++i) {
+        whole &= is_whole(block[i], type.limit);
+        searched |= !(std::abs(block[i]) < type.least);
+      }
+      out[j] = whole && searched ? 0 : type.epsilon;
+      return out[j] > 0;
+    };
+    open.erase(std::remove_if(open.begin(), open.end(), settled), open.end());
+  }
+  return out;
+}
+
+Index Table::indicators(Index j) const {
+  if (sparse || !columns[j].places || columns[j].place != 0) return 0;
+  Index count = 1;
+  while (j + count < cols && columns[j + count].place == count) ++count;
+  return count;
 }
 
 Index Table::adjacent_floats(Index j, Index most) const {

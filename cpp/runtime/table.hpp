@@ -18,9 +18,23 @@ struct Column {
   const char* data = nullptr;
   Index stride = 0;
   Type type = Type::f64;
+  // If not null, this is one indicator of a categorical variable, and the stored integers are its codes. The
+  // value is 1 where places[code] is `place`, NaN where the code is not below `codes`, and otherwise 0. A
+  // variable's indicators stand side by side in their table, in the order of their places.
+  const std::int32_t* places = nullptr;
+  std::int32_t codes = 0, place = 0;
 
   // out[i · out_stride] = value(first + i), for i < count.
   void read(Index first, Index count, double* out, Index out_stride = 1) const;
+
+  // Whether read() may round, as it does for 64-bit integers past 2⁵³.
+  bool rounds() const { return !places && (type == Type::i64 || type == Type::u64); }
+  // As read(), for value − shift. An integer is rounded only after the subtraction.
+  void read_less(double shift, Index first, Index count, double* out, Index out_stride = 1) const;
+
+  // For an indicator: the place that each row's code stands for, or kNoPlace. Throws NotFinite for a gap.
+  static constexpr std::int32_t kNoPlace = -1;
+  void read_places(Index first, Index count, std::int32_t* out) const;
 
   double operator[](Index row) const {
     double value;
@@ -56,8 +70,12 @@ struct Table {
   // Copies columns first … first + count − 1 of all rows to `out`, row-major.
   void read_columns(Index first, Index count, double* out) const;
 
-  // The spacing of column j's own type at 1. Integers count as float64, which they become.
-  double epsilon(Index j) const;
+  // For each column, the relative rounding that its values may carry: the spacing of its type at 1, or zero
+  // for integers and for floats that hold only whole numbers.
+  std::vector<double> epsilons() const;
+
+  // How many indicators the categorical variable that starts at column j has: zero if none starts there.
+  Index indicators(Index j) const;
 
   // How many columns from j on, `most` at most, are floats that lie side by side in each row.
   Index adjacent_floats(Index j, Index most) const;

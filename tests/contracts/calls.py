@@ -224,7 +224,7 @@ CALLS = {
     "Fit.predict": Call(linear_prediction, (30, 3, 4), (30 * K, 20, 4), (4 * M, 20 * K, 3), (K * M, 3, 4)),
     "Ridge, inference": Call(inference, (30, 3), (9 * K, 70), TALL, BROAD),
     "Ridge.partial_fit": Call(partial(further_fit, fastls.Ridge()), (30, 3), (40 * K, 10), (K * M, 12), None),
-    "ridge_path": Call(path, (30, 3, 3), (9 * K, 40, 12), (*TALL, 9), (*BROAD, 9)),
+    "ridge_path": Call(path, (300, 32, 8), (9 * K, 40, 12), (*TALL, 9), (*BROAD, 9)),
     "RidgeCV": Call(partial(fit, fastls.RidgeCV()), (30, 3), (9 * K, 40), TALL, BROAD),
     "RidgeCV, folds": Call(partial(fit, fastls.RidgeCV(cv=3)), (30, 3), (9 * K, 40), TALL, BROAD),
     "RidgeCV, wide": Call(partial(fit, fastls.RidgeCV()), (6, 20), (60, 3 * K), (3 * K, 4 * K), (K, M), 0.5),

@@ -58,8 +58,7 @@ void climb_ladder(const ManyFits& job, Moments moments, Index fit, Team& team) {
     out.rank[fit] = 0;
     return;
   }
-  moments.epsilon.resize(p);
-  for (Index j = 0; j < p; ++j) moments.epsilon[j] = job.rows.x.epsilon(j);
+  moments.epsilon = job.epsilon;
   Team alone = team.nested();
   Ladder ladder(moments, nullptr, job.fit_intercept, alone);
   const Solution solution = ladder.solve(std::vector<double>(k, job.alpha));

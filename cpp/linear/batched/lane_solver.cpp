@@ -58,7 +58,7 @@ LaneSolver<T>::LaneSolver(const ManyFits& job)
       variances_(shape_.features),
       slots_(kSlots * Places(shape_).count * kLanes) {
   const Index p = shape_.features, k = shape_.targets;
-  for (Index j = 0; j < p; ++j) spacings_.push_back(std::pow(kRoundings * job.rows.x.epsilon(j), 2));
+  for (Index j = 0; j < p; ++j) spacings_.push_back(std::pow(kRoundings * job.epsilon[j], 2));
   for (const auto& [values, width] : job.out.floats(p, k)) {
     for (Index e = 0; e < width; ++e) fields_.push_back({values + e, width});
   }

@@ -38,6 +38,7 @@ struct ManyFits {
   bool drop_missing;  // Whether a NaN gives its row the weight zero, rather than throwing NotFinite.
   Index min_rows;     // The fewest rows of positive weight that get a fit; at least 1.
   Stack out;
+  std::vector<double> epsilon = {};  // See Table::epsilons.
 };
 
 // Fit g takes the rows whose code is g.

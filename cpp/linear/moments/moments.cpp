@@ -161,8 +161,7 @@ Moments gather_moments(const Rows& rows, Team& team, bool exact) {
   moments.exact = exact || very_sparse(rows.x);
   moments.scaling.shift.assign(m, 0);
   moments.scaling.scale.assign(m, 1);
-  moments.epsilon.resize(p);
-  for (Index j = 0; j < p; ++j) moments.epsilon[j] = rows.x.epsilon(j);
+  moments.epsilon = rows.x.epsilons();
   survey_weights(rows, moments, team);
   guess_scaling(rows, moments.scaling);
 

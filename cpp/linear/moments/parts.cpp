@@ -114,12 +114,22 @@ Moments with_targets(const Moments& moments, Index count) {
   return out;
 }
 
-Moments with_features(const Moments& moments, const bool* kept) {
-  Moments out = moments;
-  for (Index j = 0; j < out.features; ++j) {
-    if (kept[j]) continue;
-    out.scaling.shift[j] = 0;
-    for (Index i = 0; i < out.width(); ++i) out.sum(std::min(i, j), std::max(i, j)) = 0.0;
+Moments with_features(const Moments& moments, const std::vector<Index>& sources) {
+  const auto p = static_cast<Index>(sources.size());
+  Moments out{p, moments.targets, moments.rows, {{}, {}, moments.scaling.weight_scale}, {}, moments.exact,
+              {}};
+  const Index m = out.width();
+  require_memory(16.0 * static_cast<double>(p + 2) * static_cast<double>(m), "the Gram matrix");
+  out.sums.assign((p + 2) * m, 0.0);
+  const auto source = [&](Index j) { return j < p ? sources[j] : j - p + moments.features; };
+  for (Index i = 0; i < m; ++i) {
+    const Index a = source(i);
+    out.scaling.shift.push_back(a < 0 ? 0 : moments.scaling.shift[a]);
+    out.scaling.scale.push_back(a < 0 ? 1 : moments.scaling.scale[a]);
+    if (i < p) out.epsilon.push_back(a < 0 ? 0 : moments.epsilon[a]);
+    for (Index j = i, end = i <= p ? m : i + 1; j < end && a >= 0; ++j) {
+      if (const Index b = source(j); b >= 0) out.sum(i, j) = moments.sum(std::min(a, b), std::max(a, b));
+    }
   }
   return out;
 }

@@ -18,7 +18,7 @@ bool survives_subtraction(const Moments& part, const Moments& whole);
 // Without the targets after the first `count`.
 Moments with_targets(const Moments& moments, Index count);
 
-// As if the features that are not `kept` were zero.
-Moments with_features(const Moments& moments, const bool* kept);
+// Feature j becomes the present feature sources[j], or a column of zeros if that is negative.
+Moments with_features(const Moments& moments, const std::vector<Index>& sources);
 
 }  // namespace fastls

@@ -68,9 +68,10 @@ class Problem {
     squares = column_sums([&](Index j, double x) { return (x - means[j]) * (x - means[j]); });
     refuse_vanished_columns(stored);
     // The means are plain sums, whose own rounding grows with the rows.
-    const double spacing =
-        std::max(kRoundings * rows.x.epsilon(0), 0x1p-53 * std::sqrt(static_cast<double>(counted)) * 16);
+    const std::vector<double> epsilons = rows.x.epsilons();
     for (Index j = 0; j < p; ++j) {
+      const double spacing =
+          std::max(kRoundings * epsilons[j], 0x1p-53 * std::sqrt(static_cast<double>(counted)) * 16);
       const double offset = means[j] * means[j];
       if (total_weight - stored[j] > 1e-12 * total_weight) squares[j] += (total_weight - stored[j]) * offset;
       if (!std::isfinite(squares[j])) throw NotFinite();

@@ -40,6 +40,9 @@ Reflected::Reflected(const Table& table, const RowWeights& weights, Team& team)
     table.read_columns(at, width, scratch[id].data());
     reflect(table, scratch[id].data(), at, width, weights);
   });
+  // Reflecting rounds too.
+  const std::vector<double> epsilons = table.epsilons();
+  for (Index j = 0; j < cols; ++j) noise[j] = std::max(noise[j] * epsilons[j], norms[j] * 0x1p-52);
 }
 
 void Reflected::reflect(const Table& table, const double* x, Index at, Index width,
@@ -87,7 +90,7 @@ void Reflected::reflect(const Table& table, const double* x, Index at, Index wid
   }
   for (Index j = 0; j < width; ++j) {
     norms[at + j] = std::sqrt(squares[j]) / inverse[j];
-    noise[at + j] = table.epsilon(at + j) * std::hypot(norms[at + j], root_total * means[at + j].hi);
+    noise[at + j] = std::hypot(norms[at + j], root_total * means[at + j].hi);
   }
 }
 

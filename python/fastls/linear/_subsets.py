@@ -198,10 +198,13 @@ def _cross_validate(problem: Primal, folds: Iterable[tuple[Positions, Positions]
     return mean
 
 
+def _moments_of(problem: Primal, members: Members) -> "_native.core.Moments":
+    """As if the other features were zero."""
+    return problem.moments.with_features(np.where(members, np.arange(len(members)), -1))
+
+
 def _coefficients(problem: Primal, members: Members) -> Doubles:
-    return _native.core.solve_moments(problem.moments.with_features(members), 0.0, problem.fit_intercept)[
-        "coef"
-    ]
+    return _native.core.solve_moments(_moments_of(problem, members), 0.0, problem.fit_intercept)["coef"]
 
 
 def _fit_to(problem: Primal, members: Members) -> Fit:
@@ -214,7 +217,7 @@ def _fit_to(problem: Primal, members: Members) -> Fit:
         zeros = np.broadcast_to(0.0, x.n_rows)
         data = [column if kept else zeros for column, kept in zip(columns_of(x), members, strict=True)]
     sample = problem.sample._replace(x=Table(x.argument, data, (x.n_rows, x.n_columns), x.names))
-    moments, fit_intercept = problem.moments.with_features(members), problem.fit_intercept
+    moments, fit_intercept = _moments_of(problem, members), problem.fit_intercept
     [found] = Primal(sample, fit_intercept, moments).solutions([0.0])
     inference = Selected(
         alpha=0.0,
