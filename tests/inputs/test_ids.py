@@ -100,10 +100,3 @@ def test_a_missing_id_is_named(column):
 def test_what_is_no_column_of_ids_is_refused(column, message):
     with pytest.raises((TypeError, ValueError), match=message):
         encode_ids(column, "ids")
-
-
-def test_sorting_keeps_the_rows():
-    keys, codes = encode_ids(WORDS, "ids").sorted()
-    assert keys.tolist() == ["a", "b", "c"]
-    assert keys[codes].tolist() == WORDS
-    assert encode_ids(["b", 1], "ids").sorted().keys.tolist() == ["b", 1]

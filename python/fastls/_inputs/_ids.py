@@ -21,16 +21,6 @@ class Ids(NamedTuple):
     keys: NDArray[Any]
     codes: NDArray[np.int32]
 
-    def sorted(self) -> "Ids":
-        """The same rows with the keys in rising order. Keys that cannot be compared stay as they are."""
-        try:
-            order = np.argsort(self.keys, kind="stable")
-        except TypeError:
-            return self
-        rank = np.empty(len(order), np.int32)
-        rank[order] = np.arange(len(order))
-        return Ids(self.keys[order], rank[self.codes])
-
 
 def encode_ids(column: Any, argument: str) -> Ids:
     """Number the ids of an array, series or other iterable in order of first appearance.
@@ -38,10 +28,19 @@ def encode_ids(column: Any, argument: str) -> Ids:
     The codes so depend only on which rows are equal, as Python compares them: 7 is 7.0, and is not "7".
     A missing id is an error that names its row.
     """
-    ids = _encode(column, argument)
+    return _complete(_encode(column, argument), argument)
+
+
+def merged_ids(values: list[Any], codes: NDArray[np.int32], argument: str) -> Ids:
+    """As `encode_ids`, where row i has the id `values[codes[i]]` and the values may repeat."""
+    keys, merged = _encode(values, argument)
+    return _complete(Ids(keys, codes if len(keys) == len(values) else merged[codes]), argument)
+
+
+def _complete(ids: Ids, argument: str) -> Ids:
     missing = _missing(ids.keys)
     if missing.any():
-        raise _missing_id(argument, missing[ids.codes])
+        raise missing_id(argument, missing[ids.codes])
     return ids
 
 
@@ -50,7 +49,7 @@ def object_array(values: Iterable[Any]) -> NDArray[Any]:
     return np.fromiter(values, dtype=object)
 
 
-def _missing_id(argument: str, missing: Any) -> ValueError:
+def missing_id(argument: str, missing: Any) -> ValueError:
     row = int(np.argmax(np.asarray(missing)))
     return ValueError(f"{argument} has a missing id (None, NaN, null or masked) at row {row}")
 
@@ -59,7 +58,11 @@ def _missing(keys: NDArray[Any]) -> NDArray[np.bool_]:
     if keys.dtype.kind not in "OT":
         return np.asarray(keys != keys)
     na = getattr(sys.modules.get("pandas"), "NA", None)
-    return np.array([key is None or key is na or key != key for key in keys.tolist()], dtype=bool)
+
+    def has_gap(key: Any) -> bool:
+        return any(map(has_gap, key)) if isinstance(key, tuple) else key is None or key is na or key != key
+
+    return np.array([has_gap(key) for key in keys.tolist()], dtype=bool)
 
 
 def _encode(column: Any, argument: str) -> Ids:
@@ -84,7 +87,7 @@ def _encode_array(array: NDArray[Any], argument: str) -> Ids:
         raise ValueError(f"{argument} must have one id for each row, but its shape is {array.shape}")
     if type(array) is not np.ndarray:
         if array.dtype.names is None and np.ma.is_masked(array):
-            raise _missing_id(argument, np.ma.getmaskarray(array))
+            raise missing_id(argument, np.ma.getmaskarray(array))
         array = np.asarray(array)
     kind = array.dtype.kind
     if kind in "biufmM" and array.itemsize <= 8:
@@ -138,7 +141,7 @@ def _encode_pandas(column: Any, argument: str) -> Ids:
     # Text, categories and nullable numbers: pandas numbers these without making an object for each row.
     codes, keys = column.factorize()
     if codes.min(initial=0) < 0:
-        raise _missing_id(argument, codes < 0)
+        raise missing_id(argument, codes < 0)
     return Ids(np.array(keys.to_numpy()), codes.astype(np.int32))
 
 
@@ -155,7 +158,7 @@ def _encode_series(column: Any, argument: str) -> Ids | None:
     if not isinstance(series, nw.Series):
         return None
     if series.null_count():
-        raise _missing_id(argument, series.is_null().to_numpy())
+        raise missing_id(argument, series.is_null().to_numpy())
     dtype = series.dtype
     plain = dtype.is_integer() or dtype.is_float() or dtype in (nw.Boolean, nw.Date, nw.Duration)
     naive = isinstance(dtype, nw.Datetime) and dtype.time_zone is None

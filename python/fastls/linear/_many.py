@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from fastls import _native
 from fastls._inputs import Table, as_count, as_flag, as_number, as_table, as_targets, as_weights, check_finite
-from fastls._inputs._ids import encode_ids
+from fastls._inputs._ids import object_array
+from fastls._inputs._keys import encode_keys
 from fastls.linear.results._fits import Fits
 
 # Past this, one fit of deficient rank takes many seconds, during which Ctrl-C goes unheard.
@@ -53,13 +54,9 @@ def grouped(
     (['a', 'b'], [[2.0], [5.0]])
     """
     job = _Job(X, y, alpha, fit_intercept, sample_weight, missing)
-    keys, codes = ids = encode_ids(groups, "groups")
-    # Keys that already rise, as they often do, need no pass over the rows.
-    if keys.dtype.kind not in "iufmM" or np.any(keys[1:] < keys[:-1]):
-        keys, codes = ids.sorted()
-    if len(codes) != job.x.n_rows:
-        raise ValueError(f"X has {job.x.n_rows} rows but groups has {len(codes)}: each row needs one key")
-    return job.run(_native.core.fit_groups, codes, len(keys), groups=keys)
+    keys = encode_keys(groups, "groups", job.x.n_rows)
+    labels = keys.columns[0] if len(keys.columns) == 1 else object_array(zip(*keys.columns, strict=True))
+    return job.run(_native.core.fit_groups, keys.codes, keys.n_groups, groups=labels)
 
 
 def rolling(
