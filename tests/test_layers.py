@@ -23,7 +23,7 @@ PYTHON_LEVELS = {
 CPP_LEVELS = {
     "cpp": ["runtime", "linear", "factorization fmlp", "bindings"],
     "cpp/bindings": ["probe ."],
-    "cpp/linear": ["kernels", "moments", "solve", "inference", "batched selection descent"],
+    "cpp/linear": ["kernels", "moments", "solve", "methods", "inference", "batched selection descent"],
 }
 # Private attributes that other modules may read, each with its reason.
 SHARED_ATTRIBUTES = {

@@ -1,9 +1,9 @@
 // Ridge paths, cross-validation and best subsets.
 #include "bindings/linear.hpp"
+#include "linear/methods/dual_rows.hpp"
 #include "linear/selection/held_out.hpp"
 #include "linear/selection/path.hpp"
 #include "linear/selection/subsets.hpp"
-#include "linear/solve/dual_rows.hpp"
 #include "runtime/memory.hpp"
 
 namespace fastls::bindings {

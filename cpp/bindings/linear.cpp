@@ -4,7 +4,7 @@
 
 #include "linear/inference/statistics.hpp"
 #include "linear/kernels/predict.hpp"
-#include "linear/solve/fit.hpp"
+#include "linear/methods/fit.hpp"
 #include "runtime/memory.hpp"
 
 namespace fastls::bindings {

@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "bindings/linear.hpp"
+#include "linear/methods/stream.hpp"
 #include "linear/moments/parts.hpp"
-#include "linear/solve/stream.hpp"
 
 namespace fastls::bindings {
 namespace {

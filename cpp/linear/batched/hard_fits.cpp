@@ -3,8 +3,8 @@
 #include <limits>
 
 #include "linear/inference/statistics.hpp"
+#include "linear/methods/stream.hpp"
 #include "linear/moments/parts.hpp"
-#include "linear/solve/stream.hpp"
 #include "runtime/memory.hpp"
 
 namespace fastls::lanes {

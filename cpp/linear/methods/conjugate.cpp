@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "linear/kernels/vectors.hpp"
-#include "linear/solve/fit.hpp"
+#include "linear/methods/fit.hpp"
 #include "runtime/memory.hpp"
 #include "runtime/random.hpp"
 

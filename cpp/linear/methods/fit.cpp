@@ -1,4 +1,4 @@
-#include "linear/solve/fit.hpp"
+#include "linear/methods/fit.hpp"
 
 #include <algorithm>
 

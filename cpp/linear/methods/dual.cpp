@@ -1,7 +1,7 @@
 // Wide fits, by the Gram matrix of the rows. Symbols as in dual_rows.hpp.
 #include "linear/kernels/vectors.hpp"
-#include "linear/solve/dual_rows.hpp"
-#include "linear/solve/fit.hpp"
+#include "linear/methods/dual_rows.hpp"
+#include "linear/methods/fit.hpp"
 
 namespace fastls {
 namespace {

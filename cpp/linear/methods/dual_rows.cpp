@@ -1,4 +1,4 @@
-#include "linear/solve/dual_rows.hpp"
+#include "linear/methods/dual_rows.hpp"
 
 #include "linear/kernels/vectors.hpp"
 #include "linear/solve/precision.hpp"

@@ -1,4 +1,4 @@
-#include "linear/solve/stream.hpp"
+#include "linear/methods/stream.hpp"
 
 #include "linear/solve/factored_system.hpp"
 
