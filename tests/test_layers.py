@@ -24,6 +24,7 @@ CPP_LEVELS = {
     "cpp": ["runtime", "linear", "factorization fmlp", "bindings"],
     "cpp/bindings": ["probe ."],
     "cpp/linear": ["kernels", "moments", "solve", "methods", "inference", "batched selection descent"],
+    "cpp/linear/batched": ["rows", "lanes", "."],
 }
 # Private attributes that other modules may read, each with its reason.
 SHARED_ATTRIBUTES = {

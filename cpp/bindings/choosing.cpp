@@ -1,6 +1,7 @@
 // Ridge paths, cross-validation and best subsets.
 #include "bindings/linear.hpp"
-#include "linear/methods/dual_rows.hpp"
+#include "linear/methods/graded.hpp"
+#include "linear/selection/exact_errors.hpp"
 #include "linear/selection/held_out.hpp"
 #include "linear/selection/path.hpp"
 #include "linear/selection/subsets.hpp"
@@ -88,21 +89,28 @@ void register_dual(py::module_& module) {
     require(rows.count() > 0 && rows.x.cols > 0, "X must not be empty");
     return without_gil([&] {
       Team team(dual_nanoseconds(rows));
-      return DualRows(rows, fit_intercept, team);
+      DualRows dual(rows, fit_intercept, true, team);
+      Moments gram = dual.gram(team);
+      if (needs_grading(FactoredSystem<double>(gram, 0, false, team).factor)) {
+        grade(rows, dual, team);
+        gram = dual.gram(team);
+      }
+      return std::pair(std::move(dual), std::move(gram));
     });
   });
 
-  module.def("dual_gram", [](const DualRows& dual, bool exact) {
+  module.def("exact_dual_gram", [](const DualRows& dual) {
     return without_gil([&] {
       Team team(gather_nanoseconds(dual.transposed()));
-      return dual.gram(team, exact);
+      return dual.gram(team, true);
     });
   });
 }
 
 py::tuple held_out(py::handle x, py::handle y, py::handle weights, const Array<double>& shift,
                    const Array<double>& basis, const Array<double>& filters, const Array<double>& loadings,
-                   const Array<double>& origin, std::optional<double> level, bool keep_errors) {
+                   const Array<double>& origin, std::optional<std::pair<double, Array<double>>> left_out,
+                   bool keep_errors) {
   const Rows rows = to_rows(x, y, weights);
   const Index n = rows.count(), k = rows.y.cols;
   require_shape(shift, {rows.width()}, "shift");
@@ -113,11 +121,19 @@ py::tuple held_out(py::handle x, py::handle y, py::handle weights, const Array<d
   require_shape(origin, {k}, "origin");
   const Index fits = filters.shape(0);
   require(n > 0 && k > 0 && fits > 0 && rank > 0, "there must be rows, targets, fits and a basis");
+  if (left_out) require_shape(left_out->second, {fits}, "the least slacks");
   if (keep_errors) require_memory(8.0 * fits * n * k, "the held-out predictions");
   Array<double> errors({fits, keep_errors ? n : 0, k});
   double* const kept = keep_errors ? errors.mutable_data() : nullptr;
-  const SharedFits shared{fits,          rank, shift.data(), basis.data(), filters.data(), loadings.data(),
-                          origin.data(), level};
+  const SharedFits shared{fits,
+                          rank,
+                          shift.data(),
+                          basis.data(),
+                          filters.data(),
+                          loadings.data(),
+                          origin.data(),
+                          left_out ? std::optional(left_out->first) : std::nullopt,
+                          left_out ? left_out->second.data() : nullptr};
   const HeldOut out = without_gil([&] { return held_out_errors(rows, shared, kept); });
   return py::make_tuple(to_array(out.squares, {fits, k}), out.pivotal, errors);
 }
@@ -129,6 +145,20 @@ void register_choosing(py::module_& module) {
   module.def("solve_path", &path_solutions);
   module.def("judge_path", &judge_path);
   module.def("held_out", &held_out);
+
+  module.def("exact_errors", [](py::handle x, py::handle y, py::handle weights, const Moments& moments,
+                                const Array<double>& alphas, bool fit_intercept, bool left_out) {
+    require_filled(moments);
+    const Rows rows = to_rows(x, y, weights);
+    require_columns(rows, moments);
+    const std::vector<double> penalties = to_alphas(alphas, alphas.size());
+    require_memory(8.0 * alphas.size() * rows.count() * rows.y.cols, "the held-out errors");
+    Array<double> errors({alphas.size(), rows.count(), rows.y.cols});
+    without_gil([&, out = errors.mutable_data()] {
+      exact_errors(moments, fit_intercept, penalties, rows, left_out, out);
+    });
+    return errors;
+  });
 
   module.def("inverse_root", [](const Moments& moments, py::handle alpha, bool fit_intercept,
                                 const std::string& purpose) {

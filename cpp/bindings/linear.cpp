@@ -57,6 +57,7 @@ py::dict from_solution(const Solution& solution) {
   const Index rank = *std::max_element(solution.rank.begin(), solution.rank.end());
   return py::dict("coef"_a = to_array(solution.coef, {static_cast<Index>(solution.coef.size()) / k, k}),
                   "intercept"_a = solution.intercept, "rss"_a = solution.rss,
+                  "doubtful"_a = solution.doubtful,
                   "rank"_a = rank >= 0 ? std::optional(rank) : std::nullopt);
 }
 

@@ -5,6 +5,7 @@ namespace fastls::bindings {
 void register_descent(pybind11::module_& module);
 void register_factorization(pybind11::module_& module);
 void register_fmlp(pybind11::module_& module);
+void register_frames(pybind11::module_& module);
 void register_ids(pybind11::module_& module);
 void register_many(pybind11::module_& module);
 void register_runtime(pybind11::module_& module);
@@ -17,6 +18,7 @@ PYBIND11_MODULE(core, module) {
   register_runtime(module);
   register_moments(module);
   register_linear(module);
+  register_frames(module);
   register_many(module);
   register_choosing(module);
   register_descent(module);

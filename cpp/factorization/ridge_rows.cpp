@@ -67,7 +67,7 @@ class RowSolver {
         *panel_.at(r, k_) = problem.c;
         *panel_.at(r, k_ + 1) = target(problem, first + r);
       }
-      add_products(panel_, rows, {0, panel_.strips()}, {0, panel_.strips()}, sums_.data());
+      add_products(panel_, rows, {0, panel_.strips()}, {0, panel_.strips()}, sums_.data(), stride_);
     }
     for (Index f = 0; f <= k_; ++f) w_[f] = sums_[f * stride_ + k_ + 1];
     solve_penalised(k_ + 1, problem.lambda, w_.data());
@@ -85,7 +85,7 @@ class RowSolver {
     }
     const Strips strips{0, ceil_div(problem.n, kStrip)};
     std::fill_n(sums_.begin(), strips.end * kStrip * stride_, 0.0);
-    add_products(panel_, k_ + 1, strips, strips, sums_.data());
+    add_products(panel_, k_ + 1, strips, strips, sums_.data(), stride_);
     solve_penalised(problem.n, problem.lambda, dual_.data());
     std::fill(w_.begin(), w_.end(), 0.0);
     for (Index r = 0; r < problem.n; ++r) {

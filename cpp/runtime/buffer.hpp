@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <new>
 #include <vector>
 
@@ -15,14 +16,20 @@ struct CacheAligned {
   CacheAligned() = default;
   template <class U>
   CacheAligned(const CacheAligned<U>&) {}
-  // Whole lines, so that the buffers of two threads never share one.
+  // Whole lines, so that the buffers of two threads never share one. The aligned `new` takes several times as
+  // long, which shows in a small fit, so the byte before the start says how far it was moved.
   T* allocate(std::size_t n) {
     const std::size_t bytes = (n * sizeof(T) + kCacheLine - 1) / kCacheLine * kCacheLine;
-    void* const start = ::operator new(bytes, std::align_val_t{kCacheLine});
+    auto* start = static_cast<unsigned char*>(::operator new(bytes + kCacheLine));
+    const std::size_t gap = kCacheLine - reinterpret_cast<std::uintptr_t>(start) % kCacheLine;
+    (start += gap)[-1] = static_cast<unsigned char>(gap);
     prefer_huge_pages(start, bytes);
-    return static_cast<T*>(start);
+    return reinterpret_cast<T*>(start);
   }
-  void deallocate(T* p, std::size_t) { ::operator delete(p, std::align_val_t{kCacheLine}); }
+  void deallocate(T* p, std::size_t) {
+    auto* const start = reinterpret_cast<unsigned char*>(p);
+    ::operator delete(start - start[-1]);
+  }
   friend bool operator==(CacheAligned, CacheAligned) { return true; }
   friend bool operator!=(CacheAligned, CacheAligned) { return false; }
 };

@@ -57,6 +57,7 @@ struct Vec {
   FASTLS_INLINE friend Vec operator*(Vec a, Vec b) { return Vec(packets::pmul(a.raw, b.raw)); }
   FASTLS_INLINE friend Vec operator/(Vec a, Vec b) { return Vec(packets::pdiv(a.raw, b.raw)); }
   FASTLS_INLINE friend Vec operator&(Vec a, Vec b) { return Vec(packets::pand(a.raw, b.raw)); }
+  FASTLS_INLINE friend Vec operator|(Vec a, Vec b) { return Vec(packets::por(a.raw, b.raw)); }
   FASTLS_INLINE friend Vec operator-(Vec a) { return Vec(packets::pnegate(a.raw)); }
   FASTLS_INLINE Vec& operator+=(Vec b) { return *this = *this + b; }
   FASTLS_INLINE Vec& operator-=(Vec b) { return *this = *this - b; }
@@ -156,6 +157,37 @@ FASTLS_INLINE unsigned lanes_above(Floats values, Floats bar) {
   constexpr float kBits[] = {1, 2, 4, 8};
   return static_cast<unsigned>(sum(less(bar, values) & Floats::load(kBits)));
 #endif
+}
+
+// Bit i says whether lane i is not zero, as a NaN is not.
+FASTLS_INLINE unsigned nonzero_lanes(Doubles values) {
+#if defined(EIGEN_VECTORIZE_AVX512)
+  return _mm512_cmp_pd_mask(values.raw, _mm512_setzero_pd(), _CMP_NEQ_UQ);
+#elif defined(EIGEN_VECTORIZE_AVX)
+  return static_cast<unsigned>(
+      _mm256_movemask_pd(_mm256_cmp_pd(values.raw, _mm256_setzero_pd(), _CMP_NEQ_UQ)));
+#else
+  double lanes[Doubles::kLanes];
+  values.store(lanes);
+  unsigned bits = 0;
+  for (int i = 0; i < Doubles::kLanes; ++i) bits |= unsigned{lanes[i] != 0} << i;
+  return bits;
+#endif
+}
+
+// The same for 64 bytes.
+FASTLS_INLINE std::uint64_t nonzero_bytes(const char* bytes) {
+  std::uint64_t bits = 0;
+#if defined(EIGEN_VECTORIZE_AVX2)
+  for (int i = 0; i < 64; i += 32) {
+    const __m256i part = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(bytes + i));
+    const int zeros = _mm256_movemask_epi8(_mm256_cmpeq_epi8(part, _mm256_setzero_si256()));
+    bits |= std::uint64_t{~static_cast<std::uint32_t>(zeros)} << i;
+  }
+#else
+  for (int i = 0; i < 64; ++i) bits |= std::uint64_t{bytes[i] != 0} << i;
+#endif
+  return bits;
 }
 
 // The position of the lowest set bit, of which there must be one.

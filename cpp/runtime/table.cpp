@@ -77,15 +77,17 @@ void for_places(const Column& column, Index first, Index count, Visit visit) {
   });
 }
 
-// An integer's two halves are exact as doubles, and so is the upper one less a shift near it.
-template <class T>
-void convert_less(const char* from, Index stride, Index count, double shift, double* out, Index out_stride) {
-  for (Index i = 0; i < count; ++i) {
-    const T value = load_unaligned<T>(from + i * stride);
-    const auto lower = static_cast<std::uint32_t>(value);
-    const DoubleDouble upper = two_sum(static_cast<double>(value - lower), -shift);
-    out[i * out_stride] = (upper.hi + lower) + upper.lo;
-  }
+// An integer's two halves are exact as doubles. Calls visit(i, value − shift).
+template <class Visit>
+void for_differences(const Column& column, double shift, Index first, Index count, Visit visit) {
+  const auto each = [&, from = column.data + first * column.stride, stride = column.stride](auto zero) {
+    for (Index i = 0; i < count; ++i) {
+      const auto value = load_unaligned<decltype(zero)>(from + i * stride);
+      const auto lower = static_cast<std::uint32_t>(value);
+      visit(i, two_sum(static_cast<double>(value - lower), -shift) + static_cast<double>(lower));
+    }
+  };
+  column.type == Type::i64 ? each(std::int64_t()) : each(std::uint64_t());
 }
 
 // Rounding leaves a float whole only from `limit` on, so one that is whole and smaller was never rounded.
@@ -142,11 +144,23 @@ void Column::read(Index first, Index count, double* out, Index out_stride) const
 
 void Column::read_less(double shift, Index first, Index count, double* out, Index out_stride) const {
   if (rounds()) {
-    const auto converter = type == Type::i64 ? convert_less<std::int64_t> : convert_less<std::uint64_t>;
-    return converter(data + first * stride, stride, count, shift, out, out_stride);
+    return for_differences(*this, shift, first, count,
+                           [=](Index i, DoubleDouble value) { out[i * out_stride] = value.hi; });
   }
   read(first, count, out, out_stride);
   for (Index i = 0; i < count; ++i) out[i * out_stride] -= shift;
+}
+
+bool Column::read_rests(double shift, Index first, Index count, double* out) const {
+  // With no shift, a value is exact if adding 2⁵³ leaves its top ten bits clear.
+  std::uint64_t bits = 0;
+  const std::uint64_t lift = type == Type::i64 ? std::uint64_t{1} << 53 : 0;
+  for (Index i = 0; i < count; ++i) bits |= load_unaligned<std::uint64_t>(data + (first + i) * stride) + lift;
+  if (shift == 0 && bits >> (type == Type::i64 ? 54 : 53) == 0) return false;
+  bool any = false;
+  for_differences(*this, shift, first, count,
+                  [&](Index i, DoubleDouble value) { any |= (out[i] = value.lo) != 0; });
+  return any;
 }
 
 void Column::read_places(Index first, Index count, std::int32_t* out) const {
@@ -204,8 +218,16 @@ std::vector<double> Table::epsilons() const {
   std::vector<double> out(cols);
   std::vector<Index> open;
   for (Index j = 0; j < cols; ++j) {
-    if (float_type(columns[j].type)) open.push_back(j);
+    const std::optional<FloatType> type = float_type(columns[j].type);
+    if (!type) continue;
+    // The first value settles most columns.
+    if (rows > 0 && !is_whole(columns[j][0], type->limit)) {
+      out[j] = type->epsilon;
+    } else {
+      open.push_back(j);
+    }
   }
+  if (open.empty()) return out;
   Team team(0);
   double block[kSearchedBlock];
   for (Index first = 0, count = 0; first < rows && !open.empty(); first += count) {
@@ -232,6 +254,12 @@ Index Table::indicators(Index j) const {
   Index count = 1;
   while (j + count < cols && columns[j + count].place == count) ++count;
   return count;
+}
+
+Index Table::entries() const {
+  if (sparse) return sparse->starts[rows];
+  return rows * std::count_if(columns.begin(), columns.end(),
+                              [](const Column& column) { return column.place == 0; });
 }
 
 Index Table::adjacent_floats(Index j, Index most) const {

@@ -31,6 +31,8 @@ struct Column {
   bool rounds() const { return !places && (type == Type::i64 || type == Type::u64); }
   // As read(), for value − shift. An integer is rounded only after the subtraction.
   void read_less(double shift, Index first, Index count, double* out, Index out_stride = 1) const;
+  // For a column that rounds: what read_less() loses. Returns false, leaving `out` unset, if that is nothing.
+  bool read_rests(double shift, Index first, Index count, double* out) const;
 
   // For an indicator: the place that each row's code stands for, or kNoPlace. Throws NotFinite for a gap.
   static constexpr std::int32_t kNoPlace = -1;
@@ -76,6 +78,9 @@ struct Table {
 
   // How many indicators the categorical variable that starts at column j has: zero if none starts there.
   Index indicators(Index j) const;
+
+  // The values that the table stores: a categorical variable has one for each row.
+  Index entries() const;
 
   // How many columns from j on, `most` at most, are floats that lie side by side in each row.
   Index adjacent_floats(Index j, Index most) const;

@@ -36,7 +36,10 @@ void set_thread_limit(int threads) { limit = std::max(threads, 1); }
 void set_interrupt_check(void (*check)()) { interrupt_check = check; }
 
 struct Team::Crew {
-  Crew* outer = nullptr;
+  // The crew whose tasks this thread is taking beside other threads, if any.
+  static inline thread_local Crew* current = nullptr;
+
+  Crew* outer = current;
   const std::thread::id caller = std::this_thread::get_id();
   Clock::time_point next_check = Clock::now() + kCheckInterval;
   std::vector<std::thread> threads;
@@ -56,6 +59,11 @@ struct Team::Crew {
     if (outer) return outer->poll();
     if (failed) throw Stopped{};
     if (std::this_thread::get_id() != caller || Clock::now() < next_check) return;
+    // A signal handler may call fastls, and that call is no part of this one.
+    struct Aside {
+      Crew* const crew = std::exchange(current, nullptr);
+      ~Aside() { current = crew; }
+    } const aside;
     if (const auto check = interrupt_check.load()) check();
     next_check = Clock::now() + kCheckInterval;
   }
@@ -93,12 +101,14 @@ struct Team::Crew {
   }
 
   void take_tasks(int worker) {
+    current = this;
     guard([&] {
       for (Index i = next++; i < count; i = next++) {
         poll();
         (*task)(i, worker);
       }
     });
+    current = nullptr;
   }
 
   void serve(int worker) {
@@ -126,8 +136,11 @@ struct Team::Crew {
   }
 };
 
+// A team that is made inside a task, while the other threads are at work too, is nested.
 Team::Team(double nanoseconds)
-    : size_(static_cast<int>(std::clamp<double>(nanoseconds / kNanosecondsPerThread, 1, limit))),
+    : size_(Crew::current
+                ? 1
+                : static_cast<int>(std::clamp<double>(nanoseconds / kNanosecondsPerThread, 1, limit))),
       crew_(std::make_unique<Crew>()) {}
 
 Team::Team(Crew& outer) : Team(0) { crew_->outer = &outer; }

@@ -6,8 +6,10 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 from numpy.lib.stride_tricks import sliding_window_view
+from sklearn.model_selection import ShuffleSplit
 
 import fastls
 from fastls import fmlp
@@ -66,6 +68,10 @@ def series_fit(series, n, p, k=None):
     return partial(fastls.lstsq, table(n, p, series), target(n, k))
 
 
+def graded_fit(n, p):
+    return partial(fastls.lstsq, table(n, p) * np.geomspace(1, 1e80, p), target(n))
+
+
 def sparse_fit(n, p, band, k=None):
     # The empty rows keep the table sparse on the whole, however full the others are.
     X = scipy.sparse.vstack([sparse_table(n, p, band), scipy.sparse.csr_array((15 * n, p))], format="csr")
@@ -87,6 +93,24 @@ def refused_fit(n, p):
             return str(error)
 
     return partial(message, sliding_window_view(series, p), target(n))
+
+
+def categorical_frame(n, levels):
+    codes = np.random.default_rng(0).permutation(n) % levels
+    return pd.DataFrame(
+        {"x": noise(n), "g": pd.Categorical(codes), "h": pd.Categorical(codes // 2 % 3 + np.arange(n) % 2)}
+    )
+
+
+def categorical_fit(n, levels, k):
+    X = categorical_frame(n, levels)
+    X.loc[3, "x"] = np.nan
+    return partial(fastls.lstsq, X, target(n, k), fit_intercept=True, missing="drop")
+
+
+def further_levels(n, levels, k):
+    X, y, first = categorical_frame(n, levels), target(n, k), np.arange(20) % 8
+    return partial(fastls.LinearRegression().fit(X.iloc[first], y[first]).partial_fit, X, y)
 
 
 def linear_prediction(n, p, k):
@@ -111,6 +135,23 @@ def groups(n, p, count):
 
 def windows(n, p, window):
     return partial(fastls.rolling, table(n, p), target(n), window)
+
+
+def panel(n, p, entities):
+    def forecast(X, y, groups, times):
+        fits = fastls.rolling(X, y, "900s", groups=groups, times=times, halflife=50, missing="drop_each")
+        return np.nan_to_num(fits.predict_rows(X, lag=1))  # An entity's first rows have no forecast.
+
+    return partial(forecast, table(n, p), target(n, 2), np.arange(n) % entities, np.arange(n).astype("M8[s]"))
+
+
+def cancelling_scores(n, p):
+    X = table(n, p)
+    return partial(fastls.RidgeCV([1e-20]).fit, X, X[:, 0] - X[:, 1])
+
+
+def repeated_row(n, p):
+    return partial(fastls.RidgeCV().fit, table(n, p)[np.append(0, np.arange(n - 1))], target(n))
 
 
 def stream(n, p):
@@ -207,10 +248,17 @@ CALLS = {
         partial(series_fit, "white"), (30, 2, 9), (K, 40, 600), (M, 50, 20 * K), (K, 900, M)
     ),
     "lstsq, wide": Call(partial(series_fit, "white"), (6, 20), (60, 5 * K), (4 * K, 6 * K), (K, M)),
+    "lstsq, wide and graded": Call(graded_fit, (6, 20), (60, 5 * K), (2 * K, 4 * K), None, 1.0),
     "lstsq, wide with many targets": Call(
         partial(series_fit, "white"), (6, 20, 3), (40, K, 300), (2 * K, 3 * K, 4 * K), (3, 100 * K, 100 * K)
     ),
     "lstsq, missing cell": Call(refused_fit, (30, 3), (200 * K, 20), (4 * M, 4 * K), BROAD),
+    "lstsq, levels and gaps": Call(
+        categorical_fit, (30, 3, 1), (60 * K, 20, 2), (6 * K, 2 * K, 2 * K), None, 0.5
+    ),
+    "LinearRegression.partial_fit, levels": Call(
+        further_levels, (30, 3, 1), (20 * K, 9, 2), (6 * K, 2 * K, 2 * K), (60 * K, 30 * K, 1), 0.5
+    ),
     "ridge, sparse": Call(
         sparse_fit, (9, 6, 2), (2 * K, 60, 5), (K, 2 * K, 2 * K), (9, 2 * K, 2, 100 * K), 0.5
     ),
@@ -226,11 +274,17 @@ CALLS = {
     "Ridge.partial_fit": Call(partial(further_fit, fastls.Ridge()), (30, 3), (40 * K, 10), (K * M, 12), None),
     "ridge_path": Call(path, (300, 32, 8), (9 * K, 40, 12), (*TALL, 9), (*BROAD, 9)),
     "RidgeCV": Call(partial(fit, fastls.RidgeCV()), (30, 3), (9 * K, 40), TALL, BROAD),
+    "RidgeCV, exactly": Call(cancelling_scores, (30, 3), (9 * K, 20), (30 * K, 700), BROAD, 1.0),
     "RidgeCV, folds": Call(partial(fit, fastls.RidgeCV(cv=3)), (30, 3), (9 * K, 40), TALL, BROAD),
+    "RidgeCV, overlapping folds": Call(
+        partial(fit, fastls.RidgeCV(cv=ShuffleSplit(2, random_state=0))), (30, 3), (9 * K, 40), TALL, BROAD
+    ),
+    "RidgeCV, wide and repeated": Call(repeated_row, (6, 20), (60, K), (3 * K, 4 * K), None, 0.5),
     "RidgeCV, wide": Call(partial(fit, fastls.RidgeCV()), (6, 20), (60, 3 * K), (3 * K, 4 * K), (K, M), 0.5),
     "BestSubset": Call(partial(fit, fastls.BestSubset(cv=2)), (30, 3), (9 * K, 12), (20 * M, 40), (K * M, 3)),
     "grouped": Call(groups, (30, 2, 3), (30 * K, 4, 500), (M, K, 50), (200 * K, 900, 200 * K)),
     "rolling": Call(windows, (30, 2, 9), (20 * K, 4, 700), (40 * K, 200, 400), (K * M, 3, 9)),
+    "rolling, panel": Call(panel, (30, 2, 3), (20 * K, 4, 7), (40 * K, 200, 2), (200 * K, 900, 2)),
     "Moments.update": Call(stream, (30, 3), (40 * K, 20), TALL, BROAD),
     "Moments.solve": Call(solved_stream, (30, 3, 2), (400, 200, 9), (9, 300, 9 * K), None, 1.0),
     "Adaline, sgd": descent(fastls.Adaline, "sgd"),

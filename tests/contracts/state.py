@@ -3,6 +3,7 @@
 import hashlib
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 
 from fastls._stored import Stored
@@ -12,6 +13,8 @@ def parts(value):
     """The (key, part) pairs of a container, a sparse matrix or a stored object."""
     if isinstance(value, Stored):
         return sorted(value.__getstate__().items())
+    if isinstance(value, pd.DataFrame):
+        return [(name, np.asarray(column)) for name, column in value.items()]
     if scipy.sparse.issparse(value):
         return [(name, getattr(value, name)) for name in ("data", "indices", "indptr")]
     if isinstance(value, dict):

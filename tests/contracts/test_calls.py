@@ -35,8 +35,8 @@ def test_the_table_reaches_every_kernel_and_estimator():
     assert sorted(reached) == KERNELS
     models = {type(model_of(shared(name, "small"))) for name in CALLS}
     learners = {each for name in fastls.__all__ if hasattr(each := getattr(fastls, name), "fit")}
-    # The first is Ridge without a penalty, and the second has no kernel of its own.
-    assert learners - models == {fastls.LinearRegression, fastls.SMBOSearchCV}
+    # It has no kernel of its own.
+    assert learners - models == {fastls.SMBOSearchCV}
 
 
 @each_call

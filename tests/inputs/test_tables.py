@@ -40,6 +40,15 @@ FRAMES = {
     "polars, narrow": pl.DataFrame(COLUMNS).cast({"count": pl.UInt8, "size": pl.Decimal(9, 2)}),
     "Arrow": pa.table(COLUMNS),
     "Arrow, chunked": pa.concat_tables([pa.table(COLUMNS)[:2], pa.table(COLUMNS)[2:]]),
+    **{
+        f"{library}, {kind}": convert(pa.table(COLUMNS | {"size": pa.array(COLUMNS["size"]).cast(kind)}))
+        for kind in (getattr(pa, f"decimal{bits}")(5, 2) for bits in (32, 64, 128, 256))
+        for library, convert in [
+            ("Arrow", pa.table),
+            ("pandas", lambda t: t.to_pandas(types_mapper=pd.ArrowDtype)),
+        ]
+    },
+    "polars, wide": pl.DataFrame(COLUMNS).cast({"count": pl.Int128}),
     "Arrow, batch": pa.record_batch(COLUMNS),
 }
 OTHERS = {
@@ -59,6 +68,11 @@ def test_other_forms_of_x(form):
     assert_allclose(fit.coef, clean.coef, rtol=1e-14)
     assert_allclose(fit.predict(table), clean.predict(X), rtol=1e-13)
     assert fit.feature_names == (tuple(COLUMNS) if form in FRAMES else None)
+
+
+@pytest.mark.parametrize("form", FRAMES)
+def test_other_forms_have_the_same_meta_features(form):
+    assert fastls.tune.meta_features(FRAMES[form]) == pytest.approx(fastls.tune.meta_features(X))
 
 
 @pytest.mark.parametrize(
@@ -116,7 +130,7 @@ HOLED = COLUMNS | {"size": [1, 2, 3, 4, None, 6]}
         (pl.DataFrame({"flag": [True, None] * 3}), "at row 1, column 'flag'"),
         (pd.DataFrame({"city": list("abcdef")}), "column 'city' of X has type"),
         (pd.DataFrame({"n": [1, 2, "1,5", 4, 5, 6]}), "column 'n' of X has '1,5' at row 2"),
-        (pd.DataFrame({"kind": pd.Categorical([1, 2, 3] * 2)}), "column 'kind' of X has type category"),
+        (pd.DataFrame({"kind": pd.Categorical([1, 2, None] * 2)}), "missing .* row 2, column 'kind'"),
         (pd.DataFrame({"day": pd.date_range("2020", periods=6)}), "column 'day' of X has type datetime"),
         (pl.DataFrame({"city": list("abcdef")}), "column 'city' of X has type String"),
         (pl.LazyFrame(COLUMNS), "collect"),

@@ -81,6 +81,25 @@ def test_columns_of_one_frame_are_computed_once(data):
     reference.assert_fits_its_rows(fit, X[X[:, 1] > 0], y[X[:, 1] > 0], 2.0)
 
 
+@pytest.mark.parametrize("method", ["disk", "tasks"])
+@pytest.mark.parametrize(
+    "apart",
+    [
+        lambda G: (G[["c1"]], G.y.values),
+        lambda G: (G[["c1"]], G.y.compute()),
+        lambda G: (G[["c1"]].to_dask_array(lengths=True), G.y.to_dask_array(lengths=True)),
+        lambda G: (G[["c1"]].persist(), G.y),
+    ],
+)
+def test_rows_that_a_shuffle_may_have_put_out_of_step_are_warned_of(data, method, apart):
+    left = as_frame(data[0], 4)
+    G = left.merge(left[["c0"]].assign(y=3 * left.c1), on="c0", shuffle_method=method)
+    with pytest.warns(UserWarning, match="X and y do not come from one and the same shuffle"):
+        fastls.lstsq(*apart(G))
+    assert fastls.lstsq(G[["c1"]], G.y, sample_weight=G.y**2).coef == pytest.approx([3])
+    assert fastls.lstsq(*apart(G.persist())).coef == pytest.approx([3])
+
+
 def test_bad_input_is_named(data):
     X, y, _ = data
     with pytest.raises(ValueError, match="X has 200 rows but y has 199"):

@@ -1,9 +1,11 @@
 """The Gram kernels against exact sums, at every width that changes their tiling."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 
+import fastls
 from fastls import _native
 from fastls._inputs import as_table
 
@@ -54,6 +56,30 @@ def test_full_mantissas_sum_to_the_stated_precision(isa, exact, tolerance, weigh
         X, y = (whole(rng, (300, columns), 51).astype(float) for columns in (p, 2))
         weights = rng.integers(1, 2**50, 300).astype(float) if weighted else None
         assert_sums(X, y, weights, exact, tolerance=tolerance)
+
+
+def as_bools(X):
+    return pd.DataFrame(X).apply(lambda column: column.astype(bool) if column.isin([0, 1]).all() else column)
+
+
+@pytest.mark.parametrize("n", [700, 9000])
+@pytest.mark.parametrize("bits", [9, 40])
+@pytest.mark.parametrize("weights", [None, 2, 9])
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, scipy.sparse.csr_array, as_bools])
+def test_indicators_sum_without_error(isa, n, bits, weights, form):
+    """Rows of few entries and of many, beside columns that are small whole numbers or not."""
+    rng = np.random.default_rng(3)
+    for variables, levels in (1, 30), (5, 9), (11, 9):
+        dummies = np.eye(levels)[rng.integers(0, levels, (n, variables))][..., 1:].reshape(n, -1)
+        X = np.c_[dummies[:, :7], whole(rng, (n, 2), bits), dummies[:, 7:]]
+        X[n // 2, :3] = 5
+        w = weights and rng.integers(0, weights, n).astype(float)
+        assert_sums(X, whole(rng, (n, 1), bits).astype(float), w, True, form, 2.0**-100 * (bits > 9))
+
+
+def test_a_listed_column_too_small_to_square_is_not_taken_for_empty(isa):
+    X = np.eye(20)[np.arange(4000) % 20] * np.append(1e-200, np.ones(19))
+    assert fastls.lstsq(X, np.ones(4000)).coef[0] == pytest.approx(1e200)
 
 
 @pytest.mark.parametrize("density", [0.02, 0.2, 0.6])

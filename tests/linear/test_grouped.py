@@ -160,7 +160,7 @@ def test_rows_with_a_nan_can_be_dropped(isa, p):
         ({"X": [np.nan, 1, np.inf], "missing": "drop"}, ValueError, "X contains infinity at row 2"),
         ({"groups": [0, None, 1]}, ValueError, "groups has a missing id .* at row 1"),
         ({"groups": [0, 1]}, ValueError, "X has 3 rows but groups has 2"),
-        ({"missing": "skip"}, ValueError, "missing must be 'raise' or 'drop'"),
+        ({"missing": "skip"}, ValueError, "missing must be 'raise', 'drop' or 'drop_each'"),
         ({"alpha": -1}, ValueError, "alpha must be finite and at least 0"),
         ({"X": np.ones((3, 1025))}, ValueError, "at most 1024"),
     ],
@@ -173,4 +173,6 @@ def test_bad_input_is_named(change, error, message):
 @pytest.mark.parametrize("codes", [[0, 2], [-1, 0], [0]])
 def test_the_kernel_checks_the_codes(codes):
     with pytest.raises(ValueError, match="code"):
-        _native.core.fit_groups(np.ones(2), np.ones(2), None, 0.0, False, False, np.array(codes, np.int32), 2)
+        _native.core.fit_groups(
+            (np.ones(2), np.ones(2), None, 0.0, False, "raise", 1), np.array(codes, np.int32), 2
+        )

@@ -105,8 +105,7 @@ def test_a_wide_fit_sees_small_columns_beside_a_huge_one(isa):
     rng = np.random.default_rng(0)
     X, y = rng.standard_normal((6, 1100)), rng.standard_normal(6)
     X[:, 0] *= 1e18
-    fit = fastls.lstsq(X[:, :30], y)
-    assert fit.rank == 6
-    assert_allclose(fit.predict(X[:, :30]), y, rtol=1e-10)
-    with pytest.raises(ValueError, match="units differ"):
-        fastls.lstsq(X, y)
+    for part in X[:, :30], X:
+        fit = fastls.lstsq(part, y)
+        assert fit.rank == 6
+        assert_allclose(fit.predict(part), y, rtol=1e-10)

@@ -8,7 +8,7 @@ import pytest
 import threadpoolctl
 
 import fastls
-from fastls._native import _isa
+from fastls._native import _isa, _processors
 
 
 def python(code, **variables):
@@ -57,6 +57,27 @@ def test_affinity_is_obeyed():
     code = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
     code += "; import fastls; print(fastls.config())"
     assert "'threads': 1" in python(code, OMP_NUM_THREADS="").stdout
+
+
+@pytest.mark.parametrize(
+    ("files", "threads"),
+    [
+        ({"cpu.max": "150000 100000"}, 2),
+        ({"cpu.max": "max 100000"}, 64),
+        ({"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"}, 2),
+        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+        ({"cpu.max": "", "cpu/cpu.cfs_quota_us": "5000", "cpu/cpu.cfs_period_us": "100000"}, 1),
+        ({}, 64),
+    ],
+)
+def test_a_container_s_quota_is_obeyed(files, threads, tmp_path, monkeypatch):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text + "\n")
+    monkeypatch.setattr(_processors, "_CGROUP", str(tmp_path))
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    assert _processors.default_threads() == threads
 
 
 def test_threadpoolctl_sets_and_restores_the_threads():

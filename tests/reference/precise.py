@@ -58,6 +58,21 @@ class Precise:
         self.identified = (shrinkage < Decimal("1e-60")) | (alpha > 0)
         self.unit_errors = np.where(self.identified, self._inverse.diagonal().astype(float) ** 0.5, np.nan)
 
+    @property
+    def _squares(self):
+        X, weights = self.table.X.to_numpy(dtype=float), self._w.astype(float)
+        return weights @ (X - self.table.fit_intercept * np.average(X, axis=0, weights=weights)) ** 2
+
+    @property
+    def inflation(self):
+        """The largest variance inflation factor: about the condition of the scaled Gram matrix."""
+        return np.nanmax(self.unit_errors[: self.p] ** 2 * self._squares, initial=1)
+
+    @property
+    def terms(self):
+        """The squares that cancel in an rss from sums, which is good to 1e-30 of them."""
+        return self.parameters[: self.p] ** 2 @ self._squares
+
     @staticmethod
     def _rows(table):
         X = table.X.assign(ones=1) if table.fit_intercept else table.X

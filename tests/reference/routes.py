@@ -25,7 +25,13 @@ DIGITS = 1e-6
 
 
 def route(function):
-    ROUTES[function.__name__] = function
+    def quietly(rng):
+        with warnings.catch_warnings():
+            # The tables that deserve this warning are those that a route leaves out.
+            warnings.filterwarnings("ignore", ".* only within the rounding of the values")
+            return list(function(rng))
+
+    ROUTES[function.__name__] = quietly
     return function
 
 
@@ -42,13 +48,16 @@ def is_clear(truth):
     """Whether every direction that is not exactly zero stands well above its columns' rounding."""
     table = truth.table
     w = np.ones(len(table.y)) if table.weights is None else table.weights
-    for j, outside in truth.basis.items():
+    for j in range(truth.p):
         column = table.X.iloc[:, j].to_numpy()
         values = column.astype(float)
         exact = column.dtype.kind != "f" or ((values % 1 == 0) & (abs(values) < 2**23)).all()
         spacing = 0 if exact or truth.alpha > 0 else np.finfo(column.dtype).eps
         centred = values - table.fit_intercept * np.average(values, weights=w)
         noise = max(30 * spacing * np.sqrt(w @ values**2), 1e-11 * np.sqrt(w @ centred**2))
+        outside = truth.basis.get(j, np.sqrt(w @ centred**2) if np.ptp(values) else np.inf)
+        if j not in truth.basis and spacing > 1e-10:  # The minimum norm follows its rounding.
+            outside = min(outside, *truth.basis.values(), np.inf)
         if outside**2 + truth.alpha < noise**2:
             return False
     return True
@@ -79,7 +88,12 @@ def least_rss(table):
     return 1e-26 * np.sum(table.y**2 * (1 if table.weights is None else table.weights))
 
 
-def compare(fit, truth, copies=1, *, stderr=True):
+def digits_of(truth):
+    """Double-double keeps six digits up to a Gram condition of 1e24, as docs/accuracy.md says."""
+    return max(DIGITS, 1e-30 * truth.inflation)
+
+
+def compare(fit, truth, copies=1, *, stderr=True, sums_alone=False):
     """For a fit to copies of the truth's rows, with that many times its alpha."""
     table = truth.table
     if not is_clear(truth):
@@ -88,13 +102,14 @@ def compare(fit, truth, copies=1, *, stderr=True):
     if truth.parameters.any():
         error = linear.scaled_error(found, truth.parameters, table.X, **table.options)
         yield "coef", error, max(1e-12, 10 * qr_error(truth))
-    yield "rss", relative(fit.rss / copies, truth.rss, least_rss(table)), DIGITS
+    floor = max(least_rss(table), sums_alone * 1e-24 * truth.terms)
+    yield "rss", relative(fit.rss / copies, truth.rss, floor), DIGITS
     if truth.alpha == 0:
         yield "rank", abs(fit.rank - truth.rank), 0.5
     dof = copies * len(table.y) - table.fit_intercept - truth.effective_dof
-    if stderr and dof > 0.5 and truth.rss > least_rss(table):
+    if stderr and dof > 0.5 and truth.rss > floor and digits_of(truth) < 1e-3:
         wanted = truth.unit_errors[: truth.p] * np.sqrt(truth.rss / dof)
-        yield "stderr", relative(np.nan_to_num(fit.stderr), np.nan_to_num(wanted)), DIGITS
+        yield "stderr", relative(np.nan_to_num(fit.stderr), np.nan_to_num(wanted)), digits_of(truth)
 
 
 def _ridge(table, alpha, form=lambda X: X):
@@ -157,7 +172,29 @@ def streamed(rng):
         part = table.take(rows).tiled(copies)
         moments.update(part.X, part.y, part.weights)
     truth = Precise(table, alpha)
-    yield from compare(moments.solve(alpha * copies, fit_intercept=table.fit_intercept), truth, copies)
+    yield from compare(
+        moments.solve(alpha * copies, fit_intercept=table.fit_intercept), truth, copies, sums_alone=True
+    )
+
+
+@route
+def grouped(rng):
+    """Beside a group of other rows, and shuffled into it."""
+    table = tall_table(rng) if rng.random() < 0.8 else awkward(rng, rng.integers(3, 13), rng.integers(17, 40))
+    alpha, n = some_alpha(rng), len(table.y)
+    rows = rng.permutation(np.append(np.arange(n), n + rng.integers(0, n, 9)))
+    both = table.take(rows % n)
+    fits = fastls.grouped(both.X, both.y, rows >= n, alpha=alpha, **both.options)
+    yield from compare(fits[0], Precise(table, alpha))
+
+
+@route
+def rolling(rng):
+    table, alpha = tall_table(rng), some_alpha(rng)
+    n = len(table.y)
+    window, end = rng.integers(n // 2, n), n - rng.integers(2)
+    fits = fastls.rolling(table.X, table.y, window, alpha=alpha, **table.options)
+    yield from compare(fits[end - 1], Precise(table.take(np.arange(end - window, end)), alpha))
 
 
 def _scores(table, alphas, cv):
@@ -178,7 +215,7 @@ def leave_one_out(rng):
     truth = Precise(table, alphas[0])
     if is_clear(truth):
         wanted = np.average(truth.left_out_errors() ** 2, weights=table.weights)
-        yield "score", relative(_scores(table, alphas, None)[0], wanted, floor), DIGITS
+        yield "score", relative(_scores(table, alphas, None)[0], wanted, floor), digits_of(truth)
 
 
 @route

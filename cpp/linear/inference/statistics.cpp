@@ -70,8 +70,8 @@ Statistics statistics_of(const Factorization<T>& factorization) {
 }  // namespace
 
 Statistics describe(Ladder& ladder, double alpha) {
-  Statistics out =
-      std::visit([](const auto& each) { return statistics_of(each); }, ladder.factorization(alpha));
+  Statistics out = std::visit([](const auto& each) { return statistics_of(each); },
+                              ladder.factorization_for_errors(alpha));
   // The rank is that of X, which takes a factor with no penalty.
   if (alpha > 0) {
     out.rank = std::visit([](const auto& each) { return each.system->factor.rank; }, ladder.factorization(0));

@@ -1,6 +1,6 @@
 #include "linear/kernels/cholesky.hpp"
 
-#include <Eigen/Cholesky>
+#include <Eigen/Core>
 #include <cmath>
 
 #include "linear/kernels/vectors.hpp"
@@ -8,8 +8,10 @@
 namespace fastls {
 namespace {
 
-// Up to this size the matrix stays in the second-level cache, and plain row operations beat Eigen's blocking.
-constexpr Index kUnblockedSize = 160;
+using simd::Doubles;
+
+// The rows of R that one update of the rest applies, and the strips of those rows that one task solves.
+constexpr Index kBlockRows = 192, kSolvedStrips = 12;
 // From this many right-hand sides on, a blocked solve repays the packing of R.
 constexpr Index kBlockedSides = 8;
 
@@ -20,8 +22,7 @@ using ConstMatrix = Eigen::Map<const Eigen::MatrixXd, 0, Stride>;
 
 // row[j] −= Σ_{i<k} R[i][k] · R[i][j], for `Count` vectors of columns from j on.
 template <int Count>
-void subtract_rows(const double* r, Index stride, Index k, Index j, simd::Doubles (&row)[Count]) {
-  using simd::Doubles;
+void subtract_rows(const double* r, Index stride, Index k, Index j, Doubles (&row)[Count]) {
   for (Index i = 0; i < k; ++i, r += stride) {
     const Doubles factor = -r[k];
     FASTLS_UNROLL
@@ -32,7 +33,6 @@ void subtract_rows(const double* r, Index stride, Index k, Index j, simd::Double
 // Updates row k from column j on, while `Count` whole vectors remain. Returns the first column left.
 template <int Count>
 Index update_row(double* a, Index n, Index stride, Index k, Index j) {
-  using simd::Doubles;
   for (; j + Count * Doubles::kLanes <= n; j += Count * Doubles::kLanes) {
     double* const out = a + k * stride + j;
     Doubles row[Count];
@@ -43,11 +43,92 @@ Index update_row(double* a, Index n, Index stride, Index k, Index j) {
   return j;
 }
 
-bool unblocked(double* a, Index n, Index stride) {
+// The kernel adds, so the part of A that is not yet factored is kept negated. A block of rows of R lies both
+// in A and in a panel, whose products with itself are what the later rows lose.
+class Blocked {
+ public:
+  Blocked(double* a, Index n, Index stride, const double* least)
+      : a_(a),
+        n_(n),
+        stride_(stride),
+        least_(least),
+        panel_(n, std::min(kBlockRows, round_up(n, kStrip))),
+        inverses_(panel_.width()) {}
+
+  std::vector<Index> factor(Team& team) {
+    const Index strips = panel_.strips();
+    for (Index i = 0; i < n_; ++i) {
+      for (double *entry = at(i, i), *const end = at(i, n_); entry != end; ++entry) *entry = -*entry;
+    }
+    for (Index first = 0, end; first < strips; first = end) {
+      end = std::min(first + kBlockRows / kStrip, strips);
+      for (Index strip = first; strip < end; ++strip) solve(first, strip, {strip, end});
+      if (end == strips) break;
+      team.run(ceil_div(strips - end, kSolvedStrips), [&](Index task, int) {
+        const Index from = end + task * kSolvedStrips;
+        for (Index strip = first; strip < end; ++strip)
+          solve(first, strip, {from, std::min(from + kSolvedStrips, strips)});
+      });
+      const auto blocks = product_blocks({end, strips}, strips);
+      team.run(static_cast<Index>(blocks.size()), [&](Index task, int) {
+        add_products(panel_, kBlockRows, blocks[task].first, blocks[task].second, a_, stride_);
+      });
+    }
+    return aside_;
+  }
+
+ private:
+  double* at(Index i, Index j) { return a_ + i * stride_ + j; }
+
+  // The rows of R in one strip, within the block that starts at strip `first`.
+  void solve(Index first, Index strip, Strips across) {
+    const Index top = strip * kStrip, done = top - first * kStrip;
+    if (done > 0) add_products(panel_, done, {strip, strip + 1}, across, a_, stride_);
+    if (across.first == strip) factor_square(top), ++across.first;
+    for (Index j = across.first * kStrip; j < across.end * kStrip; j += Doubles::kLanes) {
+      Doubles rows[kStrip];
+      FASTLS_UNROLL
+      for (int i = 0; i < kStrip; ++i) {
+        Doubles negated = Doubles::load(at(top + i, j));
+        FASTLS_UNROLL
+        for (int k = 0; k < i; ++k) negated = madd(Doubles(*at(top + k, top + i)), rows[k], negated);
+        rows[i] = negated * -inverses_[top + i];
+        rows[i].store(at(top + i, j));
+        rows[i].store(panel_.at(done + i, j));
+      }
+    }
+  }
+
+  void factor_square(Index top) {
+    const Index end = std::min(top + kStrip, n_);
+    for (Index i = top; i < end; ++i) {
+      const double pivot = -*at(i, i);
+      const bool kept = pivot > least_[i];
+      if (!kept) aside_.push_back(i);
+      *at(i, i) = kept ? std::sqrt(pivot) : pivot;
+      inverses_[i] = kept ? 1 / *at(i, i) : 0;
+      for (Index j = i + 1; j < end; ++j) *at(i, j) *= -inverses_[i];
+      for (Index k = i + 1; k < end; ++k) {
+        for (Index j = k; j < end; ++j) *at(k, j) = madd(*at(i, k), *at(i, j), *at(k, j));
+      }
+    }
+  }
+
+  double* a_;
+  Index n_, stride_;
+  const double* least_;
+  Panel panel_;
+  std::vector<double> inverses_;
+  std::vector<Index> aside_;
+};
+
+}  // namespace
+
+bool cholesky(double* a, Index n, Index stride) {
   for (Index k = 0; k < n; ++k) {
     double* const row = a + k * stride;
     // The odd columns come first, so that the vectors end with the row.
-    const Index odd_end = k + (n - k) % simd::Doubles::kLanes;
+    const Index odd_end = k + (n - k) % Doubles::kLanes;
     for (Index i = 0; i < k; ++i) {
       const double* const above = a + i * stride;
       const double factor = above[k];
@@ -62,27 +143,28 @@ bool unblocked(double* a, Index n, Index stride) {
   return true;
 }
 
-}  // namespace
+std::vector<Index> blocked_cholesky(double* a, Index n, Index stride, const double* least, Team& team) {
+  return Blocked(a, n, stride, least).factor(team);
+}
 
-bool cholesky(double* a, Index n, Index stride) {
-  if (n <= kUnblockedSize) return unblocked(a, n, stride);
-  Matrix lower(a, n, n, Stride(stride));
-  const Eigen::LLT<Eigen::Ref<Eigen::MatrixXd>> in_place(lower);
-  return in_place.info() == Eigen::Success && lower.diagonal().allFinite();
+void solve_transposed(const double* r, Index n, Index stride, double* b, Index count, Index b_stride) {
+  if (count >= kBlockedSides && n > 0) {
+    Matrix sides(b, n, count, Stride(b_stride));
+    return ConstMatrix(r, n, n, Stride(stride)).triangularView<Eigen::Lower>().solveInPlace(sides);
+  }
+  for (Index side = 0; side < count; ++side) solve_transposed(r, n, stride, b + side * b_stride);
 }
 
 void cholesky_solve(const double* r, Index n, Index stride, double* b, Index count, Index b_stride) {
+  solve_transposed(r, n, stride, b, count, b_stride);
   if (count >= kBlockedSides && n > 0) {
-    const ConstMatrix lower(r, n, n, Stride(stride));
     Matrix sides(b, n, count, Stride(b_stride));
-    lower.triangularView<Eigen::Lower>().solveInPlace(sides);
-    lower.transpose().triangularView<Eigen::Upper>().solveInPlace(sides);
-    return;
+    return ConstMatrix(r, n, n, Stride(stride))
+        .transpose()
+        .triangularView<Eigen::Upper>()
+        .solveInPlace(sides);
   }
-  for (Index side = 0; side < count; ++side) {
-    solve_transposed(r, n, stride, b + side * b_stride);
-    solve_upper(r, n, stride, b + side * b_stride);
-  }
+  for (Index side = 0; side < count; ++side) solve_upper(r, n, stride, b + side * b_stride);
 }
 
 }  // namespace fastls

@@ -60,6 +60,9 @@ class Lookahead {
     lines_ += (address % kCacheLine + bytes + kCacheLine - 1) / kCacheLine;
   }
 
+  // The steps that each of so many parts of a loop must take to cover the lines.
+  Index steps_needed(Index parts) const { return ceil_div(lines_, kPlacesInStep * parts); }
+
   // A cursor that covers the lines in this many steps, if four a step are enough. The spans must not change
   // while it is in use.
   Cursor spread_over(Index steps) const {

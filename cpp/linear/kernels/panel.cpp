@@ -1,5 +1,7 @@
 #include "linear/kernels/panel.hpp"
 
+#include <array>
+
 namespace fastls {
 namespace {
 
@@ -10,6 +12,8 @@ constexpr int kVectorsInStrip = kStrip / Doubles::kLanes;
 constexpr int kTileStrips = simd::kRegisters * 3 / 4 / (kStrip * kVectorsInStrip);
 // Rows between two prefetch steps: enough arithmetic to hide the step's branches.
 constexpr int kRowsInStep = 4;
+// A block's strips and its sums take about half of the second-level cache.
+constexpr Index kBlockAcross = 18, kBlockDown = 12;
 
 template <int Height, int Width>
 using Tile = Doubles[Height][Width * kVectorsInStrip];
@@ -73,6 +77,25 @@ constexpr decltype(&tile<kStrip, 1>) kTiles[] = {tile<kStrip, 1>, tile<kStrip, s
                                                  tile<kStrip, kTileStrips>};
 static_assert(kTileStrips <= 3);
 
+// The transposed tile, for a last strip of only `Height` columns: it spends nothing on the empty lanes.
+template <int Height, int Width>
+void edge_tile(const double* last, const double* b, Index strip_stride, Index rows, double* sums,
+               Index sums_stride, Lookahead::Cursor& cursor) {
+  double transposed[Height][Width * kStrip] = {};
+  tile<Height, Width>(last, b, strip_stride, rows, transposed[0], Width * kStrip, cursor);
+  for (int j = 0; j < Width * kStrip; ++j) {
+    for (int i = 0; i < Height; ++i) sums[j * sums_stride + i] += transposed[i][j];
+  }
+}
+
+constexpr int kMostEdge = kStrip * 3 / 4;
+
+template <std::size_t... I>
+constexpr auto edge_tiles(std::index_sequence<I...>) {
+  return std::array{edge_tile<I / kTileStrips + 1, I % kTileStrips + 1>...};
+}
+constexpr auto kEdgeTiles = edge_tiles(std::make_index_sequence<kMostEdge * kTileStrips>());
+
 // Calls visit(a, b, width) for each tile. The strips b are the larger operand, so they stay in the
 // first-level cache while the strips a go past.
 template <class Visit>
@@ -89,20 +112,40 @@ FASTLS_INLINE void for_tiles(Strips down, Strips across, Visit visit) {
 
 }  // namespace
 
-void add_products(const Panel& panel, Index rows, Strips down, Strips across, double* sums,
+void add_products(const Panel& panel, Index rows, Strips down, Strips across, double* sums, Index stride,
                   Lookahead* ahead) {
+  const Index last = panel.strips() - 1, edge = panel.cols() - last * kStrip;
+  const bool has_edge = across.end > last && across.first <= last && edge <= kMostEdge;
+  const Index edge_end = has_edge ? std::min(down.end, last + 1) : down.first;
+  across.end -= has_edge;
   Lookahead::Cursor cursor;
   if (ahead) {
-    Index tiles = 0;
+    Index tiles = ceil_div(edge_end - down.first, kTileStrips);
     for_tiles(down, across, [&](Index, Index, Index) { ++tiles; });
     cursor = ahead->spread_over(tiles * (rows / kRowsInStep));
   }
   for_tiles(down, across, [&](Index a, Index b, Index width) {
-    const bool half_empty = panel.cols() - a * kStrip <= kStrip / 2;
-    (half_empty ? tile<kStrip / 2, 1> : kTiles[width - 1])(
-        panel.at(0, a * kStrip), panel.at(0, b * kStrip), panel.strip_stride(), rows,
-        sums + (a * panel.width() + b) * kStrip, panel.width(), cursor);
+    kTiles[width - 1](panel.at(0, a * kStrip), panel.at(0, b * kStrip), panel.strip_stride(), rows,
+                      sums + (a * stride + b) * kStrip, stride, cursor);
   });
+  for (Index a = down.first; a < edge_end; a += kTileStrips) {
+    kEdgeTiles[(edge - 1) * kTileStrips + std::min<Index>(kTileStrips, edge_end - a) - 1](
+        panel.at(0, last * kStrip), panel.at(0, a * kStrip), panel.strip_stride(), rows,
+        sums + (a * stride + last) * kStrip, stride, cursor);
+  }
+}
+
+std::vector<std::pair<Strips, Strips>> product_blocks(Strips down, Index across_end) {
+  std::vector<std::pair<Strips, Strips>> blocks;
+  for (Index a = down.first; a < down.end; a += kBlockDown) {
+    for (Index end = across_end; end > a; end -= kBlockAcross) {
+      blocks.push_back({{a, std::min(a + kBlockDown, down.end)}, {std::max(a, end - kBlockAcross), end}});
+    }
+  }
+  // Blocks that the diagonal cuts are the smallest, and come last to even out the threads.
+  std::stable_partition(blocks.begin(), blocks.end(),
+                        [](const auto& block) { return block.first.end <= block.second.first; });
+  return blocks;
 }
 
 }  // namespace fastls

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
 #include "linear/kernels/lookahead.hpp"
 #include "runtime/buffer.hpp"
@@ -40,14 +41,36 @@ class Panel {
   Buffer<double> values_;
 };
 
+// sum = add(value, sum) down the first `rows` rows of a vector of columns, in chains that hide its latency.
+template <class Add>
+FASTLS_INLINE simd::Doubles sum_down(const Panel& panel, Index col, Index rows, Add add) {
+  constexpr int kChains = 4;
+  simd::Doubles sums[kChains] = {0.0, 0.0, 0.0, 0.0};
+  const double* const values = panel.at(0, col);
+  Index r = 0;
+  for (; r + kChains <= rows; r += kChains) {
+    FASTLS_UNROLL
+    for (int c = 0; c < kChains; ++c) sums[c] = add(simd::Doubles::load(values + (r + c) * kStrip), sums[c]);
+  }
+  for (; r < rows; ++r) sums[0] = add(simd::Doubles::load(values + r * kStrip), sums[0]);
+  return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+inline simd::Doubles column_squares(const Panel& panel, Index col, Index rows) {
+  return sum_down(panel, col, rows, [](simd::Doubles z, simd::Doubles sum) { return madd(z, z, sum); });
+}
+
 struct Strips {
   Index first, end;
 };
 
 // sums[i][j] += Σ z[r][i] · z[r][j] over the first `rows` rows, for i in the strips `down` and j in the
-// strips `across`, leaving out strips below the diagonal. `sums` is row-major with rows panel.width() apart.
+// strips `across`, leaving out strips below the diagonal. `sums` is row-major with rows `stride` apart.
 // The lines of `ahead`, if any, are prefetched meanwhile.
-void add_products(const Panel& panel, Index rows, Strips down, Strips across, double* sums,
+void add_products(const Panel& panel, Index rows, Strips down, Strips across, double* sums, Index stride,
                   Lookahead* ahead = nullptr);
+
+// The blocks (down, across) that threads take of such a product, for a panel of up to 256 rows.
+std::vector<std::pair<Strips, Strips>> product_blocks(Strips down, Index across_end);
 
 }  // namespace fastls

@@ -1,6 +1,7 @@
 // Vector and triangular operations, written once for double and DoubleDouble.
 #pragma once
 
+#include <algorithm>
 #include <type_traits>
 #include <vector>
 
@@ -39,6 +40,14 @@ T dot(const T* a, const T* b, Index n) {
   }
   for (; i < n; ++i) total += a[i] * b[i];
   return total;
+}
+
+// Of values that are not negative, without overflow.
+inline double norm_of(const std::vector<double>& values) {
+  double largest = 0, squares = 0;
+  for (const double value : values) largest = std::max(largest, value);
+  for (const double value : values) squares += largest > 0 ? square(value / largest) : 0;
+  return largest * std::sqrt(squares);
 }
 
 // Of a row-major matrix.

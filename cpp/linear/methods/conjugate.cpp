@@ -5,6 +5,7 @@
 #include <tuple>
 
 #include "linear/kernels/vectors.hpp"
+#include "linear/methods/compressed.hpp"
 #include "linear/methods/fit.hpp"
 #include "runtime/memory.hpp"
 #include "runtime/random.hpp"
@@ -45,7 +46,8 @@ struct Target {
 
 class Problem {
  public:
-  Problem(const Rows& rows, bool fit_intercept, Team& team)
+  // `rounding` is, for each column, what its root mean square about the mean must exceed to count.
+  Problem(const Rows& rows, bool fit_intercept, const Vector& rounding, Team& team)
       : means(rows.x.cols),
         squares(rows.x.cols),
         weight_scale(rows.weights ? unit_scale(*rows.weights, rows) : 1),
@@ -68,14 +70,13 @@ class Problem {
     squares = column_sums([&](Index j, double x) { return (x - means[j]) * (x - means[j]); });
     refuse_vanished_columns(stored);
     // The means are plain sums, whose own rounding grows with the rows.
-    const std::vector<double> epsilons = rows.x.epsilons();
+    const double spacing = 0x1p-53 * std::sqrt(static_cast<double>(counted)) * 16;
     for (Index j = 0; j < p; ++j) {
-      const double spacing =
-          std::max(kRoundings * epsilons[j], 0x1p-53 * std::sqrt(static_cast<double>(counted)) * 16);
       const double offset = means[j] * means[j];
       if (total_weight - stored[j] > 1e-12 * total_weight) squares[j] += (total_weight - stored[j]) * offset;
       if (!std::isfinite(squares[j])) throw NotFinite();
-      if (squares[j] <= spacing * spacing * total_weight * offset) squares[j] = 0;
+      if (squares[j] <= total_weight * square(std::max(spacing * std::abs(means[j]), rounding[j])))
+        squares[j] = 0;
     }
   }
 
@@ -209,14 +210,21 @@ class Problem {
 
 }  // namespace
 
-Fit fit_iteratively(const Rows& rows, const std::vector<double>& alphas, bool fit_intercept) {
-  const Index p = rows.x.cols, k = rows.y.cols;
-  Team team(100 * static_cast<double>(rows.x.sparse->starts[rows.count()]));
+Fit fit_iteratively(const Rows& given, const std::vector<double>& alphas, bool fit_intercept) {
+  const Index p = given.x.cols, k = given.y.cols;
+  Team team(100 * static_cast<double>(given.x.entries()));
   require_memory(8.0 * static_cast<double>(p) * static_cast<double>(12 + 2 * team.size() + 2 * k),
                  "the coefficients");
-  Problem problem(rows, fit_intercept, team);
-  Fit out{Method::iterative, Solution(p, k), problem.counted, {}};
   const bool unpenalised = std::count(alphas.begin(), alphas.end(), 0.0) > 0;
+  const Vector offsets = fit_intercept ? far_offsets(given) : Vector(p);
+  const bool shifted = std::count(offsets.begin(), offsets.end(), 0.0) < p;
+  Vector rounding = shifted && unpenalised ? given.x.epsilons() : Vector(p);
+  for (Index j = 0; j < p; ++j) rounding[j] *= kRoundings * std::abs(offsets[j]);
+  std::optional<CompressedRows> copy;
+  if (shifted || !given.x.sparse) copy.emplace(given.x, offsets, team);
+  const Rows rows{copy ? copy->view() : given.x, given.y, given.weights};
+  Problem problem(rows, fit_intercept, rounding, team);
+  Fit out{Method::iterative, Solution(p, k), problem.counted, {}};
   const Index rank = unpenalised ? problem.rank_if_full() : Solution::kUnknownRank;
 
   for (Index t = 0; t < k; ++t) {
@@ -237,7 +245,7 @@ Fit fit_iteratively(const Rows& rows, const std::vector<double>& alphas, bool fi
     }
     out.converged &= converged;
     for (Index j = 0; j < p; ++j) out.solution.coef[j * k + t] = coef[j] / scale;
-    out.solution.intercept[t] = (target.level - dot(problem.means, coef)) / scale;
+    out.solution.intercept[t] = (target.level - dot(problem.means, coef) - dot(offsets, coef)) / scale;
     out.solution.rss[t] = std::ldexp(problem.gradient(coef, &target).second,
                                      -2 * std::ilogb(scale) - std::ilogb(problem.weight_scale));
     out.solution.rank[t] = rank;

@@ -1,6 +1,7 @@
 #include "linear/methods/dual_rows.hpp"
 
 #include "linear/kernels/vectors.hpp"
+#include "linear/moments/plan.hpp"
 #include "linear/solve/precision.hpp"
 #include "runtime/memory.hpp"
 
@@ -38,7 +39,15 @@ Reflected::Reflected(const Table& table, const RowWeights& weights, Team& team)
     const Index at = task * kBlockColumns, width = std::min(kBlockColumns, cols - at);
     scratch[id].resize(table.rows * width);
     table.read_columns(at, width, scratch[id].data());
+    // Large integers are shifted before they are rounded.
+    double offsets[kBlockColumns] = {};
+    for (Index j = 0; j < width && weights.anchor >= 0 && !table.sparse; ++j) {
+      if (!table.columns[at + j].rounds()) continue;
+      offsets[j] = scratch[id][weights.anchor * width + j];
+      table.columns[at + j].read_less(offsets[j], 0, table.rows, &scratch[id][j], width);
+    }
     reflect(table, scratch[id].data(), at, width, weights);
+    for (Index j = 0; j < width; ++j) means[at + j] += offsets[j];
   });
   // Reflecting rounds too.
   const std::vector<double> epsilons = table.epsilons();
@@ -110,9 +119,13 @@ double dual_nanoseconds(const Rows& rows) {
   return n * p * (3 + n / 50);
 }
 
-DualRows::DualRows(const Rows& rows, bool fit_intercept, Team& team)
-    : weights(rows, fit_intercept), z(rows.x, weights, team), t(rows.y, weights, team) {
-  z.drop_rounding(count());
+DualRows::DualRows(const Rows& rows, bool fit_intercept, bool penalised, Team& team)
+    : weights(rows, fit_intercept), z(rows.x, weights, team), t(rows.y, weights, team), penalised(penalised) {
+  if (!penalised) z.drop_rounding(count());
+  std::vector<double> each(z.cols);
+  for (Index j = 0; j < z.cols; ++j) each[j] = noise_within(z.noise[j], z.norms[j]);
+  const double noise = norm_of(each);
+  for (const double root : weights.roots) row_noise.push_back(noise * (root / std::sqrt(weights.total)));
 }
 
 Rows DualRows::transposed() const {
@@ -120,19 +133,17 @@ Rows DualRows::transposed() const {
       view_matrix(z.values.get(), z.cols, count(), 1, z.cols), {z.cols, 0, {}, std::nullopt}, std::nullopt};
 }
 
-double DualRows::noise() const {
-  double total = 0;
-  for (const double each : z.noise) total = std::hypot(total, each);
-  return total;
+double DualRows::noise_within(double noise, double left) const {
+  return std::min(noise, kRoundings * left * std::sqrt(static_cast<double>(count())));
 }
 
 Moments DualRows::gram(Team& team, bool exact) const {
-  Moments moments = gather_moments(transposed(), team, exact);
-  const double rounding = noise();
+  GramPlan plan = plan_gram(transposed(), exact);
+  plan.shifted = false;
+  Moments moments = gather_moments(transposed(), plan, team);
   for (Index i = 0; i < count(); ++i) {
     const double norm = std::sqrt(moments.squares(i, false)) / moments.scaling.scale[i];
-    moments.epsilon[i] =
-        norm > 0 ? std::min(rounding / norm * (weights.roots[i] / std::sqrt(weights.total)), 1.0) : 1;
+    moments.epsilon[i] = norm > 0 ? std::min(row_noise[i] / norm, 1.0) : 1;
   }
   return moments;
 }
@@ -141,11 +152,17 @@ Moments DualRows::gram(Team& team, bool exact) const {
 std::vector<double> DualRows::unreflect(const double* basis, Index cols) const {
   const Index anchored = weights.anchor >= 0;
   std::vector<double> out((count() + anchored) * cols);
-  std::copy_n(basis, count() * cols, out.data() + anchored * cols);
+  double* const kept = out.data() + anchored * cols;
+  std::copy_n(basis, count() * cols, kept);
+  for (auto v = reflections.rbegin(); v != reflections.rend(); ++v) {
+    std::vector<double> along(cols);
+    for (Index i = 0; i < count(); ++i) add_multiple(along.data(), (*v)[i], kept + i * cols, cols);
+    for (Index i = 0; i < count(); ++i) add_multiple(kept + i * cols, -(*v)[i], along.data(), cols);
+  }
   if (!anchored) return out;
   const double length = std::sqrt(weights.total);
   for (Index i = 0; i < count(); ++i)
-    add_multiple(out.data(), -weights.roots[i] / length, basis + i * cols, cols);
+    add_multiple(out.data(), -weights.roots[i] / length, kept + i * cols, cols);
   for (Index i = 0; i < count(); ++i) {
     add_multiple(&out[(i + 1) * cols], weights.roots[i] / (length + weights.anchor_root), out.data(), cols);
   }

@@ -49,22 +49,28 @@ double dual_nanoseconds(const Rows& rows);
 
 // It makes one dense copy of the rows, and keeps no reference to them. Throws NotFinite.
 struct DualRows {
-  DualRows(const Rows& rows, bool fit_intercept, Team& team);
+  // Unless `penalised`, what is only the rounding of the inputs is cleared.
+  DualRows(const Rows& rows, bool fit_intercept, bool penalised, Team& team);
 
   Index count() const { return weights.count(); }
 
   // Zᵀ, whose moments are the dual's Gram matrix. It must not outlive this.
   Rows transposed() const;
-  // Those moments. Each row of Z carries its share of all the columns' rounding.
+  // Those moments.
   Moments gram(Team& team, bool exact = false) const;
-  // The norm of all the columns' rounding.
-  double noise() const;
+  // The part of a column's noise that can hide other columns, if this much is left of it.
+  double noise_within(double noise, double left) const;
 
   // A count() × cols basis of the rows of Z as one of the weighted rows: the anchor, if any, and then `kept`.
   std::vector<double> unreflect(const double* basis, Index cols) const;
 
   RowWeights weights;
   Reflected z, t;
+  bool penalised, graded = false;
+  // Each row's share of all the columns' rounding.
+  std::vector<double> row_noise;
+  // What grading applied, in order: each is I − v vᵀ.
+  std::vector<std::vector<double>> reflections;
 };
 
 }  // namespace fastls

@@ -8,7 +8,7 @@ namespace fastls {
 enum class Method { primal, dual, iterative };
 
 struct Fit {
-  Method method;
+  Method method;  // It says what the moments are.
   Solution solution;
   Index rows;  // Those of positive weight.
   // For inference. Those of a dual fit have its rows as features, and give the rank and the degrees of
@@ -27,11 +27,10 @@ Method choose_method(const Table& x, bool unpenalised);
 // `alphas` has an entry for each target. At least one row must have a positive weight.
 Fit fit(const Rows& rows, const std::vector<double>& alphas, bool fit_intercept);
 
-// For dense rows with more columns than rows; makes one copy of them. Returns nothing if the columns' units
-// differ so much that the dual cannot tell the rank.
-std::optional<Fit> fit_dual(const Rows& rows, const std::vector<double>& alphas, bool fit_intercept);
+// For more columns than rows; makes a dense copy of them.
+Fit fit_dual(const Rows& rows, const std::vector<double>& alphas, bool fit_intercept);
 
-// Preconditioned conjugate gradients, for sparse rows.
+// Preconditioned conjugate gradients, for sparse or categorical rows.
 Fit fit_iteratively(const Rows& rows, const std::vector<double>& alphas, bool fit_intercept);
 
 }  // namespace fastls

@@ -29,7 +29,7 @@ Moments gather_part(const Rows& rows, Team& team) {
   const bool small = gram_work(rows.count(), rows.x.cols, rows.y.cols) <= kSmall;
   Moments moments = gather_moments(rows, team, small || rows.count() <= rows.x.cols + 1);
   if (!moments.exact && moments.rows > 0 && !float64_suffices(moments, team))
-    return gather_like(rows, moments, true, team);
+    return gather_exactly(rows, moments, team);
   moments.exact = true;
   return moments;
 }

@@ -1,6 +1,8 @@
 #include "linear/moments/gram.hpp"
 
-#include "linear/moments/reader.hpp"
+#include <utility>
+
+#include "linear/moments/listed_sums.hpp"
 
 namespace fastls {
 namespace {
@@ -9,135 +11,279 @@ using simd::Doubles;
 
 // Up to this many sums (512 KB), each thread keeps its own copy in the second-level cache.
 constexpr Index kPrivateSums = 65536;
-// The block of a shared panel that one task multiplies: its strips and its sums take about half of the
-// second-level cache.
-constexpr Index kBlockAcross = 18, kBlockDown = 12;
 // The block of a shared panel that one task copies: long runs of memory, whether X lies by rows or columns.
 constexpr Index kCopyRows = 128, kCopyStrips = 16;
+// The rows of the sums that one task merges.
+constexpr Index kMergedRows = 64;
+// A chunk has a row for this many of the listed columns' pairs at least, to hide their merge.
+constexpr Index kPairsForRow = 2;
+// While there are this many chunks, each should have so many rows for a pair, and so many in all.
+constexpr Index kLeastChunks = 6, kRowsForPair = 2, kExactChunkRows = 8192;
+// Both halves of a panel share the first-level cache, and the compensated kernel's error grows with its rows.
+constexpr Index kExactPanelRows = 64;
 
-// The float64 sums of one chunk. Products of two different targets are never needed, so the strips that hold
-// only targets get their squares alone, in a last row.
+// The strips of a reader's panels that hold a feature or the ones.
+Index full_strips(const PanelReader& reader) { return ceil_div(reader.features() + 1, kStrip); }
+
+// Float64 sums of one chunk, made on first use. Products of two different targets are never needed, so the
+// strips that hold only targets get their squares alone, in a last row.
 class ChunkSums {
  public:
-  ChunkSums(Index features, Index width)
-      : full_strips_(ceil_div(features + 1, kStrip)),
-        width_(round_up(width, kStrip)),
-        values_((full_strips_ * kStrip + 1) * width_) {}
+  explicit ChunkSums(const PanelReader& reader)
+      : reader_(reader), full_(full_strips(reader) * kStrip), width_(round_up(reader.width(), kStrip)) {}
 
-  Index full_strips() const { return full_strips_; }
+  void prepare() { values_.resize((full_ + 1) * width_); }
+  double* products() { return values_.data(); }
+  double* squares() { return &values_[full_ * width_]; }
 
-  void add(const Panel& panel, Index rows, Strips down, Strips across, Lookahead* ahead) {
-    add_products(panel, rows, down, across, values_.data(), ahead);
-    if (down.first != 0) return;
-    double* const squares = &values_[full_strips_ * kStrip * width_];
-    for (Index j = std::max(across.first, full_strips_) * kStrip; j < across.end * kStrip;
-         j += Doubles::kLanes) {
-      Doubles total = 0.0;
-      const double* column = panel.at(0, j);
-      for (Index r = 0; r < rows; ++r, column += kStrip) {
-        total = madd(Doubles::load(column), Doubles::load(column), total);
-      }
-      (Doubles::load(squares + j) + total).store(squares + j);
-    }
+  // Calls visit(j) for each vector of columns whose squares this block must add.
+  template <class Visit>
+  void for_squares(Strips down, Strips across, Visit visit) const {
+    const Index end = down.first == 0 ? across.end * kStrip : 0;
+    for (Index j = std::max(across.first * kStrip, full_); j < end; j += Doubles::kLanes) visit(j);
   }
 
-  // Moves the sums into the double-double totals, whose rounding does not grow with the number of chunks.
-  void move_to(Moments& moments) {
-    const Index m = moments.width(), full = full_strips_ * kStrip;
-    for (Index i = 0; i < m; ++i) {
-      const double* const row = &values_[std::min(i, full) * width_];
-      DoubleDouble* const out = &moments.sum(i, 0);
-      for (Index j = i, end = i <= moments.ones() ? m : i + 1; j < end; ++j) out[j] += row[j];
+  void add(const Panel& panel, Index rows, Strips down, Strips across, Lookahead* ahead) {
+    add_products(panel, rows, down, across, products(), width_, ahead);
+    for_squares(down, across, [&](Index j) {
+      (Doubles::load(squares() + j) + column_squares(panel, j, rows)).store(squares() + j);
+    });
+  }
+
+  // Moves some rows into the double-double totals, whose rounding does not grow with the number of chunks.
+  void move_to(Moments& moments, Index first, Index end) {
+    const Index m = reader_.width();
+    const Index* const columns = reader_.columns().data();
+    for (Index i = first; i < std::min(end, m) && !values_.empty(); ++i) {
+      double* __restrict const row = &values_[std::min(i, full_) * width_];
+      DoubleDouble* __restrict const out = &moments.sum(columns[i], 0);
+      const Index stop = i <= reader_.features() ? m : i + 1;
+      if (m == moments.width()) {
+        for (Index j = i; j < stop; ++j) out[j] += row[j];
+      } else {
+        for (Index j = i; j < stop; ++j) out[columns[j]] += row[j];
+      }
+      std::fill(row + i, row + stop, 0.0);
     }
-    std::fill(values_.begin(), values_.end(), 0.0);
   }
 
  private:
-  Index full_strips_, width_;
+  const PanelReader& reader_;
+  Index full_, width_;
   Buffer<double> values_;
 };
 
-// Reads rows and multiplies each by the root of its weight.
-void read_weighted(const Rows& rows, const PanelReader& reader, Index first, Index count, Panel& panel,
-                   Index at, Strips strips) {
-  reader.read(first, count, panel, at, strips);
-  if (!rows.weights) return;
-  double roots[kMostPanelRows];
-  reader.read_weights(first, count, roots);
-  for (Index i = 0; i < count; ++i) roots[i] = std::sqrt(roots[i]);
-  for (Index j = strips.first * kStrip; j < strips.end * kStrip; j += Doubles::kLanes) {
-    double* column = panel.at(at, j);
-    for (Index i = 0; i < count; ++i, column += kStrip) (Doubles::load(column) * roots[i]).store(column);
+// The two kinds of pass below take each panel in the same steps: start, read, prepare, and add.
+
+class Float64Pass {
+ public:
+  static constexpr Index kRowsInRead = kCopyRows;
+
+  Float64Pass(const PanelReader& reader, Index capacity)
+      : reader_(reader), panel_(reader.width(), capacity), sums_(reader) {}
+
+  void start(Index first, Index count) { first_ = first, count_ = count; }
+
+  // From row `at` of the panel on, each times the root of its weight.
+  void read(Index at, Index count, Strips strips) {
+    reader_.read(first_ + at, count, panel_, at, strips);
+    if (!reader_.has_weights()) return;
+    double roots[kMostPanelRows];
+    reader_.read_weights(first_ + at, count, roots);
+    for (Index i = 0; i < count; ++i) roots[i] = std::sqrt(roots[i]);
+    for (Index j = strips.first * kStrip; j < strips.end * kStrip; j += Doubles::kLanes) {
+      double* column = panel_.at(at, j);
+      for (Index i = 0; i < count; ++i, column += kStrip) (Doubles::load(column) * roots[i]).store(column);
+    }
   }
-}
+
+  void prepare() { sums_.prepare(); }
+  void add(Strips down, Strips across, Lookahead* ahead) { sums_.add(panel_, count_, down, across, ahead); }
+  void move_to(Moments& moments, Index first, Index end) { sums_.move_to(moments, first, end); }
+
+ private:
+  const PanelReader& reader_;
+  Index first_ = 0, count_ = 0;
+  Panel panel_;
+  ChunkSums sums_;
+};
+
+// Whole numbers sum exactly in float64 up to 2⁵³, so only other panels need the compensated kernel.
+class ExactPass {
+ public:
+  static constexpr Index kRowsInRead = kMostPanelRows;
+
+  ExactPass(const PanelReader& reader, Index capacity)
+      : panel(reader, capacity), whole_(reader), hi_(reader), lo_(reader) {}
+
+  void start(Index first, Index count) { panel.start(first, count); }
+  void read(Index, Index, Strips strips) { panel.read(strips); }
+
+  void prepare() {
+    const double bound = whole_bound_ + panel.whole_bound();
+    is_whole_ = bound < 0x1p52;
+    if (is_whole_) whole_bound_ = bound;
+    is_whole_ ? whole_.prepare() : (hi_.prepare(), lo_.prepare());
+  }
+
+  void add(Strips down, Strips across, Lookahead* ahead) {
+    const SplitPanel &left = panel.left(), &right = panel.right();
+    if (is_whole_) return whole_.add(right.hi, panel.count(), down, across, ahead);
+    add_exact_products(left, right, panel.count(), down, across, hi_.products(), lo_.products(), ahead);
+    hi_.for_squares(down, across, [&](Index j) {
+      Twofold<Doubles> total(Doubles::load(hi_.squares() + j), Doubles::load(lo_.squares() + j));
+      for (Index r = 0; r < panel.count(); ++r) {
+        accumulate(total, loose_product(left.load(r, j), right.load(r, j)));
+        if (r % 8 == 7) total = normalised(total);
+      }
+      total.hi.store(hi_.squares() + j);
+      total.lo.store(lo_.squares() + j);
+    });
+  }
+
+  void move_to(Moments& moments, Index first, Index end) {
+    for (ChunkSums* sums : {&whole_, &hi_, &lo_}) sums->move_to(moments, first, end);
+    if (first == 0) whole_bound_ = 0;
+  }
+
+  ExactPanel panel;
+
+ private:
+  ChunkSums whole_, hi_, lo_;
+  double whole_bound_ = 0;
+  bool is_whole_ = false;
+};
+
+struct Listed {
+  const std::vector<Index>& columns;
+  EntryReader reader;
+};
 
 // Few columns: the threads take different rows, each with its own panel and sums.
-void by_rows(const Rows& rows, const PanelReader& reader, Moments& moments, Team& team) {
+template <class Pass>
+void by_rows(const PanelReader& reader, const Chunks& chunks, const Listed* listed, Moments& moments,
+             Team& team) {
   struct Worker {
-    Panel panel;
-    ChunkSums sums;
+    Worker(const PanelReader& dense, Index capacity) : pass(dense, capacity) {}
+    Pass pass;
+    std::optional<ListedSums> listed;
     Lookahead ahead;
   };
-  // 128 rows hide the set-up of a panel and its tiles, but from 17 to 40 columns only 64 fit the first level.
-  const Chunks chunks(rows.count(), rows.width() > 16 && rows.width() <= 40 ? 64 : 128);
+  const Strips down{0, full_strips(reader)}, all{0, ceil_div(reader.width(), kStrip)};
   std::vector<std::optional<Worker>> workers(2 * team.size() - 1);
   team.reduce(
       chunks.count(),
       [&](Index chunk, int id) {
-        if (!workers[id]) {
-          workers[id] = {{rows.width(), chunks.panel_rows}, {moments.features, rows.width()}, {}};
-        }
-        Worker& worker = *workers[id];
-        const Strips all{0, worker.panel.strips()};
+        Worker& worker = workers[id] ? *workers[id] : workers[id].emplace(reader, chunks.panel_rows);
+        if (listed && !worker.listed) worker.listed.emplace(listed->reader, listed->columns, reader, moments);
         chunks.for_panels(chunk, [&](Index first, Index count, Index next_count) {
-          read_weighted(rows, reader, first, count, worker.panel, 0, all);
+          if (listed) worker.listed->read(first, count);
+          worker.pass.start(first, count);
+          worker.pass.read(0, count, all);
+          worker.pass.prepare();
           reader.look_ahead(first + count, next_count, worker.ahead);
-          worker.sums.add(worker.panel, count, {0, worker.sums.full_strips()}, all, &worker.ahead);
+          worker.pass.add(down, all, listed ? nullptr : &worker.ahead);
+          if constexpr (std::is_same_v<Pass, ExactPass>) {
+            if (listed) worker.listed->add(worker.pass.panel, worker.ahead, team);
+            if (first % (16 * chunks.panel_rows) == 0) team.poll();
+          }
         });
       },
-      [&](Index, int id) { workers[id]->sums.move_to(moments); }, static_cast<int>(workers.size()));
+      [&](Index, int id) {
+        workers[id]->pass.move_to(moments, 0, reader.width());
+        if (listed) workers[id]->listed->move_to_moments();
+      },
+      static_cast<int>(workers.size()));
 }
 
 // Many columns: the threads share one panel and take different blocks of the sums.
-void by_blocks(const Rows& rows, const PanelReader& reader, Moments& moments, Team& team) {
-  Chunks chunks(rows.count(), kMostPanelRows);
-  chunks.chunk_rows = 256 * kMostPanelRows;  // A merge is serial here, so it must be rare.
-  Panel panel(rows.width(), chunks.panel_rows);
-  ChunkSums sums(moments.features, rows.width());
-
-  // Blocks that the diagonal cuts are the smallest, and come last to even out the threads.
-  std::vector<std::pair<Strips, Strips>> blocks;
-  for (Index a = 0; a < sums.full_strips(); a += kBlockDown) {
-    for (Index end = panel.strips(); end > a; end -= kBlockAcross) {
-      blocks.push_back(
-          {{a, std::min(a + kBlockDown, sums.full_strips())}, {std::max(a, end - kBlockAcross), end}});
-    }
-  }
-  std::stable_partition(blocks.begin(), blocks.end(),
-                        [](const auto& block) { return block.first.end <= block.second.first; });
-
-  const Index groups = ceil_div(panel.strips(), kCopyStrips);
+template <class Pass>
+void by_blocks(const PanelReader& reader, Index rows, Moments& moments, Team& team) {
+  Chunks chunks(rows, kMostPanelRows);
+  chunks.chunk_rows = 256 * kMostPanelRows;
+  Pass pass(reader, chunks.panel_rows);
+  const Index strips = ceil_div(reader.width(), kStrip), full = full_strips(reader);
+  const auto blocks = product_blocks({0, full}, strips);
+  const Index groups = ceil_div(strips, kCopyStrips);
   for (Index chunk = 0; chunk < chunks.count(); ++chunk) {
     chunks.for_panels(chunk, [&](Index first, Index count, Index) {
-      team.run(ceil_div(count, kCopyRows) * groups, [&](Index task, int) {
-        const Index at = task / groups * kCopyRows, strip = task % groups * kCopyStrips;
-        read_weighted(rows, reader, first + at, std::min(kCopyRows, count - at), panel, at,
-                      {strip, std::min(strip + kCopyStrips, panel.strips())});
+      pass.start(first, count);
+      team.run(ceil_div(count, Pass::kRowsInRead) * groups, [&](Index task, int) {
+        const Index at = task / groups * Pass::kRowsInRead, strip = task % groups * kCopyStrips;
+        pass.read(at, std::min(Pass::kRowsInRead, count - at),
+                  {strip, std::min(strip + kCopyStrips, strips)});
       });
-      team.run(static_cast<Index>(blocks.size()), [&](Index task, int) {
-        sums.add(panel, count, blocks[task].first, blocks[task].second, nullptr);
-      });
+      pass.prepare();
+      team.run(static_cast<Index>(blocks.size()),
+               [&](Index task, int) { pass.add(blocks[task].first, blocks[task].second, nullptr); });
     });
-    sums.move_to(moments);
+    team.run(ceil_div(reader.width(), kMergedRows),
+             [&](Index task, int) { pass.move_to(moments, task * kMergedRows, (task + 1) * kMergedRows); });
   }
+}
+
+// Many listed columns for the rows: every task reads all the rows, and owns some of the columns. Each sum
+// gets its terms in row order, so this division may follow the number of threads without changing a bit.
+void by_owners(const PanelReader& reader, Index rows, const Listed& listed, Moments& moments, Team& team) {
+  const Chunks chunks(rows, kExactPanelRows);
+  const Index owners = team.size();
+  team.run(owners, [&](Index owner, int) {
+    ListedSums sums(listed.reader, listed.columns, reader, moments, owner, owners);
+    ExactPanel panel(reader, chunks.panel_rows);
+    Lookahead ahead;
+    for (Index chunk = 0; chunk < chunks.count(); ++chunk) {
+      chunks.for_panels(chunk, [&](Index first, Index count, Index next_count) {
+        team.poll();
+        sums.read(first, count);
+        panel.start(first, count);
+        panel.read({0, panel.right().hi.strips()});
+        reader.look_ahead(first + count, next_count, ahead);
+        sums.add(panel, ahead, team);
+      });
+    }
+    sums.move_to_moments();
+  });
+}
+
+bool has_few_sums(const PanelReader& reader) {
+  return full_strips(reader) * kStrip * reader.width() <= kPrivateSums;
+}
+
+void add_exact_gram(const Rows& rows, const GramPlan& plan, Moments& moments, Team& team) {
+  std::vector<Index> columns, dense;
+  for (Index j = 0; j < rows.x.cols; ++j) {
+    const bool lists =
+        moments.scaling.shift[j] == 0 && std::binary_search(plan.listed.begin(), plan.listed.end(), j);
+    (lists ? columns : dense).push_back(j);
+  }
+  const PanelReader reader(rows, moments.scaling, dense, false);
+  const Listed listed{columns, {rows.x, columns}};
+  Chunks chunks(rows.count(), kExactPanelRows);
+  const auto pairs = static_cast<Index>(columns.size() * columns.size() / 2);
+  const Index rows_for_pairs = round_up(pairs / kPairsForRow, chunks.panel_rows);
+  const bool together = !columns.empty() && has_few_sums(reader) && 2 * rows_for_pairs <= rows.count();
+  const Index wanted =
+      std::min(std::max(kRowsForPair * pairs, kExactChunkRows), ceil_div(rows.count(), kLeastChunks));
+  chunks.chunk_rows =
+      std::max({chunks.chunk_rows, round_up(wanted, chunks.panel_rows), together ? rows_for_pairs : 0});
+
+  if (has_few_sums(reader)) {
+    by_rows<ExactPass>(reader, chunks, together ? &listed : nullptr, moments, team);
+  } else {
+    by_blocks<ExactPass>(reader, rows.count(), moments, team);
+  }
+  if (!columns.empty() && !together) by_owners(reader, rows.count(), listed, moments, team);
 }
 
 }  // namespace
 
-void add_gram(const Rows& rows, Moments& moments, Team& team) {
+void add_gram(const Rows& rows, const GramPlan& plan, Moments& moments, Team& team) {
+  if (plan.exact) return add_exact_gram(rows, plan, moments, team);
   const PanelReader reader(rows, moments.scaling);
-  const bool few = round_up(moments.features + 1, kStrip) * rows.width() <= kPrivateSums;
-  (few ? by_rows : by_blocks)(rows, reader, moments, team);
+  if (!has_few_sums(reader)) return by_blocks<Float64Pass>(reader, rows.count(), moments, team);
+  // 128 rows hide the set-up of a panel and its tiles, but from 17 to 40 columns only 64 fit the first level.
+  const Chunks chunks(rows.count(), rows.width() > 16 && rows.width() <= 40 ? 64 : 128);
+  by_rows<Float64Pass>(reader, chunks, nullptr, moments, team);
 }
 
 }  // namespace fastls

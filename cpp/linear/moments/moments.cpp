@@ -5,7 +5,6 @@
 #include <array>
 
 #include "linear/moments/gram.hpp"
-#include "runtime/memory.hpp"
 
 namespace fastls {
 namespace {
@@ -15,23 +14,19 @@ namespace {
 constexpr Index kSampleRows = 15;
 // Magnitudes within this factor of 1 need no scale: even the low half of a weighted square stays normal.
 constexpr double kSafeRange = 0x1p150;
-// A shift that leaves centring to cancel more than 6 bits is replaced by the mean.
-constexpr double kMostCancellation = 64;
+// A shift that leaves centring to cancel more than this is replaced by the mean.
+constexpr double kMostCancellation = 64, kMostExactCancellation = 1024;
+// Subtracting a shift from a value of less than half its size may round, which slows an exact pass. So there
+// a column is not shifted if its sample strays by this share of the median.
+constexpr double kUnshiftedSpread = 0.25;
 // One pass to find the scales, two for the shifts, and one that stands.
 constexpr int kMostPasses = 4;
-// Scattered double-double updates cost about 100 times as much as dense ones, and go with the density
-// squared.
-constexpr double kSparseDensity = 0.07;
 constexpr Index kScanRows = 1024;
 
 // A power of four that brings `magnitude` near 1, or 1 if there is no need.
 double scale_for(double magnitude) {
   if (magnitude == 0 || (magnitude > 1 / kSafeRange && magnitude < kSafeRange)) return 1;
   return std::ldexp(1.0, -std::clamp(std::ilogb(magnitude), -1020, 1020) / 2 * 2);
-}
-
-bool very_sparse(const Table& x) {
-  return x.sparse && static_cast<double>(x.sparse->starts[x.rows]) <= kSparseDensity * x.rows * x.cols;
 }
 
 void survey_weights(const Rows& rows, Moments& moments, Team& team) {
@@ -50,7 +45,7 @@ void survey_weights(const Rows& rows, Moments& moments, Team& team) {
 
 bool counts(const Rows& rows, Index row) { return !rows.weights || (*rows.weights)[row] > 0; }
 
-void guess_scaling(const Rows& rows, ColumnScaling& scaling) {
+void guess_scaling(const Rows& rows, const GramPlan& plan, ColumnScaling& scaling) {
   const Index n = rows.count(), p = rows.x.cols, m = rows.width(), segments = std::min(n, kSampleRows);
   std::vector<double> sample(segments * m);
   Index size = 0;
@@ -63,7 +58,6 @@ void guess_scaling(const Rows& rows, ColumnScaling& scaling) {
     rows.x.read(row, 1, out, m);
     rows.y.read(row, 1, out + p + 1, m);
   }
-  const Index first_shifted = very_sparse(rows.x) ? p : 0;
   for (Index j = 0; j < m && size > 0; ++j) {
     std::array<double, kSampleRows> values{};
     double largest = 0;
@@ -73,7 +67,13 @@ void guess_scaling(const Rows& rows, ColumnScaling& scaling) {
       largest = std::max(largest, std::abs(values[s]));
     }
     std::nth_element(values.begin(), values.begin() + size / 2, values.begin() + size);
-    scaling.shift[j] = j < first_shifted ? 0 : values[size / 2];
+    const double median = values[size / 2];
+    const auto strays = [&](double value) {
+      return std::abs(value - median) > kUnshiftedSpread * std::abs(median);
+    };
+    if (plan.shifted)
+      scaling.shift[j] =
+          plan.exact && std::any_of(values.begin(), values.begin() + size, strays) ? 0 : median;
     scaling.scale[j] = scale_for(largest);
   }
 }
@@ -105,14 +105,21 @@ std::vector<double> largest_values(const Rows& rows, const std::vector<Index>& c
 }
 
 // Whether any column's squares overflowed or vanished, and it got a new scale. Finds NaN on the way.
-bool rescale(const Rows& rows, Moments& moments, Team& team) {
+bool rescale(const Rows& rows, const GramPlan& plan, Moments& moments, Team& team) {
   ColumnScaling& scaling = moments.scaling;
   constexpr double kLimit = kSafeRange * kSafeRange * kSafeRange;
+  const auto is_integer = [&](Index j) {
+    return j < rows.x.cols && !rows.x.sparse && rows.x.columns[j].type >= Type::i64;
+  };
   std::vector<Index> suspects;
   for (Index j = 0; j < moments.width(); ++j) {
     const double shift = scaling.shift[j] * scaling.scale[j];
     const double mean_square = moments.sum(j, j).hi / moments.weight().hi + shift * shift;
-    if (j != moments.ones() && !(mean_square > 1 / kLimit && mean_square < kLimit)) suspects.push_back(j);
+    const bool empty =
+        moments.sum(j, j).hi == 0 && scaling.shift[j] == 0 &&
+        (is_integer(j) || (plan.exact && std::binary_search(plan.listed.begin(), plan.listed.end(), j)));
+    if (j != moments.ones() && !empty && !(mean_square > 1 / kLimit && mean_square < kLimit))
+      suspects.push_back(j);
   }
   if (suspects.empty()) return false;
   const std::vector<double> largest = largest_values(rows, suspects, team);
@@ -125,12 +132,12 @@ bool rescale(const Rows& rows, Moments& moments, Team& team) {
 }
 
 // Whether any shift was far from its column's mean, and moved there.
-bool reshift(const Rows& rows, Moments& moments) {
+bool reshift(Moments& moments) {
+  const double most = moments.exact ? kMostExactCancellation : kMostCancellation;
   bool changed = false;
-  for (Index j = very_sparse(rows.x) ? moments.ones() : 0; j < moments.width(); ++j) {
+  for (Index j = 0; j < moments.width(); ++j) {
     const double mean = moments.total(j).hi / moments.weight().hi, squares = moments.sum(j, j).hi;
-    if (j == moments.ones() || squares <= kMostCancellation * (squares - mean * moments.total(j).hi))
-      continue;
+    if (j == moments.ones() || squares <= most * (squares - mean * moments.total(j).hi)) continue;
     moments.scaling.shift[j] += mean / moments.scaling.scale[j];
     changed = true;
   }
@@ -152,25 +159,26 @@ double gather_nanoseconds(const Rows& rows) {
 }
 
 Moments gather_moments(const Rows& rows, Team& team, bool exact) {
+  return gather_moments(rows, plan_gram(rows, exact), team);
+}
+
+Moments gather_moments(const Rows& rows, const GramPlan& plan, Team& team) {
   const Index p = rows.x.cols, m = rows.width();
-  // The sums, a chunk's share of them, and a factor.
-  require_memory(40.0 * static_cast<double>(p + 2) * static_cast<double>(m), "the Gram matrix");
   Moments moments;
   moments.features = p;
   moments.targets = rows.y.cols;
-  moments.exact = exact || very_sparse(rows.x);
+  moments.exact = plan.exact;
   moments.scaling.shift.assign(m, 0);
   moments.scaling.scale.assign(m, 1);
   moments.epsilon = rows.x.epsilons();
   survey_weights(rows, moments, team);
-  guess_scaling(rows, moments.scaling);
+  guess_scaling(rows, plan, moments.scaling);
 
-  const auto add = very_sparse(rows.x) ? add_sparse_gram : exact ? add_exact_gram : add_gram;
   for (int pass = 1;; ++pass) {
     moments.sums.assign((p + 2) * m, 0.0);
-    add(rows, moments, team);
+    add_gram(rows, plan, moments, team);
     if (pass == kMostPasses ||
-        !(rescale(rows, moments, team) || (moments.rows > 0 && reshift(rows, moments)))) {
+        !(rescale(rows, plan, moments, team) || (plan.shifted && moments.rows > 0 && reshift(moments)))) {
       return moments;
     }
   }
@@ -179,11 +187,17 @@ Moments gather_moments(const Rows& rows, Team& team, bool exact) {
 Moments gather_like(const Rows& rows, const Moments& like, bool exact, Team& team) {
   const Index p = like.features;
   Moments moments{p, like.targets, like.rows, like.scaling, like.epsilon, exact, {}};
-  moments.sums.assign(like.sums.size(), 0.0);
-  const auto shifts = like.scaling.shift.begin();
-  const bool scattered = like.exact && rows.x.sparse && std::count(shifts, shifts + p, 0.0) == p;
-  (!exact ? add_gram : scattered ? add_sparse_gram : add_exact_gram)(rows, moments, team);
+  moments.sums.assign((p + 2) * like.width(), 0.0);
+  add_gram(rows, exact ? plan_gram(rows, true) : GramPlan(), moments, team);
   return moments;
+}
+
+Moments gather_exactly(const Rows& rows, const Moments& rounded, Team& team) {
+  Moments like{rounded.features, rounded.targets, rounded.rows, rounded.scaling, rounded.epsilon, true, {}};
+  for (Index j = 0; j < like.width(); ++j) {
+    if (rounded.squares(j, false) <= kMostCancellation * rounded.squares(j, true)) like.scaling.shift[j] = 0;
+  }
+  return gather_like(rows, like, true, team);
 }
 
 std::vector<DoubleDouble> column_centres(const Moments& moments, bool centred) {
@@ -193,6 +207,28 @@ std::vector<DoubleDouble> column_centres(const Moments& moments, bool centred) {
     centres[j] = moments.origin(j, true) * (1 / moments.scaling.scale[j]) + moments.scaling.shift[j];
   }
   return centres;
+}
+
+std::vector<double> products_about(const Moments& moments, const std::vector<DoubleDouble>& centres) {
+  const Index p = moments.features, m = moments.width();
+  const ColumnScaling& scaling = moments.scaling;
+  std::vector<DoubleDouble> origins(m), totals(m);
+  for (Index j = 0; j < m; ++j) {
+    origins[j] = (centres[j] - scaling.shift[j]) * scaling.scale[j];
+    totals[j] = moments.total(j);
+  }
+  std::vector<double> out((p + 1) * m);
+  for (Index i = 0; i < m; ++i) {
+    const DoubleDouble excess = totals[i] - moments.weight() * origins[i], *const sums = &moments.sum(i, 0);
+    const double unit = 1 / scaling.scale[i] / scaling.weight_scale;
+    const auto product = [&](Index j) {
+      return (sums[j] - origins[i] * totals[j] - excess * origins[j]).hi * unit / scaling.scale[j];
+    };
+    out[p * m + i] = product(i);
+    for (Index j = i; j < m && i < p; ++j) out[i * m + j] = product(j);
+    for (Index j = 0; j < i && i < p; ++j) out[i * m + j] = out[j * m + i];
+  }
+  return out;
 }
 
 std::vector<double> column_squares(const Moments& moments, bool centred) {

@@ -9,6 +9,7 @@
 #include <optional>
 #include <vector>
 
+#include "runtime/buffer.hpp"
 #include "runtime/double_double.hpp"
 #include "runtime/table.hpp"
 #include "runtime/team.hpp"
@@ -41,7 +42,7 @@ struct Moments {
   // Whether the sums are good to about 104 bits, rather than 53.
   bool exact = false;
   // p + 2 rows of m. Row i ≤ p holds Σ w z_i z_j for j ≥ i; the last row holds Σ w z_j² for the targets.
-  std::vector<DoubleDouble> sums;
+  Buffer<DoubleDouble> sums;
 
   Index width() const { return features + 1 + targets; }
   Index ones() const { return features; }
@@ -70,12 +71,22 @@ struct Moments {
 std::vector<DoubleDouble> column_centres(const Moments& moments, bool centred);
 std::vector<double> column_squares(const Moments& moments, bool centred);
 
+// In the caller's units, and about the centres given for each column of [x, 1, y]: the products of the
+// features with all columns as p × m, and then a row with the squares of all.
+std::vector<double> products_about(const Moments& moments, const std::vector<DoubleDouble>& centres);
+
 // About how long gather_moments takes on one thread, for sizing a Team.
 double gather_nanoseconds(const Rows& rows);
 
-// One pass over the rows; a second if the first shows that the scaling was badly guessed. Very sparse rows
-// give exact moments even if they are not asked for. Throws NotFinite. With no rows, all sums are zero.
+// One pass over the rows; a second if the first shows that the scaling was badly guessed. Mostly empty
+// columns give exact moments even if they are not asked for. Throws NotFinite. With no rows, all sums are
+// zero.
 Moments gather_moments(const Rows& rows, Team& team, bool exact = false);
+struct GramPlan;
+Moments gather_moments(const Rows& rows, const GramPlan& plan, Team& team);
+
+// The rows of float64 moments again, in double-double. The scales stay, and the shifts may change.
+Moments gather_exactly(const Rows& rows, const Moments& rounded, Team& team);
 
 // The moments of these rows with the scaling and the count of `like`.
 Moments gather_like(const Rows& rows, const Moments& like, bool exact, Team& team);

@@ -1,6 +1,7 @@
 #include "linear/moments/reader.hpp"
 
 #include <cstdlib>
+#include <numeric>
 
 #include "runtime/unaligned.hpp"
 
@@ -18,24 +19,56 @@ constexpr int kLanes = Doubles::kLanes;
 
 alignas(kCacheLine) constexpr double kZeros[kMostPanelRows] = {};
 
+// From here on, a 64-bit integer near the shift may not be a float64.
+constexpr double kLargeShift = 0x1p52;
+
+std::vector<Index> all_features(const Rows& rows) {
+  std::vector<Index> features(rows.x.cols);
+  std::iota(features.begin(), features.end(), 0);
+  return features;
+}
+
 }  // namespace
 
 PanelReader::PanelReader(const Rows& rows, const ColumnScaling& scaling, bool shifted)
-    : rows_(rows),
-      weight_scale_(scaling.weight_scale),
-      sources_(round_up(rows.width(), kStrip)),
-      scale_(sources_.size()),
-      offset_(sources_.size()),
-      adjacent_(sources_.size() / kStrip) {
+    : PanelReader(rows, scaling, all_features(rows), shifted) {}
+
+PanelReader::PanelReader(const Rows& rows, const ColumnScaling& scaling, std::vector<Index> features,
+                         bool shifted)
+    : rows_(rows), weight_scale_(scaling.weight_scale), columns_(std::move(features)) {
   const Index p = rows.x.cols;
-  for (Index j = 0; j < rows.width(); ++j) {
-    scale_[j] = scaling.scale[j];
-    offset_[j] = j == p ? 1 : shifted ? -scaling.shift[j] * scaling.scale[j] : 0;
-    if (j == p || (j < p && rows.x.sparse)) continue;
+  for (Index j = p; j < rows.width(); ++j) columns_.push_back(j);
+  sources_.resize(round_up(width(), kStrip));
+  for (auto* each : {&early_shift_, &scale_, &offset_, &offset_left_}) each->resize(sources_.size());
+  adjacent_.resize(sources_.size() / kStrip);
+  if (rows.x.sparse) places_.assign(p, -1);
+  for (Index at = 0; at < width(); ++at) {
+    const Index j = columns_[at];
     const Table& table = j < p ? rows.x : rows.y;
     const Index column = j < p ? j : j - p - 1;
-    sources_[j] = &table.columns[column];
-    if (j % kStrip == 0) adjacent_[j / kStrip] = table.adjacent_floats(column, kStrip);
+    scale_[at] = scaling.scale[j];
+    if (j == p) {
+      offset_[at] = 1;
+      continue;
+    }
+    if (table.sparse) {
+      places_[j] = at;
+    } else {
+      sources_[at] = &table.columns[column];
+    }
+    rounds_ |= sources_[at] && sources_[at]->rounds();
+    if (sources_[at] && sources_[at]->rounds() && std::abs(scaling.shift[j]) >= kLargeShift) {
+      early_shift_[at] = scaling.shift[j];
+    } else if (table.sparse && table.sparse->values.rounds() && std::abs(scaling.shift[j]) >= kLargeShift) {
+      early_shift_[at] = scaling.shift[j];
+      offset_[at] = -scaling.shift[j] * scaling.scale[j];  // For the zeros that it does not store.
+    } else {
+      (shifted ? offset_ : offset_left_)[at] = -scaling.shift[j] * scaling.scale[j];
+    }
+    if (at % kStrip != 0) continue;
+    Index run = 1;
+    while (run < kStrip && at + run < width() && columns_[at + run] == j + run) ++run;
+    adjacent_[at / kStrip] = table.adjacent_floats(column, run);
   }
   if (rows.count() > kMostPanelRows) {
     find_streams(rows.x);
@@ -47,10 +80,12 @@ PanelReader::PanelReader(const Rows& rows, const ColumnScaling& scaling, bool sh
 void PanelReader::find_streams(const Table& table) {
   for (Index j = 0; j < static_cast<Index>(table.columns.size());) {
     const Column& column = table.columns[j];
-    const Index run = std::max<Index>(table.adjacent_floats(j, table.cols), 1);
-    const Index bytes = std::min(column.stride, run * (column.type == Type::f32 ? 4 : 8));
+    const Index run = std::max<Index>({table.adjacent_floats(j, table.cols), table.indicators(j), 1});
+    const Index bytes =
+        std::min(column.stride, (column.places ? 1 : run) * (column.type == Type::f32 ? 4 : 8));
     // With wide gaps between the rows, a prefetch of the whole range would fetch mostly waste.
-    if (column.stride > 0 && column.stride < bytes + Index{kCacheLine}) {
+    // Narrow columns fill few lines, so listing them would cost more than it hides.
+    if (column.stride > 2 && column.stride < bytes + Index{kCacheLine}) {
       streams_.push_back({column.data, column.stride, bytes});
     }
     j += run;
@@ -72,6 +107,21 @@ void PanelReader::read_weights(Index first, Index count, double* out) const {
   }
   rows_.weights->read(first, count, out);
   for (Index i = 0; i < count; ++i) out[i] *= weight_scale_;
+}
+
+bool PanelReader::read_rests(Index j, Index first, Index count, double* out) const {
+  if (!sources_[j] || !sources_[j]->rounds() ||
+      !sources_[j]->read_rests(early_shift_[j], first, count, out)) {
+    return false;
+  }
+  for (Index i = 0; i < count; ++i) out[i] *= scale_[j];
+  return true;
+}
+
+void PanelReader::read_source(Index j, Index first, Index count, double* out) const {
+  const Column& source = *sources_[j];
+  early_shift_[j] == 0 ? source.read(first, count, out)
+                       : source.read_less(early_shift_[j], first, count, out);
 }
 
 // For row-major input: one vector load a row, and scalar loads for the strip's other columns.
@@ -96,9 +146,16 @@ void PanelReader::read_across(Index strip, Index first, Index count, double* out
       madd(values & wanted, scale, offset).store(out + i * kStrip + lane);
     }
   }
+  read_lanes(strip, adjacent, fast, first, count, out);
+}
+
+// One value at a time, apart from the first `done` rows of the adjacent columns and of those with no source.
+void PanelReader::read_lanes(Index strip, Index adjacent, Index done, Index first, Index count,
+                             double* out) const {
+  const Index head = strip * kStrip;
   for (int lane = 0; lane < kStrip; ++lane) {
     const Column* const source = sources_[head + lane];
-    const Index from = source && lane >= adjacent ? 0 : fast;
+    const Index from = source && lane >= adjacent ? 0 : done;
     const double scale = scale_[head + lane], offset = offset_[head + lane];
     if (source && source->type == Type::f64) {
       const char* const data = source->data + first * source->stride;
@@ -108,7 +165,7 @@ void PanelReader::read_across(Index strip, Index first, Index count, double* out
         out[i * kStrip + lane] = madd(load_unaligned<double>(data + i * step), scale, offset);
     } else if (from < count) {
       double converted[kMostPanelRows];
-      if (source) source->read(first + from, count - from, converted + from);
+      if (source) read_source(head + lane, first + from, count - from, converted + from);
       const double* const values = source ? converted : kZeros;
       FASTLS_UNROLL_BY_4
       for (Index i = from; i < count; ++i) out[i * kStrip + lane] = madd(values[i], scale, offset);
@@ -127,7 +184,7 @@ void PanelReader::read_down(Index strip, Index first, Index count, double* out) 
         columns[lane] = source->data + first * 8;
         continue;
       }
-      if (source) source->read(first, count, converted[lane]);
+      if (source) read_source(head + lane, first, count, converted[lane]);
       columns[lane] = reinterpret_cast<const char*>(source ? converted[lane] : kZeros);
     }
     const Doubles scale = Doubles::load(&scale_[head]), offset = Doubles::load(&offset_[head]);
@@ -155,9 +212,16 @@ void PanelReader::scatter(Index first, Index count, Panel& panel, Index at, Stri
   for (Index i = 0; i < count; ++i) {
     const Index end = x.starts[first + i + 1];
     for (Index e = x.starts[first + i]; e < end; ++e) {
-      const Index j = x.columns[e];
+      const Index j = places_[x.columns[e]];
       if (j >= strips.end * kStrip) break;
-      if (j >= strips.first * kStrip) *panel.at(at + i, j) = madd(x.values[e], scale_[j], offset_[j]);
+      if (j < strips.first * kStrip) continue;
+      double& cell = *panel.at(at + i, j);
+      if (early_shift_[j] == 0) {
+        cell = madd(x.values[e], scale_[j], offset_[j]);
+      } else {
+        x.values.read_less(early_shift_[j], e, 1, &cell);
+        cell *= scale_[j];
+      }
     }
   }
 }
@@ -166,7 +230,14 @@ void PanelReader::read(Index first, Index count, Panel& panel, Index at, Strips 
   for (Index strip = strips.first; strip < strips.end; ++strip) {
     double* const out = panel.at(at, strip * kStrip);
     const Column* const head = sources_[strip * kStrip];
-    if (adjacent_[strip] == 0 || (adjacent_[strip] == 1 && std::abs(head->stride) <= 8)) {
+    if (std::count(&sources_[strip * kStrip], &sources_[strip * kStrip] + kStrip, nullptr) >=
+        kStrip * 3 / 4) {
+      for (int lane = 0; lane < kStrip; lane += kLanes) {
+        const Doubles offset = Doubles::load(&offset_[strip * kStrip + lane]);
+        for (Index i = 0; i < count; ++i) offset.store(out + i * kStrip + lane);
+      }
+      read_lanes(strip, 0, count, first, count, out);
+    } else if (adjacent_[strip] == 0 || (adjacent_[strip] == 1 && std::abs(head->stride) <= 8)) {
       read_down(strip, first, count, out);
     } else if (head->type == Type::f64) {
       read_across<double>(strip, first, count, out);
@@ -174,7 +245,7 @@ void PanelReader::read(Index first, Index count, Panel& panel, Index at, Strips 
       read_across<float>(strip, first, count, out);
     }
   }
-  if (rows_.x.sparse) scatter(first, count, panel, at, strips);
+  if (rows_.x.sparse && features() > 0) scatter(first, count, panel, at, strips);
 }
 
 }  // namespace fastls

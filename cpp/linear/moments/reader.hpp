@@ -13,8 +13,19 @@ inline constexpr Index kMostPanelRows = 256;
 // must outlive it.
 class PanelReader {
  public:
-  // Unless `shifted`, the values are only scaled, and so stay exact.
+  // Unless `shifted`, the values are only scaled, and so stay exact. Integers too large for float64 are
+  // shifted either way, before they are rounded.
   PanelReader(const Rows& rows, const ColumnScaling& scaling, bool shifted = true);
+  // With only these features, in rising order.
+  PanelReader(const Rows& rows, const ColumnScaling& scaling, std::vector<Index> features, bool shifted);
+
+  // The column of z that each column of a panel holds.
+  const std::vector<Index>& columns() const { return columns_; }
+  Index width() const { return static_cast<Index>(columns_.size()); }
+  Index features() const { return width() - 1 - rows_.y.cols; }
+  bool has_weights() const { return rows_.weights.has_value(); }
+  // For each column of a panel, what is still to be added to make z.
+  const double* offsets_left() const { return offset_left_.data(); }
 
   // Copies the given strips of `count` rows, from row `first` on, to the panel's rows from `at` on.
   void read(Index first, Index count, Panel& panel, Index at, Strips strips) const;
@@ -24,6 +35,11 @@ class PanelReader {
 
   // The scaled weights of these rows.
   void read_weights(Index first, Index count, double* out) const;
+
+  // Whether any column holds 64-bit integers.
+  bool rounds() const { return rounds_; }
+  // What rounding took from the integers in column j of a panel. Returns false if that is nothing.
+  bool read_rests(Index j, Index first, Index count, double* out) const;
 
   // Replaces `ahead` with the memory of these rows.
   void look_ahead(Index first, Index count, Lookahead& ahead) const;
@@ -35,17 +51,23 @@ class PanelReader {
     Index stride, bytes;
   };
 
+  void read_source(Index j, Index first, Index count, double* out) const;
   template <class T>
   void read_across(Index strip, Index first, Index count, double* out) const;
   void read_down(Index strip, Index first, Index count, double* out) const;
+  void read_lanes(Index strip, Index adjacent, Index done, Index first, Index count, double* out) const;
   void scatter(Index first, Index count, Panel& panel, Index at, Strips strips) const;
   void find_streams(const Table& table);
 
   const Rows& rows_;
   double weight_scale_;
-  // For each panel column, z = value · scale + offset. With no source, the value is zero.
+  bool rounds_ = false;
+  std::vector<Index> columns_;
+  // For each panel column, z = (value − early_shift) · scale + offset + offset_left. With no source, the
+  // value is zero.
   std::vector<const Column*> sources_;
-  std::vector<double> scale_, offset_;
+  std::vector<double> early_shift_, scale_, offset_, offset_left_;
+  std::vector<Index> places_;  // For each feature of a sparse X, its panel column or −1.
   // For each strip, how many of its first columns lie side by side in the caller's rows.
   std::vector<Index> adjacent_;
   std::vector<Stream> streams_;

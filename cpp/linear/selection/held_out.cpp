@@ -8,8 +8,6 @@ namespace {
 
 using simd::Doubles;
 
-// Below this, 1 − h keeps fewer than about seven digits.
-constexpr double kLeastSlack = 1e-6;
 // At 500 columns, this many rows of coordinates and a band share the second-level cache.
 constexpr Index kHeldOutRows = 96;
 // The products of one task, about a millisecond's worth: enough to hide its merge.
@@ -46,7 +44,10 @@ class HeldOutPass {
         basis_(shared.basis, rows.x.cols + 1, r_, r_),
         filters_(shared.filters, r_, shared.fits, 1, r_),
         loadings_(shared.loadings, r_, by_targets_ ? k_ : 0, k_),
-        across_(by_targets_ ? loadings_ : filters_) {}
+        across_(by_targets_ ? loadings_ : filters_),
+        least_slack_(fit_stride_, -1.0) {
+    if (shared.level) std::copy_n(shared.least_slack, shared.fits, least_slack_.begin());
+  }
 
   Scratch scratch(Index rows) const {
     using B = Buffer<double>;
@@ -107,13 +108,14 @@ class HeldOutPass {
     filters_.multiply({s.u_squared.data(), count, u_stride_}, s.inflation.data(), fit_stride_);
     for (Index i = 0; i < count; ++i) {
       if (s.weights[i] == 0) continue;
-      Doubles highest = 0.0;
-      for (Index e = i * fit_stride_; e < (i + 1) * fit_stride_; e += Doubles::kLanes) {
-        const Doubles leverage = (Doubles::load(&s.inflation[e]) + *shared_.level) * s.weights[i];
-        highest = max(highest, leverage);
-        (Doubles(1.0) / (Doubles(1.0) - leverage)).store(&s.inflation[e]);
+      Doubles lacking = -1.0;
+      for (Index a = 0; a < fit_stride_; a += Doubles::kLanes) {
+        double* const cell = &s.inflation[i * fit_stride_ + a];
+        const Doubles slack = Doubles(1.0) - (Doubles::load(cell) + *shared_.level) * s.weights[i];
+        lacking = max(lacking, Doubles::load(&least_slack_[a]) - slack);
+        (Doubles(1.0) / slack).store(cell);
       }
-      if (1 - largest(highest) > kLeastSlack) continue;
+      if (largest(lacking) < 0) continue;
       s.pivotal.push_back(first + i);
       s.weights[i] = 0;
     }
@@ -170,6 +172,7 @@ class HeldOutPass {
   PanelReader reader_;
   Bands basis_, filters_, loadings_;
   const Bands& across_;
+  Buffer<double> least_slack_;
 };
 
 }  // namespace

@@ -20,11 +20,12 @@ struct SharedFits {
   const double* origin;    // k.
   // Given if the rows are those of the fits, each to be left out in turn.
   std::optional<double> level;
+  const double* least_slack;  // Then a row is pivotal unless 1 − h is above this, for each fit.
 };
 
 struct HeldOut {
   std::vector<double> squares;  // Σ w e², fits × k.
-  // The rows for which 1 − h cancels in some fit. They add nothing to `squares`, and need refitting.
+  // The rows for which 1 − h cancels in some fit. They add nothing to `squares`, and need another way.
   std::vector<Index> pivotal;
 };
 

@@ -14,6 +14,7 @@ namespace fastls {
 struct Candidate {
   Index feature;
   double noise, gain;  // The square of what cannot be told from zero, and the fall in rss if it is taken.
+  bool dependent;      // Whether all the other features together span it. If not, no subset does.
 };
 
 // Rows are handled in whole vectors: they hold zeros left of the diagonal, and anything finite right of z.

@@ -11,7 +11,7 @@
 #include <optional>
 
 #include "linear/selection/drop_bounds.hpp"
-#include "linear/solve/factor.hpp"
+#include "linear/solve/null_space.hpp"
 
 namespace fastls {
 namespace {
@@ -127,7 +127,7 @@ class alignas(kCacheLine) Explorer {
     }
     const double rss = node.tail + squares_[c];
     for (Index j = c; j-- > 0;) {
-      if (squares_[j] > node.candidates[j].noise) {
+      if (squares_[j] > (node.candidates[j].dependent ? node.candidates[j].noise : 0)) {
         node.candidates[j].gain = products_[j] * products_[j] / squares_[j];
       } else {
         node.drop(j);
@@ -193,7 +193,10 @@ class alignas(kCacheLine) Explorer {
 };
 
 // With WWᵀ = G⁻¹ in double-double, the rows Wᵀ[G c] have the features' and y's products.
-SubsetNode plant(const Normal& normal, const Factor<DoubleDouble>& factor, Team& team) {
+SubsetNode plant(const FactoredSystem<DoubleDouble>& system, Team& team) {
+  const Normal& normal = system.normal;
+  const Factor<DoubleDouble>& factor = system.factor;
+  const std::vector<Index> dependent = NullSpace<DoubleDouble>::find(system, Measure())->unidentified;
   const Index p = normal.moments.features, rank = factor.rank, target = normal.moments.target(0);
   const std::vector<DoubleDouble> w = factor.inverse_root(team);
   SubsetNode root = SubsetNode::zeros(rank, p);
@@ -211,7 +214,8 @@ SubsetNode plant(const Normal& normal, const Factor<DoubleDouble>& factor, Team&
     for (Index i = 0; i < std::min(j + 1, rank); ++i) root.row(i)[j] = entries[i].hi * scale;
     if (j < p) {
       const double noise = factor.noise[column] * std::pow(scale / normal.features[column].unit, 2);
-      root.candidates.push_back({column, noise + kRotationNoise, 0});
+      root.candidates.push_back(
+          {column, noise + kRotationNoise, 0, std::count(dependent.begin(), dependent.end(), column) > 0});
     } else {
       root.tail = std::max((squares - dot(entries.data(), entries.data(), rank)).hi, 0.0) * scale * scale;
     }
@@ -233,13 +237,11 @@ double perfect_share(const Normal& normal) {
 
 Subsets best_subsets(const Moments& moments, bool fit_intercept, Index most) {
   Team alone(0), team(kRoundNanoseconds);
-  const Normal normal(moments, 0, fit_intercept);
-  const Factor<DoubleDouble> factor(normal, alone);
-  most = std::min({most, factor.rank, kMostSubsetSize});
-  Records best(moments.features, most, perfect_share(normal));
+  const FactoredSystem<DoubleDouble> system(moments, 0, fit_intercept, alone);
+  most = std::min({most, system.factor.rank, kMostSubsetSize});
+  Records best(moments.features, most, perfect_share(system.normal));
   std::vector<Branch> stack;
-  if (most > 0)
-    stack.push_back({plant(normal, factor, alone), {}, Sizes().set() >> (kMostSubsetSize - most)});
+  if (most > 0) stack.push_back({plant(system, alone), {}, Sizes().set() >> (kMostSubsetSize - most)});
 
   std::vector<std::optional<Explorer>> explorers(team.size());
   while (!stack.empty()) {

@@ -20,6 +20,9 @@ class Factor {
   // W, p × rank and row-major, such that WWᵀ is that inverse.
   std::vector<T> inverse_root(Team& team) const;
 
+  // R, in the order of the basis.
+  const T* row(Index i) const { return &r_[i * stride_]; }
+
   Index size, rank;
   std::vector<Index> order;
   // Estimates for the basis, with each column scaled by its size: the smallest eigenvalue and the condition.
@@ -28,11 +31,15 @@ class Factor {
   std::vector<double> noise;
 
  private:
-  void pivot(const std::vector<T>& a, Team& team);
-  bool within_noise(Index k, double remainder) const;
+  double load(const Normal& normal, Team& team);
+  bool factor_in_order(const Normal& normal, double norm, Team& team);
+  void set_aside(const std::vector<Index>& columns);
+  void pivot(const Buffer<T>& a, Team& team);
+  bool within_noise(Index k, Index place, double remainder) const;
   void estimate_condition(const Normal& normal, double norm);
 
-  std::vector<T> r_;  // Rows `size` apart.
+  Index stride_;
+  Buffer<T> r_;
 };
 
 extern template class Factor<double>;

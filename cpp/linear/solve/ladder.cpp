@@ -42,7 +42,16 @@ std::vector<std::pair<double, std::vector<Index>>> group_by_alpha(const std::vec
 }
 
 void Ladder::make_exact() {
-  if (!moments().exact) exact_ = gather_like(*rows_, given_, true, team_);
+  if (moments().exact) return;
+  prepared_.reset();
+  exact_ = gather_exactly(*rows_, given_, team_);
+}
+
+const FactoredSystem<double>& Ladder::prepare(double alpha) {
+  if (!prepared_ || prepared_alpha_ != alpha)
+    prepared_ = std::make_unique<const FactoredSystem<double>>(moments(), alpha, fit_intercept_, team_);
+  prepared_alpha_ = alpha;
+  return *prepared_;
 }
 
 Measure Ladder::on_rows(bool exact) const {
@@ -66,9 +75,10 @@ bool Ladder::worth_refining(const FactoredSystem<double>& system) const {
 // Refines each regression as far as it needs. Returns false if one does not settle.
 bool Ladder::refine(const FactoredSystem<double>& system, const Regressions& regressions) const {
   const bool small = is_small(moments()), exact = moments().exact;
-  // A dual solution is not what the caller sees, so its errors may yet grow.
   const bool dual = !regressions.empty() && !regressions[0]->has_rss();
-  const double tolerance = small || dual ? kLastBit : refinement_tolerance(system.factor.condition);
+  const double tolerance = dual    ? kDualTolerance
+                           : small ? kLastBit
+                                   : refinement_tolerance(system.factor.condition);
   Regressions in_float64, exactly;
   for (Regression* r : regressions) {
     const Refinement need = small ? Refinement::exact : system.refinement_for(*r);
@@ -82,8 +92,18 @@ bool Ladder::refine(const FactoredSystem<double>& system, const Regressions& reg
 
 // Rungs 1 and 2. Returns nothing if they are not enough, and the third is within reach.
 auto Ladder::solve_in_float64(std::vector<Regression>& regressions, double alpha) -> std::optional<Outcome> {
-  auto system = std::make_unique<const FactoredSystem<double>>(moments(), alpha, fit_intercept_, team_);
-  if (can_climb() && !worth_refining(*system)) return std::nullopt;
+  prepare(alpha);
+  auto system = std::move(prepared_);
+  const bool many = rows_ && !moments().exact && system->factor.condition > kWellConditioned &&
+                    has_many_targets(static_cast<Index>(regressions.size()), moments().features);
+  if (many || (can_climb() && !worth_refining(*system))) {
+    // Exact sums alone may be enough, and a large factor in double-double costs more than they do.
+    if (moments().exact || moments().features <= kSmallFactor || system->factor.condition > kRefinable)
+      return std::nullopt;
+    system.reset();
+    make_exact();
+    return solve_in_float64(regressions, alpha);
+  }
   const Measure verify = moments().exact ? on_moments() : rows_ ? on_rows(false) : Measure();
   std::optional<NullSpace<double>> null_space = NullSpace<double>::find(*system, verify);
   if (!null_space) return std::nullopt;
@@ -115,9 +135,12 @@ auto Ladder::finish(Factorization<T> factorization, const Regressions& regressio
     if (rows_ && moments().exact && system.rss_share(*r) < kExactCancels) near_perfect.push_back(r);
   }
   system.refine(near_perfect, on_rows(true), 1, kRowsRssFloor);
+  Outcome outcome{system.factor.rank, {}};
+  if (can_climb() && system.factor.rank < system.factor.size)
+    outcome.doubtful =
+        factorization.null_space.explaining(regressions, moments().exact ? on_moments() : on_rows(false));
   for (Regression* r : regressions) factorization.null_space.minimise_norm(*r);
 
-  const Outcome outcome{system.factor.rank, well_conditioned(system)};
   last_.emplace(std::move(factorization));
   last_alpha_ = alpha;
   return outcome;
@@ -135,15 +158,25 @@ const AnyFactorization& Ladder::factorization(double alpha) {
   return *last_;
 }
 
+const AnyFactorization& Ladder::factorization_for_errors(double alpha) {
+  const auto* const rounded = std::get_if<Factorization<double>>(&factorization(alpha));
+  if (rounded && can_climb() && rounded->system->factor.condition > kPoorStatistics) {
+    std::vector<Regression> none;
+    solve_in_double_double(none, alpha);
+  }
+  return *last_;
+}
+
 Solution Ladder::solve(const std::vector<double>& alphas) {
   const Index p = given_.features, k = given_.targets;
-  const ColumnScaling& scaling = given_.scaling;
   Solution solution(p, k);
   for (const auto& [alpha, targets] : group_by_alpha(alphas)) {
     team_.poll();
     std::vector<Regression> regressions(targets.size());
     for (std::size_t i = 0; i < targets.size(); ++i) regressions[i].column = given_.target(targets[i]);
-    const Index rank = solve(regressions, alpha).rank;
+    const auto [rank, doubtful] = solve(regressions, alpha);
+    solution.doubtful.insert(solution.doubtful.end(), doubtful.begin(), doubtful.end());
+    const ColumnScaling& scaling = moments().scaling;
 
     for (std::size_t i = 0; i < targets.size(); ++i) {
       const Regression& r = regressions[i];
@@ -157,8 +190,10 @@ Solution Ladder::solve(const std::vector<double>& alphas) {
         intercept -= r.coef[j] * (scaling.shift[j] * scaling.scale[j]);
       }
       solution.intercept[t] = fit_intercept_ ? std::ldexp(intercept.hi, -y_exponent) : 0;
-      solution.rss[t] =
-          std::ldexp(std::max(r.rss.hi, 0.0), -2 * y_exponent - std::ilogb(scaling.weight_scale));
+      const bool interpolates = alpha == 0 && rank + fit_intercept_ == given_.rows;
+      solution.rss[t] = interpolates ? 0
+                                     : std::ldexp(std::max(r.rss.hi, 0.0),
+                                                  -2 * y_exponent - std::ilogb(scaling.weight_scale));
       solution.rank[t] = alpha == 0 ? rank : Solution::kUnknownRank;
     }
   }

@@ -20,6 +20,8 @@ struct Solution {
   std::vector<double> coef;  // p × k, row-major.
   std::vector<double> intercept, rss;
   std::vector<Index> rank;  // Unknown for ridge, where it takes another factorization.
+  // The features of any direction that counts as absent and yet explains a target, with repeats.
+  std::vector<Index> doubtful;
 };
 
 // A system that the ladder accepted.
@@ -46,14 +48,19 @@ class Ladder {
 
   struct Outcome {
     Index rank = 0;
-    bool well_conditioned = false;
+    std::vector<Index> doubtful;
   };
 
   // Regressions that share an alpha, in the units of z.
   Outcome solve(std::vector<Regression>& regressions, double alpha);
 
+  // The float64 factor with which a solve of this alpha starts. It lasts until the next call.
+  const FactoredSystem<double>& prepare(double alpha);
+
   // The last solve's, if that had this alpha. It lasts until the next call.
   const AnyFactorization& factorization(double alpha);
+  // The same, in double-double if standard errors need that and the moments allow it.
+  const AnyFactorization& factorization_for_errors(double alpha);
 
   // Sums the rows again in double-double, unless the moments are exact already.
   void make_exact();
@@ -79,14 +86,16 @@ class Ladder {
   bool fit_intercept_;
   Team& team_;
   std::optional<AnyFactorization> last_;
-  double last_alpha_ = 0;
+  std::unique_ptr<const FactoredSystem<double>> prepared_;
+  double last_alpha_ = 0, prepared_alpha_ = 0;
 };
 
 // About how long one thread takes to factor these moments, for sizing a Team.
-inline double factor_nanoseconds(const Moments& moments) {
-  const auto p = static_cast<double>(moments.features);
+inline double factor_nanoseconds(Index features) {
+  const auto p = static_cast<double>(features);
   return p * p * p / 20;
 }
+inline double factor_nanoseconds(const Moments& moments) { return factor_nanoseconds(moments.features); }
 
 // The targets that have each distinct alpha.
 std::vector<std::pair<double, std::vector<Index>>> group_by_alpha(const std::vector<double>& alphas);

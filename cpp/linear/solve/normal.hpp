@@ -16,7 +16,7 @@ class Normal {
     double unit;
     double penalty;
     // Squared sizes, in u: what the diagonal's errors are relative to (the diagonal itself, or what
-    // cancelled in it); the column before centring; and the rounding of its inputs.
+    // cancelled in it); the column before centring; and the most that counts as absent.
     double size, raw_size, rounding;
   };
 
@@ -26,6 +26,8 @@ class Normal {
     const ColumnScaling& scaling = moments.scaling;
     const double weight = moments.weight().hi;
     for (Index j = 0; j < moments.width(); ++j) origin[j] = moments.origin(j, fit_intercept);
+    totals_.reserve(moments.features);
+    for (Index j = 0; j < moments.features; ++j) totals_.push_back(moments.total(j));
     const double root_alpha = std::sqrt(alpha) * std::sqrt(scaling.weight_scale);
     for (Index j = 0; j < moments.features; ++j) {
       const double shift = scaling.shift[j] * scaling.scale[j], shifted = moments.sum(j, j).hi;
@@ -38,8 +40,13 @@ class Normal {
       const double step = std::sqrt(scaling.weight_scale) * (scaling.scale[j] * unit);
       const double penalty = alpha > 0 ? alpha * step * step : 0;
       const double spacing = kRoundings * moments.epsilon[j];
+      // A penalised fit takes the numbers as they are.
+      const double inputs = alpha > 0
+                                ? 0
+                                : spacing * spacing * raw +
+                                      kAbsentSquare * (fit_intercept ? centred : moments.squares(j, true));
       features[j] = {unit, penalty, size * unit * unit + penalty, raw * unit * unit,
-                     (spacing * spacing * raw + kExactFloor * std::max(centred, shifted)) * unit * unit};
+                     (inputs + kExactFloor * std::max(centred, shifted)) * unit * unit};
     }
   }
 
@@ -53,15 +60,12 @@ class Normal {
     return origin[j] + moments.scaling.shift[j] * moments.scaling.scale[j];
   }
 
-  // G + P: row-major, upper triangle only.
+  // Rows first … end − 1 of G + P: row-major, upper triangle only.
   template <class T>
-  std::vector<T> matrix() const {
-    const Index p = moments.features;
-    std::vector<T> a(p * p, 0.0);
+  void fill(T* a, Index stride, Index first, Index end) const {
     // Exact sums may lie far from the origin, and so are centred before they are rounded.
-    moments.exact ? fill<DoubleDouble>(a.data()) : fill<double>(a.data());
-    for (Index j = 0; j < p; ++j) a[j * p + j] += features[j].penalty;
-    return a;
+    moments.exact ? centre<DoubleDouble>(a, stride, first, end) : centre<double>(a, stride, first, end);
+    for (Index j = first; j < end; ++j) a[j * stride + j] += features[j].penalty;
   }
 
   const Moments& moments;
@@ -76,19 +80,36 @@ class Normal {
   }
 
   template <class Work, class T>
-  void fill(T* a) const {
+  void centre(T* a, Index stride, Index first, Index end) const {
     const Index p = moments.features;
-    std::vector<Work> totals(p);
-    for (Index j = 0; j < p; ++j) totals[j] = static_cast<Work>(moments.total(j));
-    for (Index i = 0; i < p; ++i) {
-      const Work o = static_cast<Work>(origin[i]), e = static_cast<Work>(excess(i));
-      const DoubleDouble* const sums = &moments.sum(i, 0);
-      for (Index j = i; j < p; ++j) {
-        const Work centred = static_cast<Work>(sums[j]) - o * totals[j] - e * static_cast<Work>(origin[j]);
-        a[i * p + j] = static_cast<T>(centred * features[i].unit * features[j].unit);
+    std::vector<Work> totals(p), origins(p);
+    std::vector<double> units(p);
+    for (Index j = first; j < p; ++j) {
+      totals[j] = static_cast<Work>(totals_[j]);
+      origins[j] = static_cast<Work>(origin[j]);
+      units[j] = features[j].unit;
+    }
+    for (Index i = first; i < end; ++i) {
+      const Work o = origins[i], e = static_cast<Work>(excess(i));
+      const double unit = units[i];
+      const DoubleDouble* __restrict const sums = &moments.sum(i, 0);
+      T* __restrict const out = a + i * stride;
+      const auto store = [&](Index j, Work centred) {
+        if constexpr (std::is_same_v<T, double> || std::is_same_v<Work, double>) {
+          out[j] = static_cast<double>(centred) * unit * units[j];
+        } else {
+          out[j] = {centred.hi * unit * units[j], centred.lo * unit * units[j]};
+        }
+      };
+      if (fit_intercept) {
+        for (Index j = i; j < p; ++j) store(j, static_cast<Work>(sums[j]) - o * totals[j]);
+      } else {
+        for (Index j = i; j < p; ++j) store(j, static_cast<Work>(sums[j]) - o * totals[j] - e * origins[j]);
       }
     }
   }
+
+  std::vector<DoubleDouble> totals_;  // Of the features, which lie a row apart in the moments.
 };
 
 }  // namespace fastls

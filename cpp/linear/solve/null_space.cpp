@@ -3,6 +3,14 @@
 #include "linear/kernels/vectors.hpp"
 
 namespace fastls {
+namespace {
+
+// How far the smallest eigenvalue may lie below its estimate.
+constexpr double kEstimateError = 16;
+// A direction explains a target if it gains this share of its squares, and chance is this unlikely to.
+constexpr double kLeastExplained = 1e-4, kChance = 1e-6;
+
+}  // namespace
 
 // The squared size below which a dependent column's residual cannot be told from zero.
 template <class T>
@@ -32,6 +40,9 @@ auto NullSpace<T>::find(const FactoredSystem<T>& system, const Measure& measure)
     } else {
       out.lone_.push_back(j);
       out.intercept_identified &= feature.raw_size == 0;
+      const double squares = normal.product(j, j).hi;
+      if (squares > kExactFloor * normal.moments.sum(j, j).hi)
+        out.faint_.push_back({{{j, 1.0}}, squares, {j}});
     }
   }
   if (dependents.empty()) return out;
@@ -40,7 +51,6 @@ auto NullSpace<T>::find(const FactoredSystem<T>& system, const Measure& measure)
   system.solve(all);
   if (measure && !system.refine(all, measure, 0x1p-52 * std::sqrt(factor.condition), kExactFloor / 16))
     return std::nullopt;
-  const std::vector<double> variances = squared_row_norms(factor.inverse_root(system.team), p, factor.rank);
   for (const Regression& dependent : dependents) {
     system.team.poll();
     const double noise = out.noise_of(dependent, static_cast<bool>(measure));
@@ -50,14 +60,61 @@ auto NullSpace<T>::find(const FactoredSystem<T>& system, const Measure& measure)
       size += square((j == dependent.column ? 1 : dependent.coef[j].hi) / feature.unit) * feature.penalty;
     }
     if (measure && !(size <= noise)) return std::nullopt;
-    out.add_vector(dependent, noise, variances);
+    const auto known = static_cast<Index>(out.unidentified.size());
+    out.add_vector(dependent, noise);
+    if (!(system.rss_share(dependent) > kExactFloor)) continue;
+    Faint& faint = out.faint_.emplace_back();
+    faint = {{{dependent.column, -1.0}},
+             dependent.rss.hi,
+             {out.unidentified.begin() + known, out.unidentified.end()}};
+    for (Index i = 0; i < factor.rank; ++i)
+      faint.entries.emplace_back(factor.order[i], dependent.coef[factor.order[i]]);
   }
   return out;
 }
 
 template <class T>
-void NullSpace<T>::add_vector(const Regression& dependent, double noise,
-                              const std::vector<double>& variances) {
+std::vector<Index> NullSpace<T>::explaining(const Regressions& regressions, const Measure& measure) const {
+  const Normal& normal = system_->normal;
+  const Index p = system_->factor.size;
+  const auto dof = static_cast<double>(normal.moments.rows - normal.fit_intercept - system_->factor.rank - 1);
+  std::vector<Regression> measured;
+  for (const Regression* r : regressions) {
+    if (!faint_.empty() && dof > 0 && r->has_rss()) measured.push_back(*r);
+  }
+  if (measured.empty()) return {};
+  measure(pointers_to(measured));
+  std::vector<Index> columns;
+  for (const Faint& faint : faint_) {
+    const auto explains = [&](const Regression& r) {
+      DoubleDouble product = 0.0;
+      for (const auto& [j, entry] : faint.entries)
+        product += entry * (r.gradient[j] - normal.origin[j] * r.gradient[p]);
+      const double gain = square(product.hi) / faint.squares;
+      // Noise would gain a share s of the rss with a probability under (1 − s)^(dof / 2).
+      return gain > kLeastExplained * normal.moments.squares(r.column, true) && r.rss.hi > 0 &&
+             std::pow(std::max(1 - gain / r.rss.hi, 0x1p-53), dof / 2) < kChance;
+    };
+    if (std::any_of(measured.begin(), measured.end(), explains))
+      columns.insert(columns.end(), faint.columns.begin(), faint.columns.end());
+  }
+  return columns;
+}
+
+// Whether u² ≤ noise · (G + P)⁻¹ⱼⱼ. The bounds on that variance mostly spare the inverse.
+template <class T>
+bool NullSpace<T>::explained_by_noise(Index j, double u, double noise) {
+  const Factor<T>& factor = system_->factor;
+  const double scaled = u * u * system_->normal.features[j].size;
+  if (scaled <= noise) return true;
+  if (scaled * factor.smallest > kEstimateError * noise) return false;
+  if (variances_.empty())
+    variances_ = squared_row_norms(factor.inverse_root(system_->team), factor.size, factor.rank);
+  return u * u <= noise * variances_[j];
+}
+
+template <class T>
+void NullSpace<T>::add_vector(const Regression& dependent, double noise) {
   const Normal& normal = system_->normal;
   const Index p = system_->factor.size;
   std::vector<T> vector(p, 0.0);
@@ -67,7 +124,7 @@ void NullSpace<T>::add_vector(const Regression& dependent, double noise,
     const DoubleDouble entry = j == dependent.column ? -1.0 : dependent.coef[j];
     const double u = entry.hi / feature.unit;
     // An entry that noise explains becomes zero. Left in, on a column of tiny units, it would steer the norm.
-    if (j != dependent.column && u * u <= noise * variances[j]) continue;
+    if (j != dependent.column && explained_by_noise(j, u, noise)) continue;
     unidentified.push_back(j);
     vector[j] = static_cast<T>(entry * normal.moments.scaling.scale[j]);
     largest = std::max(largest, std::abs(static_cast<double>(vector[j])));

@@ -12,6 +12,8 @@ namespace fastls {
 // A direction is absent when it is no larger than this many spacings of the inputs' own type. One rounding
 // leaves a fifth of a spacing on average, so this allows for columns computed in many steps.
 inline constexpr double kRoundings = 2;
+// So is one under 1e-13 of the centred columns: a scaler keeps their rounding, and hides how large they were.
+inline constexpr double kAbsentSquare = 1e-26;
 // What the sums and their factorization leave uncertain, relative to the diagonal: 128 roundings in float64
 // and 1024 in double-double.
 inline constexpr double kFloat64Floor = 0x1p-46, kExactFloor = 0x1p-96;
@@ -22,6 +24,8 @@ inline constexpr double kWellConditioned = 400;
 inline constexpr double kMildlyConditioned = 1e6;
 // Past this, standard errors and leverages from a float64 factor have fewer than 9 digits.
 inline constexpr double kGoodStatistics = 1e7;
+// Past this they have fewer than 7, which is worth double-double at any size.
+inline constexpr double kPoorStatistics = 1e9;
 // Past this, predictions from a float64 factor have fewer than 7 digits.
 inline constexpr double kGoodPredictions = 1e9;
 // Past this, refinement on a float64 factor gains under 5 bits a step.
@@ -37,8 +41,10 @@ inline constexpr double kRowsRssFloor = 0x1p-116, kMomentsRssFloor = 0x1p-100;
 // growth of the error on moving the intercept to the caller's zero, and the rss as a share of y's squares.
 inline constexpr double kPathCondition = 100, kPathGrowth = 4, kPathCancels = 1e-5;
 
-// Sizes, as rows × columns². Exact moments take about 0.1 ms, 2 ms and 20 ms.
+// Sizes, as rows × columns². Exact moments take about 0.05 ms, 1 ms and 5 ms.
 inline constexpr double kSmall = 3e5, kCheap = 1e7, kModerate = 1e8;
+// Up to this many features, exact sums cost no more than two passes of refinement.
+inline constexpr Index kNarrow = 32;
 // Up to this many features, a double-double factor takes about a millisecond.
 inline constexpr Index kSmallFactor = 100;
 
@@ -55,11 +61,20 @@ inline bool is_small(const Moments& moments) {
   return moments.exact ? moments.features <= kSmallFactor : gram_work(moments) <= kSmall;
 }
 
+inline bool exact_sums_are_cheap(Index rows, Index features, Index targets) {
+  return features <= kNarrow || gram_work(rows, features, targets) <= kModerate;
+}
+
 // Whether a problem that is not plainly easy should skip the float64 factor: because that costs little, or
-// because the standard errors would suffer and it costs not much.
+// because the standard errors would suffer, and only exact sums could mend them.
 inline bool prefers_double_double(const Moments& moments, double condition) {
-  return is_small(moments) ||
-         (condition > kGoodStatistics && !moments.exact && gram_work(moments) <= kModerate);
+  const bool cheap = exact_sums_are_cheap(moments.rows, moments.features, moments.targets);
+  return is_small(moments) || (!moments.exact && condition > (cheap ? kGoodStatistics : kPoorStatistics));
+}
+
+// Whether exact sums cost less than refining so many targets against the rows, one by one.
+inline bool has_many_targets(Index targets, Index features) {
+  return targets >= 4 && 16 * targets > features;
 }
 
 // The precision of the residuals against which a solution must be refined.
@@ -76,6 +91,8 @@ inline Refinement refinement_for(double condition, double growth, double rss_sha
 
 // The relative error at which refinement stops: the last bit, or a hundredth of QR's error.
 inline constexpr double kLastBit = 0x1p-60;
+// A dual solution is not what the caller sees, and cancels on the way there.
+inline constexpr double kDualTolerance = 0x1p-80;
 inline double refinement_tolerance(double condition) {
   return std::max(1e-14, kLastBit * std::sqrt(condition));
 }

@@ -130,7 +130,8 @@ void measure_residuals(const Rows& rows, const ColumnScaling& scaling,
   const Index p = rows.x.cols, width = round_up(p + 1, kLanes),
               count = static_cast<Index>(regressions.size());
   // Shifting rounds, so an exact pass reads z + offset, and the coefficient of the ones makes up for it.
-  const auto offset = [&](Index j) { return exact && j >= 0 ? scaling.shift[j] * scaling.scale[j] : 0.0; };
+  const PanelReader reader(rows, scaling, !exact);
+  const auto offset = [&](Index j) { return j >= 0 ? -reader.offsets_left()[j] : 0.0; };
 
   Halves negated(count * width);
   for (Index t = 0; t < count; ++t) {
@@ -146,7 +147,6 @@ void measure_residuals(const Rows& rows, const ColumnScaling& scaling,
     regression.rss = 0.0;
   }
 
-  const PanelReader reader(rows, scaling, !exact);
   const Chunks chunks(rows.count(), kPanelRows);
   std::vector<std::optional<Worker>> workers(team.size());
   team.reduce(

@@ -1,13 +1,17 @@
 """The one place where arrays, frames and ids become checked NumPy views."""
 
 from fastls._inputs._features import check_features, estimator_features, estimator_table, remember_features
+from fastls._inputs._header import Header
+from fastls._inputs._levels import with_reference_levels, with_seen_levels
 from fastls._inputs._rows import as_alpha, as_targets, as_weights
-from fastls._inputs._scalars import as_count, as_flag, as_number, as_seed, unless_auto
+from fastls._inputs._scalars import as_choice, as_count, as_flag, as_number, as_seed, unless_auto
 from fastls._inputs._table import Table, as_table, check_finite, is_dask, is_sparse, naming_bad_cells
 
 __all__ = [
+    "Header",
     "Table",
     "as_alpha",
+    "as_choice",
     "as_count",
     "as_flag",
     "as_number",
@@ -24,4 +28,6 @@ __all__ = [
     "naming_bad_cells",
     "remember_features",
     "unless_auto",
+    "with_reference_levels",
+    "with_seen_levels",
 ]

@@ -47,7 +47,8 @@ def _from_objects(array: NDArray[Any], argument: str) -> NDArray[np.float64]:
     for place, cell in np.ndenumerate(array):
         try:
             if isinstance(cell, suspect):
-                raise ValueError("convert it to a real number")
+                levels = " or, if it is a level, its column to the categorical type" * isinstance(cell, str)
+                raise ValueError(f"convert it to a real number{levels}")
             out[place] = np.nan if cell is None or cell is missing else float(cell)
         except (TypeError, ValueError, OverflowError) as error:
             where = ", ".join(f"{axis} {i}" for axis, i in zip(("row", "column"), place, strict=False))

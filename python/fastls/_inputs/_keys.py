@@ -1,5 +1,6 @@
 """One or several key columns as the codes of groups, in the keys' own order."""
 
+import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,6 +65,31 @@ def encode_keys(keys: Any, argument: str, n_rows: int) -> Keys:
         codes = np.argsort(order).astype(np.int32).take(codes)
     values = tuple(column.values[at[order]] for column, at in zip(columns, places, strict=True))
     return Keys(values, None if named is None else tuple(name for name, _ in named), codes)
+
+
+def places_among(keys: tuple[NDArray[Any], ...], known: tuple[NDArray[Any], ...]) -> NDArray[np.int64]:
+    """For each row of these key columns, the last row of `known` that equals it, or -1."""
+    place = {key: i for i, key in enumerate(zip(*map(_comparable, known), strict=True))}
+    return np.array([place.get(key, -1) for key in zip(*map(_comparable, keys), strict=True)], np.int64)
+
+
+def _comparable(values: NDArray[Any]) -> list[Any]:
+    """Equal instants become equal values, whatever their type, unit or zone."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, tuple):
+            return tuple(map(plain, value))
+        if isinstance(value, datetime.datetime) and value.tzinfo:
+            value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+        if isinstance(value, (datetime.date, datetime.timedelta)):
+            kind = np.datetime64 if isinstance(value, datetime.date) else np.timedelta64
+            value = value.to_numpy() if hasattr(value, "to_numpy") else kind(value)
+        if isinstance(value, (np.datetime64, np.timedelta64)):
+            coarse = value.astype(f"{value.dtype.kind}8[us]")
+            return coarse.item(), int((value - coarse).astype("m8[ns]").astype(np.int64))
+        return value
+
+    return list(map(plain, values)) if values.dtype.kind in "OmM" else list(values.tolist())
 
 
 def key_columns(keys: Any, argument: str) -> list[tuple[Any, Any]] | None:

@@ -18,7 +18,7 @@ def as_number(value: Any, argument: str, *, positive: bool = False) -> float:
     """A finite number that is at least zero or, if `positive`, above it."""
     if type(value) is not float:
         value = _unwrapped(value)
-        if isinstance(value, bool) or not isinstance(value, Real):
+        if isinstance(value, (bool, np.timedelta64)) or not isinstance(value, Real):
             raise TypeError(f"{argument} must be a number, not {value!r:.60}")
     try:
         number = float(value)
@@ -33,7 +33,7 @@ def as_number(value: Any, argument: str, *, positive: bool = False) -> float:
 
 def as_count(value: Any, argument: str, *, minimum: int = 1, maximum: int = 2**62) -> int:
     value = _unwrapped(value)
-    if isinstance(value, bool) or not isinstance(value, Integral):
+    if isinstance(value, (bool, np.timedelta64)) or not isinstance(value, Integral):
         raise TypeError(f"{argument} must be a whole number, not {value!r:.60}")
     count = int(value)
     if not minimum <= count <= maximum:
@@ -55,6 +55,13 @@ def as_flag(value: Any, argument: str) -> bool:
     if value is True or value is False or isinstance(value, np.bool_):
         return bool(value)
     raise TypeError(f"{argument} must be True or False, not {value!r:.60}")
+
+
+def as_choice(value: Any, argument: str, choices: tuple[str, ...]) -> str:
+    if not (isinstance(value, str) and value in choices):
+        listed = ", ".join(map(repr, choices[:-1]))
+        raise ValueError(f"{argument} must be {listed} or {choices[-1]!r}, not {value!r:.60}")
+    return value
 
 
 def as_seed(random_state: Any) -> int:

@@ -3,33 +3,63 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
 from fastls._inputs._arrays import real_array
+from fastls._inputs._header import Header, header_of
+
+_TAKE_LEVELS = "lstsq, ridge, ridge_path, Moments, LinearRegression, Ridge and RidgeCV"
 
 
 class Table:
     """A checked view of the caller's numbers. Finiteness is left to the kernel's own pass.
 
-    `data` is what the compiled module takes: an array, a list of columns, or the parts of a CSR matrix.
-    `names` are the columns' labels if all are text. `flat` says that the input had one dimension.
+    `data` is what the compiled module takes: an array, a list of columns, or the parts of a CSR matrix. In a
+    list, (codes, places, width) stands for the indicators of a categorical column, and `n_columns` counts
+    each of those. `names` are the features' names, if the labels are all text or some column is categorical.
+    `header` is there if the labels are not all text, or some column is categorical. `index` is that of a
+    pandas object. `flat` says that the input had one dimension.
     """
 
-    __slots__ = ("argument", "data", "flat", "n_columns", "n_rows", "names")
+    __slots__ = ("_names", "argument", "data", "flat", "header", "index", "n_columns", "n_rows")
 
     def __init__(
-        self, argument: str, data: Any, shape: tuple[int, ...], names: tuple[str, ...] | None = None
+        self,
+        argument: str,
+        data: Any,
+        shape: tuple[int, ...],
+        names: tuple[str, ...] | None = None,
+        header: Header | None = None,
+        index: Any = None,
     ) -> None:
         self.argument = argument
         self.data = data
         self.flat = len(shape) == 1
         self.n_rows = shape[0]
         self.n_columns = 1 if self.flat else shape[1]
-        self.names = names
+        self._names = names
+        self.header = header
+        self.index = index
+
+    @classmethod
+    def of_frame(cls, argument: str, data: list[Any], n_rows: int, header: Header, index: Any = None) -> Self:
+        width = sum(column[2] if type(column) is tuple else 1 for column in data)
+        return cls(argument, data, (n_rows, width), None, header, index)
+
+    @property
+    def names(self) -> tuple[str, ...] | None:
+        if self._names is None and self.header and self.header.levels:
+            self._names = self.header.feature_names()
+        return self._names
+
+    def with_rows(self, data: Any, n_rows: int) -> "Table":
+        """Other rows of the same columns."""
+        shape = (n_rows,) if self.flat else (n_rows, self.n_columns)
+        return Table(self.argument, data, shape, self._names, self.header)
 
     @property
     def sparse(self) -> bool:
@@ -42,14 +72,24 @@ class Table:
 
             shape = (self.n_rows, self.n_columns)
             return np.asarray(csr_array(self.data[2::-1], shape=shape).toarray(), dtype=np.float64)
-        array = np.column_stack(self.data) if type(self.data) is list else self.data
+        array = np.column_stack([*map(_built, self.data)]) if type(self.data) is list else self.data
         return np.asarray(array, dtype=np.float64).reshape(self.n_rows, self.n_columns)
 
 
-def as_table(value: Any, argument: str, *, allow_empty: bool = False) -> Table:
+def _built(column: Any) -> NDArray[Any]:
+    if type(column) is not tuple:
+        return np.asarray(column)
+    codes, places, width = column
+    known = (codes >= 0) & (codes < len(places))
+    indicators = np.full((len(codes), width), np.nan)
+    indicators[known] = places[codes[known], None] == np.arange(width)
+    return indicators
+
+
+def as_table(value: Any, argument: str, *, allow_empty: bool = False, categorical: bool = False) -> Table:
     """View an array, list, frame, series or sparse matrix. One dimension means one column.
 
-    `allow_empty` admits a table with no rows.
+    `allow_empty` admits a table with no rows, and `categorical` one with such columns.
     """
     table = None if type(value) is np.ndarray else _foreign_table(value, argument)
     if table is None:
@@ -57,13 +97,34 @@ def as_table(value: Any, argument: str, *, allow_empty: bool = False) -> Table:
         if not 1 <= array.ndim <= 2:
             raise ValueError(f"{argument} must have one or two dimensions, but its shape is {array.shape}")
         table = Table(argument, array, array.shape)
-    if table.n_columns == 0 or (table.n_rows == 0 and not allow_empty):
+    levels = table.header and table.header.levels
+    if levels and not categorical:
+        what = (
+            argument
+            if len(table.data) == 1
+            else f"column {header_of_table(table).label(min(levels))!r} of {argument}"
+        )
+        raise ValueError(
+            f"{what} is categorical, which only the X of {_TAKE_LEVELS} may be: convert it to numbers or "
+            "to dummy columns, or leave it out"
+        )
+    if (table.n_columns == 0 and not levels) or (table.n_rows == 0 and not allow_empty):
         lacking = "feature" if table.n_columns == 0 else "sample"
         raise ValueError(
             f"{argument} is empty: it has 0 {lacking}(s) (shape={(table.n_rows, table.n_columns)}) "
             "while a minimum of 1 is required."
         )
     return table
+
+
+def header_of_table(table: Table) -> Header:
+    return table.header or header_of(table.n_columns, table.names)
+
+
+def index_of(value: Any) -> Any:
+    """The index of a pandas frame or series, and otherwise None."""
+    pandas = sys.modules.get("pandas")
+    return value.index if pandas and isinstance(value, (pandas.DataFrame, pandas.Series)) else None
 
 
 def is_dask(value: Any) -> bool:
@@ -84,14 +145,29 @@ def _foreign_table(value: Any, argument: str) -> Table | None:
         return _sparse_table(value, argument)
     if value is None or isinstance(value, (np.ndarray, list, tuple, range)):
         return None
-    from fastls._inputs._frames import frame_columns
+    from fastls._inputs._frames import Categorical, as_frame, read_column
 
-    found = frame_columns(value, argument)
-    if found is None:
+    frame = as_frame(value, argument)
+    if frame is None:
         return None
-    columns, labels, flat = found
-    names = tuple(map(str, labels)) if all(isinstance(label, str) for label in labels) else None
-    return Table(argument, columns, (len(value),) if flat else (len(value), len(columns)), names)
+    data: list[Any] = []
+    levels = {}
+    for j, (label, native) in enumerate(zip(frame.labels, frame.columns, strict=True)):
+        column = read_column(native, argument if frame.flat else f"column {label!r} of {argument}")
+        if isinstance(column, Categorical):
+            # A column of nothing but gaps still needs a feature, in which a kernel can find them.
+            levels[j] = column.levels or ("",) * bool(len(value))
+            data.append((column.codes, column.places, len(levels[j])))
+        else:
+            data.append(column)
+    labels = None if frame.labels == [None] else tuple(map(str, frame.labels))
+    named = all(isinstance(label, str) for label in frame.labels)
+    header = Header(len(data), labels, named, levels, levels) if levels or (labels and not named) else None
+    index = index_of(value)
+    if header and levels:
+        return Table.of_frame(argument, data, len(value), header, index)
+    shape = (len(value),) if frame.flat else (len(value), len(data))
+    return Table(argument, data, shape, labels if named else None, header, index)
 
 
 def _sparse_table(matrix: Any, argument: str) -> Table:
@@ -112,14 +188,25 @@ def check_finite(*tables: Table | None) -> None:
     A kernel that meets such a cell raises `core.NotFinite`; call this then, rather than on every input.
     """
     for table in tables:
-        cell = None if table is None else _native.core.find_non_finite(table.data)
-        if table is None or cell is None:
-            continue
-        row, column = cell
-        label = repr(table.names[column]) if table.names else column
-        where = f"row {row}" if table.flat else f"row {row}, column {label}"
-        cause = "infinity" if np.isinf(_cell(table, row, column)) else "a missing value (NaN, null or masked)"
-        raise ValueError(f"{table.argument} contains {cause} at {where}") from None
+        if table is not None and (cell := _native.core.find_non_finite(table.data)) is not None:
+            refuse_cell(table, *cell)
+
+
+def check_no_infinity(*tables: Table) -> None:
+    """As `check_finite`, where gaps are allowed."""
+    for table in tables:
+        if cell := _native.core.mark_gaps(table.data, np.zeros(table.n_rows, np.uint8)):
+            refuse_cell(table, *cell)
+
+
+def refuse_cell(table: Table, row: int, feature: int) -> NoReturn:
+    header = header_of_table(table)
+    column = next(j for j, span in enumerate(header.spans()) if feature in span) if header.levels else feature
+    label = header.labels[column] if header.labels else column
+    where = f"row {row}" if table.flat else f"row {row}, column {repr(label) if header.named else label}"
+    infinite = column not in header.levels and np.isinf(_cell(table, row, column))
+    cause = "infinity" if infinite else "a missing value (NaN, null or masked)"
+    raise ValueError(f"{table.argument} contains {cause} at {where}") from None
 
 
 @contextmanager

@@ -9,13 +9,13 @@ from sklearn.exceptions import DataConversionWarning
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import column_or_1d
 
-from fastls._inputs._rows import as_targets
-from fastls._inputs._table import Table
+from fastls._inputs._rows import as_targets, check_order
+from fastls._inputs._table import Table, index_of
 
 
-def single_target(y: Any, n_rows: int) -> Table:
+def single_target(y: Any, x: Table) -> Table:
     """One number for each row. A single column is taken with a warning, in scikit-learn's words."""
-    table = as_targets(y, n_rows)
+    table = as_targets(y, x)
     if table.n_columns != 1:
         raise ValueError(f"y must be one target, but it has {table.n_columns} columns: fit a model for each")
     if not table.flat:
@@ -24,10 +24,12 @@ def single_target(y: Any, n_rows: int) -> Table:
     return table
 
 
-def class_labels(y: Any, n_rows: int) -> NDArray[Any]:
+def class_labels(y: Any, x: Table) -> NDArray[Any]:
     """One label for each row, none of them missing."""
     if y is None:
         raise ValueError("a fit requires y to be passed, but the target y is None")
+    n_rows = x.n_rows
+    check_order(x.index, index_of(y), "y")
     labels: NDArray[Any] = column_or_1d(np.ma.getdata(y) if np.ma.isMaskedArray(y) else y, warn=True)
     if len(labels) != n_rows:
         raise ValueError(f"X has {n_rows} rows but y has {len(labels)}: inconsistent numbers of samples")

@@ -3,15 +3,26 @@
 import math
 import os
 
+_CGROUP = "/sys/fs/cgroup"
+# The files that hold the quota and its period, in versions 2 and 1 of control groups.
+_QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])
+
+
+def _words(name: str) -> list[str]:
+    with open(os.path.join(_CGROUP, name), encoding="ascii") as file:
+        return file.read().split()
+
 
 def _container_quota() -> float:
     """The CPUs' worth of time that a Linux container may use."""
-    try:
-        with open("/sys/fs/cgroup/cpu.max", encoding="ascii") as file:
-            quota, period = file.read().split()
-        return int(quota) / int(period)
-    except (OSError, ValueError):  # No container, or the quota is "max".
-        return math.inf
+    for names in _QUOTA_FILES:
+        try:
+            quota, period = (int(word) for name in names for word in _words(name))
+        except (OSError, ValueError):  # Not this version, or the quota is "max".
+            continue
+        if quota > 0 and period > 0:
+            return quota / period
+    return math.inf
 
 
 def default_threads() -> int:

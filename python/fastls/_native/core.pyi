@@ -53,8 +53,10 @@ class DualRows:
     def centres(self) -> tuple[_Doubles, _Doubles]: ...
     def unreflect(self, basis: _Doubles, /) -> _Doubles: ...
 
-def dual_rows(x: _Table, y: _Table, weights: NDArray[Any] | None, fit_intercept: bool, /) -> DualRows: ...
-def dual_gram(rows: DualRows, exact: bool, /) -> Moments: ...
+def dual_rows(
+    x: _Table, y: _Table, weights: NDArray[Any] | None, fit_intercept: bool, /
+) -> tuple[DualRows, Moments]: ...
+def exact_dual_gram(rows: DualRows, /) -> Moments: ...
 def inverse_root(moments: Moments, alpha: float, fit_intercept: bool, use: Use, /) -> _Doubles | None: ...
 def loadings(moments: Moments, fit_intercept: bool, basis: _Doubles, /) -> _Doubles: ...
 def judge_path(
@@ -78,10 +80,20 @@ def held_out(
     filters: _Doubles,
     loadings: _Doubles,
     origin: _Doubles,
-    level: float | None,
+    left_out: tuple[float, _Doubles] | None,
     keep_errors: bool,
     /,
 ) -> tuple[_Doubles, list[int], _Doubles]: ...
+def exact_errors(
+    x: _Table,
+    y: _Table,
+    weights: NDArray[Any] | None,
+    moments: Moments,
+    alphas: _Doubles,
+    fit_intercept: bool,
+    left_out: bool,
+    /,
+) -> _Doubles: ...
 def best_subsets(
     moments: Moments, fit_intercept: bool, most: int, /
 ) -> tuple[NDArray[np.uint8], _Doubles]: ...
@@ -116,6 +128,14 @@ def fmlp_predict(
     /,
 ) -> NDArray[np.float32]: ...
 
+# frames
+
+def rows_of_codes(
+    codes: NDArray[Any], n_codes: int, weights: NDArray[Any] | None, /
+) -> NDArray[np.int64]: ...
+def mark_gaps(table: _Table, gaps: NDArray[np.uint8], /) -> tuple[int, int] | None: ...
+def with_complement(moments: Moments, first: int, count: int, /) -> Moments: ...
+
 # ids
 
 def encode_integers(values: NDArray[Any], /) -> tuple[NDArray[np.int64], NDArray[np.int32]]: ...
@@ -129,6 +149,7 @@ class Coefficients(TypedDict):
 
 class Solution(Coefficients):
     rank: int | None
+    doubtful: list[int]
 
 class RowsFit(Solution):
     method: str
@@ -169,6 +190,7 @@ class Moments:
     def state(self) -> dict[str, Any]: ...
     def centres(self, centred: bool, /) -> tuple[_Doubles, _Doubles]: ...
     def squares(self, centred: bool, /) -> _Doubles: ...
+    def products(self, centre: _Doubles, rest: _Doubles, /) -> _Doubles: ...
     def with_targets(self, count: int, /) -> Moments: ...
     def with_features(self, sources: NDArray[np.intp], /) -> Moments:
         """Feature j becomes the present feature sources[j], or zeros if that is negative."""
@@ -185,28 +207,25 @@ def reopen_moments(
 
 # many
 
-def fit_groups(
-    x: _Table,
-    y: _Table,
-    weights: NDArray[Any] | None,
-    alpha: float,
-    fit_intercept: bool,
-    drop_missing: bool,
-    codes: NDArray[np.int32],
+# X, y, the weights, alpha, fit_intercept, missing and min_rows.
+ManyJob: TypeAlias = tuple[_Table, _Table, NDArray[Any] | None, float, bool, str, int]
+
+# Each array but "doubtful" is a Stack's, after a first axis over the sets of targets that share their rows.
+def fit_groups(job: ManyJob, codes: NDArray[np.int32], groups: int, /) -> dict[str, NDArray[Any]]: ...
+def fit_windows(
+    job: ManyJob,
+    rows: int,
+    times: NDArray[np.int64] | None,
+    span: int,
+    halflife: float,
+    halflife_is_span: bool,
+    codes: NDArray[np.int32] | None,
     groups: int,
     /,
 ) -> dict[str, NDArray[Any]]: ...
-def fit_windows(
-    x: _Table,
-    y: _Table,
-    weights: NDArray[Any] | None,
-    alpha: float,
-    fit_intercept: bool,
-    drop_missing: bool,
-    window: int,
-    min_rows: int,
-    /,
-) -> dict[str, NDArray[Any]]: ...
+def predict_rows(
+    x: _Table, coef: _Doubles, intercept: _Doubles, fits: NDArray[np.int64], allow_missing: bool, /
+) -> _Doubles: ...
 
 # factorization
 

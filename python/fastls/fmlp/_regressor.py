@@ -111,8 +111,8 @@ class FMLPRegressor(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc
         resume = partial and hasattr(self, "n_features_in_")
         table = estimator_features(self, X) if resume else estimator_table(X)
         _native.core.require_memory(80.0 * table.n_columns + 40.0 * table.n_rows, "training")
-        targets = single_target(y, table.n_rows)
-        weights, total = relative_weights(as_weights(sample_weight, table.n_rows), table.n_rows)
+        targets = single_target(y, table)
+        weights, total = relative_weights(as_weights(sample_weight, table), table.n_rows)
         scales, target = Scales(table, weights, total), Scales(targets, weights, total)
         if resume:
             ensemble, rate, seed = self._ensemble, self._rate, self._seed
@@ -150,7 +150,7 @@ class FMLPRegressor(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc
         self._rate: float = rate
         self._seed: int = int(rng.integers(2**63))
         if not resume:
-            remember_features(self, table.n_columns, table.names)
+            remember_features(self, table.n_columns, table.names, table.header)
         return self
 
     def _checked_shape(self) -> tuple[tuple[int, ...], int, int]:

@@ -1,7 +1,9 @@
 """Fits of Dask arrays and frames. Each chunk becomes `Moments` where it lies, and only those travel."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from itertools import accumulate, pairwise
 from numbers import Real
 from typing import Any, TypeVar
@@ -9,12 +11,16 @@ from typing import Any, TypeVar
 import dask
 import numpy as np
 
-from fastls._inputs import as_table, check_features, is_dask
+from fastls._inputs import Header, Table, as_table, check_features, is_dask
+from fastls._warnings import warn
 from fastls.linear.results._inference import Doubles
 from fastls.linear.results._predict import fitted_values
 
 # The moments that one task adds: 10,000 chunks take five levels, and a task holds few of them at a time.
 _FAN_IN = 8
+
+# The tasks that end a shuffle, by any of Dask's methods.
+_SHUFFLE = re.compile(r"(disk|task|simple|p2p)shuffle|shuffle.p2p|hashjoinp2p")
 
 _Sum = TypeVar("_Sum")
 
@@ -37,6 +43,12 @@ class _Chunks:
     @property
     def measured(self) -> bool:
         return self._lengths is not None
+
+    @cached_property
+    def shuffles(self) -> set[str]:
+        """The names of the shuffles that the rows pass through. Those of one name are computed once."""
+        keys = self.blocks[0].__dask_graph__()
+        return set(filter(_SHUFFLE.match, {str(key[0] if isinstance(key, tuple) else key) for key in keys}))
 
     def bounds(self) -> list[int]:
         """Each block's first row, and the end. Unless they are known, this computes the collection."""
@@ -62,14 +74,14 @@ def add_chunks(gather: Callable[[Any, Any, Any], _Sum], X: Any, y: Any, sample_w
     return total
 
 
-def predict_lazily(X: Any, coef: Doubles, intercept: Any, names: Sequence[str] | None, owner: str) -> Any:
+def predict_lazily(X: Any, coef: Doubles, intercept: Any, header: Header, owner: str) -> Any:
     """The fitted values as a Dask array with the row chunks of X."""
     import dask.array
 
     x = _Chunks(X, "X")
-    check_features(as_table(_no_rows(X), "X", allow_empty=True), len(coef), names, owner)
+    _features(_no_rows(X), header, owner)
     lengths = np.diff(x.bounds()).tolist() if x.measured else [np.nan] * len(x.blocks)
-    model = dask.delayed((coef.copy(), np.copy(intercept)), traverse=False)
+    model = dask.delayed((coef.copy(), np.copy(intercept), vars(header), owner), traverse=False)
     return dask.array.concatenate(
         [
             dask.array.from_delayed(dask.delayed(_predict)(block, model), (length, *coef.shape[1:]), float)
@@ -91,11 +103,13 @@ def _aligned(value: Any, argument: str, x: _Chunks) -> list[Any]:
     if value is None or isinstance(value, Real):
         return [value] * len(x.blocks)
     if not is_dask(value):
+        _check_shuffles(x, argument, set())
         value = value if hasattr(value, "shape") else np.asarray(value)
         _check_length(x, argument, as_table(value, argument, allow_empty=True).n_rows)
         return [dask.delayed(_cut(value, *span), traverse=False) for span in pairwise(x.bounds())]
 
     other = _Chunks(value, argument)
+    _check_shuffles(x, argument, other.shuffles)
     # Columns of one frame have the same partitions. Each task checks that, which saves a pass to count rows.
     if len(other.blocks) == len(x.blocks) and not (x.measured or other.measured):
         return other.blocks
@@ -113,6 +127,15 @@ def _aligned(value: Any, argument: str, x: _Chunks) -> list[Any]:
         ]
         aligned.append(dask.delayed(_joined)(pieces))
     return aligned
+
+
+def _check_shuffles(x: _Chunks, argument: str, shuffles: set[str]) -> None:
+    if x.shuffles != shuffles:
+        warn(
+            f"X and {argument} do not come from the same shuffle (as in a merge, a sort or set_index). "
+            "A shuffle may order the rows differently each time that it runs, so they may not match: pass "
+            'columns of one Dask frame, as in lstsq(frame[columns], frame["y"]), or persist that frame first'
+        )
 
 
 def _check_length(x: _Chunks, argument: str, n_rows: int) -> None:
@@ -146,5 +169,11 @@ def _gather(gather: Callable[[Any, Any, Any], _Sum], X: Any, y: Any, sample_weig
         raise kind(f"in {place} of the Dask collection, {error}") from None
 
 
-def _predict(X: Any, model: tuple[Doubles, Doubles]) -> Doubles:
-    return fitted_values(as_table(X, "X", allow_empty=True), *model)
+def _features(X: Any, header: Header, owner: str) -> Table:
+    x = as_table(X, "X", allow_empty=True, categorical=bool(header.levels))
+    return check_features(x, header.count, None, owner, header)
+
+
+def _predict(X: Any, model: tuple[Doubles, Doubles, dict[str, Any], str]) -> Doubles:
+    coef, intercept, header, owner = model
+    return fitted_values(_features(X, Header(**header), owner), coef, intercept)

@@ -5,12 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
 from fastls._inputs import as_flag, as_number, estimator_features, estimator_table, is_dask, remember_features
+from fastls._inputs._features import check_header, remembered_header
+from fastls._inputs._table import header_of_table
 from fastls._stored import Stored
 from fastls.linear._moments import Moments, moments_of_fit, solve_dask, sums_of
-from fastls.linear.results._fit import Fit, inference_of
+from fastls.linear.results._fit import Fit, header_of_fit, inference_of
 from fastls.linear.results._predict import fitted_values
 from fastls.linear.results._summary import Summary
 from fastls.linear.selection._alphas import alpha_of_dof
@@ -27,7 +30,7 @@ class LinearModel(Stored, MultiOutputMixin, RegressorMixin, BaseEstimator):  # t
         self.result_ = fit
         self.coef_ = fit.coef.T.copy()
         self.intercept_ = fit.intercept.copy() if np.ndim(fit.intercept) else fit.intercept
-        remember_features(self, len(fit.coef), fit.feature_names)
+        remember_features(self, len(fit.coef), fit.feature_names, header_of_fit(fit))
         return self
 
     def predict(self, X: Any) -> Any:
@@ -35,8 +38,8 @@ class LinearModel(Stored, MultiOutputMixin, RegressorMixin, BaseEstimator):  # t
         if is_dask(X) and X.ndim == 2 and hasattr(self, "result_"):
             from fastls.linear._dask import predict_lazily
 
-            names, owner = self.result_.feature_names, type(self).__name__
-            return predict_lazily(X, np.transpose(self.coef_), self.intercept_, names, owner)
+            header, owner = remembered_header(self), type(self).__name__
+            return predict_lazily(X, np.transpose(self.coef_), self.intercept_, header, owner)
         return fitted_values(estimator_features(self, X), np.transpose(self.coef_), self.intercept_)
 
     def summary(self) -> Summary:
@@ -50,6 +53,20 @@ class LinearModel(Stored, MultiOutputMixin, RegressorMixin, BaseEstimator):  # t
         return tags
 
 
+class ValidatedModel(LinearModel):
+    """An estimator whose `fit` hands `groups` to its splitter."""
+
+    cv: Any
+
+    def get_metadata_routing(self) -> Any:
+        """What scikit-learn's meta-estimators are to pass on: `groups`, if `cv` asks for them."""
+        request = super().get_metadata_routing()
+        if request.fit.requests.get("groups") is None:
+            wanted = bool(get_routing_for_object(self.cv).consumes("split", ["groups"]))
+            request.fit.add_request(param="groups", alias=wanted)
+        return request
+
+
 class StreamedModel(LinearModel):
     """An estimator that needs only the `Moments` of its rows, which may so come in chunks."""
 
@@ -58,7 +75,7 @@ class StreamedModel(LinearModel):
     def _solve(self, X: Any, y: Any, alpha: Any, sample_weight: Any) -> Fit:
         if is_dask(X) and X.ndim == 2:
             return solve_dask(X, y, alpha, self.fit_intercept, sample_weight)
-        return solve(estimator_table(X), y, alpha, self.fit_intercept, sample_weight)
+        return solve(estimator_table(X, categorical=True), y, alpha, self.fit_intercept, sample_weight)
 
     def _solve_moments(self, moments: Moments) -> Fit:
         return moments.solve(fit_intercept=self.fit_intercept)
@@ -70,11 +87,11 @@ class StreamedModel(LinearModel):
         """
         fitted = hasattr(self, "result_")
         moments = moments_of_fit(self.result_) if fitted else Moments()
-        if is_dask(X) and X.ndim == 2:
-            moments.update(X, y, sample_weight)
-        else:
-            moments.update(estimator_features(self, X) if fitted else estimator_table(X), y, sample_weight)
-        return self._adopt(self._solve_moments(moments))
+        if not (is_dask(X) and X.ndim == 2):
+            X = estimator_table(X, categorical=True)
+            if fitted:
+                check_header(header_of_table(X), remembered_header(self), "X", type(self).__name__)
+        return self._adopt(self._solve_moments(moments.update(X, y, sample_weight)))
 
 
 class LinearRegression(StreamedModel):
@@ -111,7 +128,8 @@ class LinearRegression(StreamedModel):
 
     @property
     def rank_(self) -> int | None:
-        return self.result_.rank
+        rank: int | None = self.result_.rank
+        return rank
 
 
 class Ridge(StreamedModel):
@@ -158,7 +176,7 @@ class Ridge(StreamedModel):
         dof, fit_intercept = self._checked_dof(), as_flag(self.fit_intercept, "fit_intercept")
         if is_dask(X) and X.ndim == 2:
             return self._adopt(self._solve_moments(Moments().update(X, y, sample_weight)))
-        sample = Sample.checked(estimator_table(X), y, sample_weight)
+        sample = Sample.checked(estimator_table(X, categorical=True), y, sample_weight)
         with sample.naming_bad_cells():
             problem = problem_of(sample, fit_intercept)
             return self._adopt(problem.fit(alpha_of_dof(problem, dof)))
@@ -189,4 +207,6 @@ class Ridge(StreamedModel):
         if not as_flag(return_std, "return_std"):
             return super().predict(X)
         x = estimator_features(self, X)
-        return super().predict(x), predictive_deviations(self.result_, x)
+        return fitted_values(x, np.transpose(self.coef_), self.intercept_), predictive_deviations(
+            self.result_, x
+        )

@@ -1,6 +1,8 @@
 """One regression for each group of rows, or for each window."""
 
+import math
 from collections.abc import Callable
+from fractions import Fraction
 from numbers import Real
 from typing import Any
 
@@ -8,10 +10,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
-from fastls._inputs import Table, as_count, as_flag, as_number, as_table, as_targets, as_weights, check_finite
-from fastls._inputs._ids import object_array
-from fastls._inputs._keys import encode_keys
+from fastls._inputs import (
+    as_choice,
+    as_count,
+    as_flag,
+    as_number,
+    as_table,
+    as_targets,
+    as_weights,
+    check_finite,
+)
+from fastls._inputs._keys import Keys, encode_keys
+from fastls._inputs._rows import aligned_table, check_order
+from fastls._inputs._table import check_no_infinity, index_of
+from fastls._inputs._times import Times, as_span, as_times
+from fastls.linear.results._fit_keys import FitKeys
 from fastls.linear.results._fits import Fits
+from fastls.linear.solving._fitting import warn_of_doubt
 
 # Past this, one fit of deficient rank takes many seconds, during which Ctrl-C goes unheard.
 _MOST_FEATURES = 1024
@@ -23,6 +38,7 @@ def grouped(
     groups: Any,
     *,
     alpha: float = 0,
+    min_rows: int | None = None,
     fit_intercept: bool = False,
     sample_weight: Any = None,
     missing: str = "raise",
@@ -33,18 +49,21 @@ def grouped(
     ----------
     X, y, fit_intercept, sample_weight
         As for `lstsq`, with at most 1024 features.
-    groups : array, series or list of shape (rows,)
-        Each row's key, of any hashable kind: tuples combine several keys. The rows may come in any order.
+    groups : array, series or list of shape (rows,), or frame
+        Each row's key, of any hashable kind, or a frame of key columns. The rows may come in any order.
     alpha : float, default 0
         The ridge penalty of every fit.
-    missing : {"raise", "drop"}, default "raise"
-        With "drop", a row with a NaN in X, y or its weight does not count.
+    min_rows : int, optional
+        A group in which fewer rows count is NaN. The default is 1. Rows of weight zero do not count.
+    missing : {"raise", "drop", "drop_each"}, default "raise"
+        With "drop", a row with a NaN in X, y or its weight does not count. With "drop_each", a NaN in one
+        target leaves the row to the others.
 
     Returns
     -------
     Fits
         One fit for each key of ``.groups``. The keys rise or, if they cannot be compared, come in order of
-        first appearance. A group in which no row counts is NaN.
+        first appearance.
 
     Examples
     --------
@@ -54,16 +73,21 @@ def grouped(
     (['a', 'b'], [[2.0], [5.0]])
     """
     job = _Job(X, y, alpha, fit_intercept, sample_weight, missing)
-    keys = encode_keys(groups, "groups", job.x.n_rows)
-    labels = keys.columns[0] if len(keys.columns) == 1 else object_array(zip(*keys.columns, strict=True))
-    return job.run(_native.core.fit_groups, keys.codes, keys.n_groups, groups=labels)
+    least = 1 if min_rows is None else as_count(min_rows, "min_rows")
+    keys = job.keys(groups)
+    return job.run(
+        _native.core.fit_groups, least, (keys.codes, keys.n_groups), FitKeys(keys.columns, keys.names, None)
+    )
 
 
 def rolling(
     X: Any,
     y: Any,
-    window: int | None,
+    window: Any = None,
     *,
+    groups: Any = None,
+    times: Any = None,
+    halflife: Any = None,
     alpha: float = 0,
     min_rows: int | None = None,
     fit_intercept: bool = False,
@@ -78,20 +102,27 @@ def rolling(
     ----------
     X, y, fit_intercept, sample_weight
         As for `lstsq`, with at most 1024 features.
-    window : int or None
-        Fit i takes this many rows, up to and including row i. With None it takes all rows up to there.
+    window : int, span or None
+        Fit i takes this many rows, up to and including row i; with None, all rows up to there. A span, such
+        as "365D" or a timedelta, takes those of them that are less than this much earlier in `times`.
+    groups : array, series, list or frame, optional
+        Each row's entity, as for `grouped`. A window holds only rows of its own entity, wherever they lie.
+    times : array, series or index of shape (rows,), optional
+        Each row's date or time, which must not go backwards within an entity.
+    halflife : float or span, optional
+        A row's weight halves for every so many rows, or so much time, that it lies before row i.
     alpha : float, default 0
         The ridge penalty of every fit.
     min_rows : int, optional
-        A window in which fewer rows count is NaN. The default is `window` or, if that is None, the number
-        of features plus one for an intercept. Rows of weight zero do not count.
-    missing : {"raise", "drop"}, default "raise"
-        With "drop", a row with a NaN in X, y or its weight keeps its place and does not count.
+        A window in which fewer rows count is NaN. The default is `window` if that counts rows, and otherwise
+        the number of features plus one for an intercept. Rows of weight zero do not count.
+    missing : {"raise", "drop", "drop_each"}, default "raise"
+        As for `grouped`. A row that does not count keeps its place.
 
     Returns
     -------
     Fits
-        One fit for each row.
+        One fit for each row, in the order of the rows.
 
     Examples
     --------
@@ -100,13 +131,39 @@ def rolling(
     array([nan,  1.,  3.,  5.])
     """
     job = _Job(X, y, alpha, fit_intercept, sample_weight, missing)
-    length = job.x.n_rows if window is None else as_count(window, "window")
-    if min_rows is None:
-        min_rows = job.x.n_columns + job.fit_intercept if window is None else length
-    min_rows = as_count(min_rows, "min_rows")
-    if window is not None and min_rows > length:
-        raise ValueError(f"min_rows is {min_rows}, which a window of {length} rows can never hold")
-    return job.run(_native.core.fit_windows, length, min_rows)
+    n_rows, span, decay = job.x.n_rows, as_span(window, "window"), as_span(halflife, "halflife")
+    length = None if window is None or span else as_count(window, "window")
+    least = as_count(
+        length or job.x.n_columns + job.fit_intercept if min_rows is None else min_rows, "min_rows"
+    )
+    if length and least > length:
+        raise ValueError(f"min_rows is {least}, which a window of {length} rows can never hold")
+    check_order(job.x.index, index_of(times), "times")
+    clock = None if times is None else as_times(times, n_rows)
+    ticks = min(math.ceil(_in_ticks(span, clock, "window")), 2**64 - 1) if span else 0
+    if decay:
+        halflife = float(_in_ticks(decay, clock, "halflife"))
+    halflife = 0.0 if halflife is None else as_number(halflife, "halflife", positive=True)
+    keys = None if groups is None else job.keys(groups)
+    entities = (keys.codes, keys.n_groups) if keys else (None, 0)
+    rule = (length or n_rows, clock and clock.ticks, ticks, halflife, bool(decay), *entities)
+    return job.run(_native.core.fit_windows, least, rule, keys and FitKeys(*keys), _plain_index(job.x.index))
+
+
+def _in_ticks(span: Fraction, times: Times | None, argument: str) -> Fraction:
+    if times is None:
+        raise ValueError(f"{argument} is a span of time, so it needs each row's time: pass times")
+    if times.unit is None:
+        raise ValueError(
+            f"{argument} is a span of time, but times holds numbers: convert it to dates or times"
+        )
+    return span / times.unit
+
+
+def _plain_index(index: Any) -> Any:
+    """So that a frame with no labels of its own leaves no pandas object in a pickle."""
+    unlabelled = type(index).__name__ == "RangeIndex" and index.name is None
+    return range(index.start, index.stop, index.step) if unlabelled else index
 
 
 class _Job:
@@ -115,9 +172,7 @@ class _Job:
     def __init__(
         self, X: Any, y: Any, alpha: Any, fit_intercept: Any, sample_weight: Any, missing: Any
     ) -> None:
-        if not isinstance(missing, str) or missing not in ("raise", "drop"):
-            raise ValueError(f"missing must be 'raise' or 'drop', not {missing!r:.60}")
-        self.drop = missing == "drop"
+        self.missing = as_choice(missing, "missing", ("raise", "drop", "drop_each"))
         self.alpha = as_number(alpha, "alpha")
         self.fit_intercept = as_flag(fit_intercept, "fit_intercept")
         self.x = as_table(X, "X")
@@ -126,26 +181,36 @@ class _Job:
                 f"X has {self.x.n_columns} features, and many fits at once take at most {_MOST_FEATURES}: "
                 "call lstsq or ridge for each"
             )
-        self.y = as_targets(y, self.x.n_rows)
+        self.y = as_targets(y, self.x)
         one_weight = isinstance(sample_weight, Real | None) or getattr(sample_weight, "ndim", 1) == 0
-        if self.drop and not one_weight:
-            sample_weight = _nan_as_zero(as_table(sample_weight, "sample_weight")).to_numpy()
-        self.weights = as_weights(sample_weight, self.x.n_rows)
+        if self.missing != "raise" and not one_weight:
+            weights = aligned_table(sample_weight, "sample_weight", self.x).to_numpy()
+            sample_weight = np.where(np.isnan(weights), 0, weights)
+        self.weights = as_weights(sample_weight, self.x)
+
+    def keys(self, groups: Any) -> Keys:
+        keys = encode_keys(groups, "groups", self.x.n_rows)
+        check_order(self.x.index, index_of(groups), "groups")
+        return keys
 
     def run(
         self,
         kernel: Callable[..., dict[str, NDArray[Any]]],
-        *arguments: Any,
-        groups: NDArray[Any] | None = None,
+        min_rows: int,
+        arguments: tuple[Any, ...],
+        keys: FitKeys | None,
+        index: Any = None,
     ) -> Fits:
-        x, y = self.x, self.y
+        x, y, gaps = self.x, self.y, self.missing != "raise"
         try:
-            found = kernel(
-                x.data, y.data, self.weights, self.alpha, self.fit_intercept, self.drop, *arguments
-            )
+            job = (x.data, y.data, self.weights, self.alpha, self.fit_intercept, self.missing, min_rows)
+            found = kernel(job, *arguments)
         except _native.core.NotFinite:
-            check_finite(*(map(_nan_as_zero, (x, y)) if self.drop else (x, y)))
+            (check_no_infinity if gaps else check_finite)(x, y)
             raise
+        warn_of_doubt(x, np.flatnonzero(found.pop("doubtful")).tolist())
+        each = self.missing == "drop_each" and not y.flat
+        found = {name: _by_target(name, values) if each else values[0] for name, values in found.items()}
         return Fits(
             found.pop("coef"),
             found.pop("intercept"),
@@ -155,20 +220,16 @@ class _Job:
             alpha=self.alpha,
             fit_intercept=self.fit_intercept,
             known=found,
-            groups=groups,
+            keys=keys,
+            index=index,
+            gaps=gaps,
             feature_names=x.names,
             target_names=y.names,
+            header=x.header,
         )
 
 
-def _nan_as_zero(table: Table) -> Table:
-    def clean(values: NDArray[Any]) -> NDArray[Any]:
-        return np.where(np.isnan(values), 0, values)
-
-    data = table.data
-    if table.sparse:
-        data = (*data[:2], clean(data[2]), data[3])
-    else:
-        data = list(map(clean, data)) if type(data) is list else clean(data)
-    shape = (table.n_rows,) if table.flat else (table.n_rows, table.n_columns)
-    return Table(table.argument, data, shape, table.names)
+def _by_target(name: str, values: NDArray[Any]) -> NDArray[Any]:
+    """The kernel's first axis, over the targets, as the last one."""
+    has_targets = name in ("coef", "intercept", "rss", "total_squares")
+    return np.moveaxis(values[..., 0] if has_targets else values, 0, -1)

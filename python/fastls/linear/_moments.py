@@ -2,36 +2,46 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from fastls import _native
 from fastls._inputs import (
-    Table,
+    Header,
     as_alpha,
     as_flag,
     as_table,
     as_targets,
     as_weights,
-    check_features,
     is_dask,
     naming_bad_cells,
+    with_seen_levels,
 )
+from fastls._inputs._features import check_header, labels_differ
+from fastls._inputs._header import header_of
+from fastls._inputs._table import header_of_table
 from fastls._stored import State, Stored
-from fastls.linear.results._fit import Fit, inference_of, target_names_of
+from fastls.linear.results._fit import Fit, header_of_fit, inference_of, target_names_of
 from fastls.linear.results._inference import Classical, moments_of_format_1
-
-_Names = tuple[str, ...] | None
+from fastls.linear.solving._fitting import warn_of_doubt
+from fastls.linear.solving._gaps import complete_rows
 
 
 class _Held(NamedTuple):
-    """The sums, and what a `Fit` is told of their columns."""
+    """The sums, with an indicator for every level seen, and the columns of X and y."""
 
     sums: _native.core.Moments
     flat: bool
-    feature_names: _Names
-    target_names: _Names
+    x: Header
+    y: Header
+
+    def with_header(self, x: Header) -> _Held:
+        """With these levels, of which the new ones have had no row."""
+        same = (x.levels, x.reduced) == (self.x.levels, self.x.reduced)
+        return self._replace(x=x, sums=self.sums if same else self.sums.with_features(x.sources(self.x)))
 
 
 class Moments(Stored):
@@ -66,19 +76,21 @@ class Moments(Stored):
         Parameters
         ----------
         X, y, sample_weight
-            As for `lstsq`, with the columns of the earlier chunks. A chunk may be empty.
+            As for `lstsq`, with the columns of the earlier chunks. A chunk may be empty, and its
+            categorical columns may have other levels.
         """
         if is_dask(X):
             from fastls.linear._dask import add_chunks
 
-            return self._absorb(add_chunks(_of_chunk, X, y, sample_weight)._held)
-        x = as_table(X, "X", allow_empty=True)
-        targets = as_targets(y, x.n_rows)
-        weights = as_weights(sample_weight, x.n_rows, allow_all_zero=True)
-        _check_columns(self._held, (x.n_columns, targets.n_columns), x.names, targets.names)
+            return self._absorb(add_chunks(partial(_of_chunk, False), X, y, sample_weight)._held)
+        x = as_table(X, "X", allow_empty=True, categorical=True)
+        targets = as_targets(y, x)
+        weights = as_weights(sample_weight, x, allow_all_zero=True)
+        _check_columns(self._held, header_of_table(x), header_of_table(targets))
+        x = with_seen_levels(x, weights)
         with naming_bad_cells(x, targets):
             sums = _native.core.gather_part(x.data, targets.data, weights)
-        return self._absorb(_Held(sums, targets.flat, x.names, targets.names))
+        return self._absorb(_Held(sums, targets.flat, header_of_table(x), header_of_table(targets)))
 
     def solve(self, alpha: Any = 0, *, fit_intercept: bool = False) -> Fit:
         """The fit of all rows so far. The moments stay as they are.
@@ -94,14 +106,18 @@ class Moments(Stored):
             raise ValueError("there is nothing to fit: no row of positive weight has been seen")
         alpha = as_alpha(alpha, held.sums.targets)
         fit_intercept = as_flag(fit_intercept, "fit_intercept")
+        if not np.any(alpha):
+            held = held.with_header(held.x.with_reference_levels(fit_intercept))
         found = _native.core.solve_moments(held.sums, alpha, fit_intercept)
+        warn_of_doubt(held.x, found["doubtful"])
         return Fit(
             found,
             Classical(alpha=alpha, fit_intercept=fit_intercept, known_rank=found["rank"], moments=held.sums),
             flat=held.flat,
             n_rows=held.sums.rows,
-            feature_names=held.feature_names,
-            target_names=held.target_names,
+            feature_names=held.x.feature_names() if held.x.levels else held.x.names,
+            target_names=held.y.names,
+            header=held.x if held.x.levels or held.x.labels != held.x.names else None,
         )
 
     def _absorb(self, part: _Held | None) -> Self:
@@ -131,24 +147,37 @@ class Moments(Stored):
     @classmethod
     def _upgrade(cls, state: State, found: int) -> State:
         if found < 2:
-            held = state["_held"]
-            state["_held"] = held | {"sums": moments_of_format_1(held["sums"])} if held else None
+            held = state["_held"] or None
+            if held:
+                sums = moments_of_format_1(held["sums"])
+                p = len(sums["epsilon"])
+                x, y = (
+                    header_of(p, held["feature_names"]),
+                    header_of(len(sums["shift"]) - p - 1, held["target_names"]),
+                )
+                held = {"sums": sums, "flat": held["flat"], "x": vars(x), "y": vars(y)}
+            state["_held"] = held
         return state
 
     def __getstate__(self) -> State:
         held = self._held
-        return super().__getstate__() | {"_held": held and held._asdict() | {"sums": held.sums.state()}}
+        plain = held and {"sums": held.sums.state(), "flat": held.flat, "x": vars(held.x), "y": vars(held.y)}
+        return super().__getstate__() | {"_held": plain}
 
     def _load(self, state: State) -> State:
-        held = state["_held"]
-        return state | {"_held": held and _Held(**held | {"sums": _native.core.load_moments(held["sums"])})}
+        if held := state["_held"]:
+            sums = _native.core.load_moments(held["sums"])
+            held = _Held(sums, held["flat"], Header(**held["x"]), Header(**held["y"]))
+        return state | {"_held": held}
 
 
-def solve_dask(X: Any, y: Any, alpha: Any, fit_intercept: Any, sample_weight: Any) -> Fit:
+def solve_dask(X: Any, y: Any, alpha: Any, fit_intercept: Any, sample_weight: Any, drop: bool = False) -> Fit:
     """Fit a Dask collection. The options are checked first, since the pass may take hours."""
+    from fastls.linear._dask import add_chunks
+
     alpha = as_alpha(alpha, np.size(alpha))
     fit_intercept = as_flag(fit_intercept, "fit_intercept")
-    return Moments().update(X, y, sample_weight).solve(alpha, fit_intercept=fit_intercept)
+    return add_chunks(partial(_of_chunk, drop), X, y, sample_weight).solve(alpha, fit_intercept=fit_intercept)
 
 
 def moments_of_fit(fit: Fit) -> Moments:
@@ -164,7 +193,12 @@ def moments_of_fit(fit: Fit) -> Moments:
             f"partial_fit cannot go on from this fit: its X was too {cause} for fit to keep exact sums "
             "of the rows. Start from an unfitted estimator, and give the first rows to partial_fit too"
         )
-    return Moments()._absorb(_Held(sums, fit.coef.ndim == 1, fit.feature_names, target_names_of(fit)))
+    x = header_of(len(fit.coef), fit.feature_names, header_of_fit(fit))
+    spans = list(x.spans())
+    for j in reversed(x.reduced):
+        sums = _native.core.with_complement(sums, spans[j].start, len(spans[j]))
+    y = header_of(sums.targets, target_names_of(fit))
+    return Moments()._absorb(_Held(sums, fit.coef.ndim == 1, replace(x, reduced=()), y))
 
 
 def sums_of(moments: Moments) -> _native.core.Moments:
@@ -173,30 +207,30 @@ def sums_of(moments: Moments) -> _native.core.Moments:
     return moments._held.sums
 
 
-def _of_chunk(X: Any, y: Any, sample_weight: Any) -> Moments:
+def _of_chunk(drop: bool, X: Any, y: Any, sample_weight: Any) -> Moments:
+    if drop:
+        X, y, sample_weight, _ = complete_rows(
+            as_table(X, "X", allow_empty=True, categorical=True), y, sample_weight
+        )
     return Moments().update(X, y, sample_weight)
 
 
-def _check_columns(held: _Held | None, shape: tuple[int, int], features: _Names, targets: _Names) -> None:
+def _check_columns(held: _Held | None, x: Header, y: Header) -> None:
     if held is None:
         return
-    k, names = held.sums.targets, held.target_names
-    check_features(
-        Table("X", None, (0, shape[0]), features), held.sums.features, held.feature_names, "Moments"
-    )
-    if shape[1] != k:
-        raise ValueError(f"y has {shape[1]} target(s), but the earlier rows had {k}")
-    if k > 1 and names and targets and names != targets:
-        raise ValueError(f"y has the columns {targets!r:.200}, but the earlier rows had {names!r:.200}")
+    check_header(x, held.x, "X", "Moments")
+    if y.count != held.y.count:
+        raise ValueError(f"y has {y.count} target(s), but the earlier rows had {held.y.count}")
+    if y.count > 1 and labels_differ(y, held.y):
+        raise ValueError(
+            f"y has the columns {y.labels!r:.200}, but the earlier rows had {held.y.labels!r:.200}"
+        )
 
 
 def _added(one: _Held | None, other: _Held | None) -> _Held | None:
     if one is None or other is None:
         return one or other
-    _check_columns(one, (other.sums.features, other.sums.targets), other.feature_names, other.target_names)
-    return _Held(
-        _native.core.add_moments(one.sums, other.sums),
-        one.flat,
-        one.feature_names or other.feature_names,
-        one.target_names or other.target_names,
-    )
+    _check_columns(one, other.x, other.y)
+    x = one.x.joined(other.x)
+    sums = _native.core.add_moments(one.with_header(x).sums, other.with_header(x).sums)
+    return _Held(sums, one.flat, x, one.y.joined(other.y))

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from fastls import _native
-from fastls._inputs import as_flag, as_number, as_table
+from fastls._inputs import as_flag, as_number, as_table, with_reference_levels
 from fastls.linear.results._fits import Fits
 from fastls.linear.results._inference import Doubles
 from fastls.linear.solving._problem import Path, Primal, solve_as_targets
 from fastls.linear.solving._sample import Sample
-from fastls.linear.solving._spectrum import decompose
+from fastls.linear.solving._spectrum import decompose, residual_squares
 
 # With fewer columns or alphas, a Cholesky factor for each alpha is quicker than one decomposition.
 _LEAST_COLUMNS, _LEAST_ALPHAS = 32, 8
@@ -42,9 +42,11 @@ def ridge_path(
     >>> path.coef[:, 0], path.effective_dof
     (array([2. , 1. , 0.5]), array([1.  , 0.5 , 0.25]))
     """
-    sample = Sample.checked(as_table(X, "X"), y, sample_weight)
+    sample = Sample.checked(as_table(X, "X", categorical=True), y, sample_weight)
     alphas = as_alphas(alphas)
     fit_intercept = as_flag(fit_intercept, "fit_intercept")
+    if not alphas.any():
+        sample = sample._replace(x=with_reference_levels(sample.x, fit_intercept))
     x, p = sample.x, sample.x.n_columns
     _native.core.require_memory(24.0 * len(alphas) * p * sample.y.n_columns, "the path's coefficients")
     with sample.naming_bad_cells():
@@ -63,6 +65,7 @@ def ridge_path(
         shared=path.inference,
         feature_names=x.names,
         target_names=sample.y.names,
+        header=x.header,
     )
 
 
@@ -98,10 +101,8 @@ def _fill_from_spectrum(
     which, filters = spectrum.which, spectrum.filters
     for place, each in zip(which, filters, strict=True):
         coef[place] = _native.core.multiply(basis * each, loadings)
-    # rss = yᵀy − 2 βᵀXᵀy + βᵀGβ, and BᵀGB = I − α₀ BᵀB.
-    explained = filters * (2 - filters * (1 - least * (basis**2).sum(axis=0)))
     total = moments.squares(problem.fit_intercept)[moments.features + 1 :]
-    rss[which] = total - _native.core.multiply(explained, loadings**2)
+    rss[which] = residual_squares(spectrum, alphas, loadings, total)
     intercept[which], accurate = _native.core.judge_path(
         moments, problem.fit_intercept, coef[which], rss[which]
     )

@@ -1,34 +1,38 @@
 """Ridge regression with the penalty chosen by cross-validation."""
 
 import warnings
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 
 from fastls import _native
 from fastls._inputs import Table, as_flag, estimator_table
-from fastls.linear._estimators import LinearModel
+from fastls.linear._estimators import ValidatedModel
 from fastls.linear._path import as_alphas
 from fastls.linear.results._inference import Doubles
 from fastls.linear.selection._alphas import default_alphas
 from fastls.linear.selection._folds import (
     FROM_SQUARES,
     MSE,
+    check_one_row_scoring,
     check_sample,
     check_scoring_option,
     score,
     splits,
 )
-from fastls.linear.selection._held_out import held_out, leave_one_out
+from fastls.linear.selection._held_out import held_out
+from fastls.linear.selection._leave_one_out import leave_one_out
+from fastls.linear.selection._partition import Fold, folds_of
 from fastls.linear.solving._fitting import solve
-from fastls.linear.solving._problem import RidgeProblem, problem_of, training_problem
+from fastls.linear.solving._problem import RidgeProblem, problem_of
 from fastls.linear.solving._sample import Sample
 
 # A scorer that needs predictions gets those of as many alphas at a time as fit in 128 MB.
 _MOST_PREDICTIONS = 2**24
 
 
-class RidgeCV(LinearModel):
+class RidgeCV(ValidatedModel):
     """Ridge regression with the alpha that cross-validates best, at the cost of a few fits.
 
     Parameters
@@ -84,7 +88,7 @@ class RidgeCV(LinearModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Choose alpha and fit. Weights count in the scores too, and `groups` goes to the splitter."""
-        sample = Sample.checked(estimator_table(X), y, sample_weight)
+        sample = Sample.checked(estimator_table(X, categorical=True), y, sample_weight)
         fit_intercept = as_flag(self.fit_intercept, "fit_intercept")
         per_target = as_flag(self.alpha_per_target, "alpha_per_target") and sample.y.n_columns > 1
         given = None if self.alphas is None else as_alphas(self.alphas)
@@ -94,12 +98,16 @@ class RidgeCV(LinearModel):
             raise ValueError("groups needs a cv that keeps groups together, such as GroupKFold()")
 
         with sample.naming_bad_cells():
-            problem = problem_of(sample._replace(x=_without_empty_columns(sample.x)), fit_intercept)
-            alphas = default_alphas(problem) if given is None else given
+            filled = sample._replace(x=_without_empty_columns(sample.x))
             if self.cv is None:
+                problem, folds = problem_of(filled, fit_intercept), None
+            else:
+                problem, folds = folds_of(filled, fit_intercept, splits(self.cv, filled, X, y, groups))
+            alphas = default_alphas(problem) if given is None else given
+            if folds is None:
                 scoring, scores = self._leave_one_out(problem, alphas, per_target)
             else:
-                scoring, scores = self._folds(problem, alphas, per_target, (X, y, groups))
+                scoring, scores = self._folds(filled, folds, alphas, per_target)
             if np.isnan(scores).all(axis=0).any():
                 raise ValueError(f"scoring={scoring!r} gave NaN for every alpha")
             best = np.nanargmax(scores, axis=0)
@@ -128,19 +136,20 @@ class RidgeCV(LinearModel):
         return scoring, np.vstack(parts) * (1 if self.scoring else sample.weights_at(rows).mean())
 
     def _folds(
-        self, problem: RidgeProblem, alphas: Doubles, per_target: bool, split_arguments: tuple[Any, Any, Any]
+        self, sample: Sample, folds: Iterator[Fold], alphas: Doubles, per_target: bool
     ) -> tuple[Any, Doubles]:
-        sample, keep = problem.sample, self.scoring not in (None, *FROM_SQUARES)
+        keep = self.scoring not in (None, *FROM_SQUARES)
         # R² is undefined on a single row, and then the default falls back on the squared error.
         scores: dict[Any, list[Doubles]] = {
             name: [] for name in ([self.scoring] if self.scoring else ["r2", MSE])
         }
-        for train, test in splits(self.cv, sample, *split_arguments):
-            if len(test) == 1 and scores.pop("r2", None) is not None and not scores:
-                raise ValueError("scoring='r2' is undefined on a split of cv with one test row")
-            training, parts = training_problem(problem, train), []
+        for training, test, moments in folds:
+            if len(test) == 1:
+                check_one_row_scoring(self.scoring)
+                scores.pop("r2", None)
+            parts = []
             for batch in _batches(alphas, keep * len(test) * sample.y.n_columns):
-                errors = held_out(training, sample, test, batch, keep)
+                errors = held_out(training, sample, test, batch, keep, moments)
                 parts.append([score(name, errors, sample, test, per_target) for name in scores])
             for each, part in zip(scores.values(), np.concatenate(parts, axis=1), strict=True):
                 each.append(part)

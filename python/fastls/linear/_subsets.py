@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from fastls import _native
 from fastls._inputs import Table, as_count, as_flag, estimator_table
-from fastls.linear._estimators import LinearModel
+from fastls.linear._estimators import ValidatedModel
 from fastls.linear.results._fit import Fit
 from fastls.linear.results._inference import Doubles, Selected
+from fastls.linear.selection._errors import Errors, add_rows
 from fastls.linear.selection._folds import check_sample, check_units, splits
-from fastls.linear.selection._held_out import Errors, add_rows
 from fastls.linear.solving._fitting import fit_of
 from fastls.linear.solving._problem import Primal
 from fastls.linear.solving._sample import Positions, Sample, columns_of
@@ -31,7 +31,7 @@ _MANY_ROWS_A_COLUMN = 8
 _CRITERIA = ("cv", "bic", "vc")
 
 
-class BestSubset(LinearModel):
+class BestSubset(ValidatedModel):
     """Least squares on the subset of features with the least squared error, found exactly.
 
     It takes one target and up to 40 columns. With more (up to 500), or with more columns than rows, it takes
@@ -216,7 +216,7 @@ def _fit_to(problem: Primal, members: Members) -> Fit:
     else:
         zeros = np.broadcast_to(0.0, x.n_rows)
         data = [column if kept else zeros for column, kept in zip(columns_of(x), members, strict=True)]
-    sample = problem.sample._replace(x=Table(x.argument, data, (x.n_rows, x.n_columns), x.names))
+    sample = problem.sample._replace(x=x.with_rows(data, x.n_rows))
     moments, fit_intercept = _moments_of(problem, members), problem.fit_intercept
     [found] = Primal(sample, fit_intercept, moments).solutions([0.0])
     inference = Selected(

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from fastls._inputs import as_count, as_targets, check_finite
+from fastls._inputs._rows import check_order
+from fastls._inputs._table import index_of
 from fastls.linear._ridge_cv import score_name_of
 from fastls.linear._subsets import criterion_of
 from fastls.linear.results._fits import Fits
@@ -159,6 +161,7 @@ def residuals(model: Any, X: Any, y: Any, *, target: int | None = None, ax: "Axe
     predictions = np.asarray(model.predict(X), dtype=np.float64)
     fitted = predictions[:, None] if predictions.ndim == 1 else predictions
     targets = as_targets(y, len(fitted))
+    check_order(index_of(X), targets.index, "y")
     check_finite(targets)
     if targets.n_columns != fitted.shape[1]:
         raise ValueError(f"y has {targets.n_columns} target(s), but the model predicts {fitted.shape[1]}")

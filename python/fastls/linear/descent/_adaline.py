@@ -101,7 +101,7 @@ class Adaline(RegressorMixin, NeuronEstimator):  # type: ignore[misc]
         auto, rate = given is None, given or 0.0
         training = self._training(X, sample_weight, partial=partial)
         table, scales, settle = training.table, training.scales, training.n_epochs is None
-        targets = single_target(y, table.n_rows)
+        targets = single_target(y, table)
         target = Scales(targets, training.weights, training.total_weight)
         if training.resume:
             target = self._target + target

@@ -53,7 +53,7 @@ class NeuronEstimator(Stored, BaseEstimator):  # type: ignore[misc]
         table = estimator_features(self, X) if resume else estimator_table(X)
         # Some twenty vectors of coefficients, and copies of the targets and weights.
         _native.core.require_memory(160.0 * table.n_columns + 32.0 * table.n_rows, "gradient descent")
-        weights, total = relative_weights(as_weights(sample_weight, table.n_rows), table.n_rows)
+        weights, total = relative_weights(as_weights(sample_weight, table), table.n_rows)
         scales = Scales(table, weights, total)
         if resume:
             scales = self._scales + scales
@@ -84,7 +84,7 @@ class NeuronEstimator(Stored, BaseEstimator):  # type: ignore[misc]
             self.loss_curve_.extend(curve)
         else:
             self.loss_curve_: list[float] = curve
-            remember_features(self, training.table.n_columns, training.table.names)
+            remember_features(self, training.table.n_columns, training.table.names, training.table.header)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

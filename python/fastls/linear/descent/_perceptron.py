@@ -108,7 +108,7 @@ class Perceptron(ClassifierMixin, NeuronEstimator):  # type: ignore[misc]
         training = self._training(X, sample_weight, partial=partial)
         if training.resume:
             self._check_neurons()
-        known, codes = self._encode(class_labels(y, training.table.n_rows), classes, resume=training.resume)
+        known, codes = self._encode(class_labels(y, training.table), classes, resume=training.resume)
         neuron = Neuron(
             training.table,
             training.weights,

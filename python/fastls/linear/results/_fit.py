@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
 from fastls import _native
-from fastls._inputs import as_table, check_features
+from fastls._inputs import Header, Table, as_table, check_features
 from fastls._stored import State, Stored, damaged, require_shapes
 from fastls.linear.results._inference import (
     Doubles,
@@ -36,7 +36,7 @@ class Fit(Stored):
     n_rows : int
         The rows of positive weight.
     feature_names : tuple of str, or None
-        The columns' names, if X was a frame.
+        The columns' names, if X was a frame. A categorical column gives names such as ``carrier[UA]``.
 
     Examples
     --------
@@ -47,6 +47,7 @@ class Fit(Stored):
     """
 
     __module__ = "fastls"
+    _parts: ClassVar = {"_header": Header}
 
     def __init__(
         self,
@@ -54,9 +55,10 @@ class Fit(Stored):
         inference: Inference,
         *,
         flat: bool,
-        n_rows: int,
+        n_rows: Any,
         feature_names: tuple[str, ...] | None = None,
         target_names: tuple[str, ...] | None = None,
+        header: Header | None = None,
     ) -> None:
         self.coef: Doubles = solution["coef"][:, 0] if flat else solution["coef"]
         self.intercept: Any = solution["intercept"][0] if flat else np.array(solution["intercept"])
@@ -64,10 +66,11 @@ class Fit(Stored):
         self.n_rows = n_rows
         self.feature_names = feature_names
         self._target_names = target_names
+        self._header = header
         self._inference = inference
 
     @property
-    def rank(self) -> int | None:
+    def rank(self) -> Any:
         """The rank of X, leaving the intercept out. None if an iterative fit could not tell."""
         return self._inference.rank()
 
@@ -78,10 +81,10 @@ class Fit(Stored):
         It is an array if each target has its own alpha, and None if an iterative fit could not tell.
         """
         alpha, rank = self._inference.alpha, self._inference.known_rank
-        if np.ndim(alpha) == 0 and alpha == 0 and rank is not None:
+        if np.ndim(alpha) == 0 and alpha == 0 and isinstance(rank, int):
             return float(rank)
         dof = self._inference.effective_dof()
-        return None if dof is None else dof.copy() if np.ndim(alpha) else float(dof[0])
+        return None if dof is None else dof.copy() if np.ndim(alpha) or np.ndim(rank) else float(dof[0])
 
     @property
     def stderr(self) -> Doubles:
@@ -104,10 +107,7 @@ class Fit(Stored):
 
     def predict(self, X: Any) -> Doubles:
         """The fitted values for new rows, which must have the columns of the fit."""
-        x = as_table(X, "X", allow_empty=True)
-        check_features(x, len(self.coef), self.feature_names, "this fit")
-        self._require_rows()
-        return fitted_values(x, self.coef, self.intercept)
+        return fitted_values(self._features(X), self.coef, self.intercept)
 
     def summary(self) -> Summary:
         """The coefficients with their standard errors, t and p values and 95% intervals, and R².
@@ -135,20 +135,29 @@ class Fit(Stored):
         self._require_rows()
         noise, dof = noise_of(self), self._residual_dof()
         estimates = Estimates(self.coef, self.intercept, self.rss, noise, dof, self.n_rows)
-        return summarise(estimates, self._inference, self.feature_names, self._target_names)
+        names = self.feature_names or (self._header.feature_names() if self._header else None)
+        return summarise(estimates, self._inference, names, self._target_names)
+
+    def _features(self, X: Any) -> Table:
+        x = as_table(X, "X", allow_empty=True, categorical=bool(self._header and self._header.levels))
+        x = check_features(x, len(self.coef), self.feature_names, "this fit", self._header)
+        self._require_rows()
+        return x
 
     def _require_rows(self) -> None:
-        if self._inference.known_rank == 0 and np.isnan(self.intercept).any():
+        if np.any(self._inference.known_rank == 0) and np.isnan(self.intercept).any():
             raise ValueError(f"this fit has too few rows ({self.n_rows}), so it has no coefficients")
 
     def _residual_dof(self) -> Doubles:
         dof = self._inference.effective_dof()
         assert dof is not None
-        return self.n_rows - self._inference.fit_intercept - dof
+        left: Doubles = self.n_rows - self._inference.fit_intercept - dof
+        return left
 
     @classmethod
     def _upgrade(cls, state: State, found: int) -> State:
         if found < 2:
+            state["_header"] = None
             rank, known, selection = state.pop("_rank"), state.pop("_known"), state.pop("_selected", None)
             inference = inference_of_format_1(state.pop("_method"), state.pop("_moments"))
             if known is not None:
@@ -200,6 +209,10 @@ class Fit(Stored):
 
 def inference_of(fit: Fit) -> Inference:
     return fit._inference
+
+
+def header_of_fit(fit: Fit) -> Header | None:
+    return fit._header
 
 
 def target_names_of(fit: Fit) -> tuple[str, ...] | None:

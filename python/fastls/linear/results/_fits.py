@@ -4,14 +4,18 @@ import dataclasses
 import operator
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Self, overload
+from typing import Any, ClassVar, Self, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls._inputs import as_table, check_features
+from fastls import _native
+from fastls._inputs import Header, Table, as_count, as_table, check_features
+from fastls._inputs._rows import check_order
+from fastls._inputs._table import index_of
 from fastls._stored import State, Stored, damaged, require_shapes
 from fastls.linear.results._fit import Fit
+from fastls.linear.results._fit_keys import FitKeys, fits_of_groups, fits_of_windows
 from fastls.linear.results._fits_frame import fits_frame
 from fastls.linear.results._inference import (
     Doubles,
@@ -20,11 +24,11 @@ from fastls.linear.results._inference import (
     inference_of_format_1,
     load_inference,
 )
-from fastls.linear.results._predict import fitted_values
+from fastls.linear.results._predict import fitted_values, values_by_row
 
 # The attributes whose first axis runs over the fits.
-_STACKED = ("coef", "intercept", "rss", "n_rows", "groups", "alphas")
-_CACHED = ("stderr", "intercept_stderr", "_each")
+_STACKED = ("coef", "intercept", "rss", "n_rows", "alphas", "_index")
+_CACHED = ("groups", "stderr", "intercept_stderr", "_each")
 
 
 class Fits(Stored):
@@ -38,8 +42,7 @@ class Fits(Stored):
     coef : ndarray of shape (fits, features) or (fits, features, targets)
     intercept, rss : ndarray of shape (fits,) or (fits, targets)
     n_rows : ndarray of shape (fits,)
-    groups : ndarray of shape (fits,), or None
-        Each fit's key, from `grouped`.
+        With ``missing="drop_each"`` this, `rank` and `effective_dof` have the shape of `rss`.
     alphas : ndarray of shape (fits,), or None
         Each fit's penalty, from `ridge_path`.
     feature_names : tuple of str, or None
@@ -53,6 +56,7 @@ class Fits(Stored):
     """
 
     __module__ = "fastls"
+    _parts: ClassVar = {"_header": Header}
 
     def __init__(
         self,
@@ -66,25 +70,50 @@ class Fits(Stored):
         fit_intercept: bool,
         shared: Inference | None = None,
         known: dict[str, NDArray[Any]] | None = None,
-        groups: NDArray[Any] | None = None,
+        keys: FitKeys | None = None,
+        index: Any = None,
+        gaps: bool = False,
         feature_names: tuple[str, ...] | None = None,
         target_names: tuple[str, ...] | None = None,
+        header: Header | None = None,
     ) -> None:
         # `alpha` is one for all fits or one for each. Fits of the same rows have one `shared` inference, to
         # which each brings its alpha. Fits of different rows have it all `known`: `rank` and `effective_dof`,
-        # `errors` and `intercept_errors` for a noise variance of 1, and `total_squares`.
+        # `errors` and `intercept_errors` for a noise variance of 1, `total_squares` and, without an
+        # intercept, `spans_constant`. If each target has its own rows, all have a last axis over the targets.
+        # Windows have the `index` of their rows, and `gaps` says that rows with a NaN were allowed.
         self.coef: Doubles = coef[..., 0] if flat else coef
         self.intercept: Doubles = intercept[:, 0] if flat else intercept
         self.rss: Doubles = rss[:, 0] if flat else rss
         self.n_rows: NDArray[np.int64] = np.full(len(coef), n_rows) if isinstance(n_rows, int) else n_rows
-        self.groups = groups
+        self._keys = keys
+        self._index = index
+        self._gaps = gaps
         self.alphas = alpha if isinstance(alpha, np.ndarray) else None
         self.feature_names = feature_names
         self._target_names = target_names
+        self._header = header
         self._alpha = None if isinstance(alpha, np.ndarray) else alpha
         self._fit_intercept = fit_intercept
         self._shared = shared
         self._known = known or {}
+
+    @cached_property
+    def groups(self) -> NDArray[Any] | None:
+        """Each fit's key, if the fits have one. Several key columns give a tuple."""
+        return self._keys.labels() if self._keys else None
+
+    @property
+    def r2(self) -> Doubles:
+        """Each fit's R², about the mean of y if it can fit a constant. NaN if y leaves nothing to explain."""
+        if "total_squares" in self._known:
+            total = self._known["total_squares"].reshape(self.rss.shape)
+        else:
+            total = (
+                self._inference(0).total_squares()[0].reshape(self.rss.shape[1:]) if len(self) else self.rss
+            )
+        r2: Doubles = 1 - self.rss / np.where(total > 0, total, np.nan)
+        return r2
 
     @property
     def rank(self) -> NDArray[np.int64] | None:
@@ -107,7 +136,7 @@ class Fits(Stored):
         """The standard errors of `coef`, as in `Fit.stderr`."""
         if "errors" not in self._known:
             return np.reshape([fit.stderr for fit in self._each], self.coef.shape)
-        errors: Doubles = self._known["errors"][:, :, None] * self._noise()[:, None, :]
+        errors: Doubles = self._by_target(self._known["errors"], 2) * self._noise()[:, None, :]
         return errors.reshape(self.coef.shape)
 
     @cached_property
@@ -115,13 +144,12 @@ class Fits(Stored):
         """The standard errors of `intercept`. Zero if none was fitted."""
         if "errors" not in self._known:
             return np.reshape([fit.intercept_stderr for fit in self._each], self.rss.shape)
-        errors = np.repeat(self._known["intercept_errors"][:, None], self._n_targets, axis=1)
+        errors = self._by_target(self._known["intercept_errors"], 1).copy()
         return (errors * self._noise() if self._fit_intercept else errors).reshape(self.rss.shape)
 
     def predict(self, X: Any) -> Doubles:
         """Every fit's values for every row of X, of shape (fits, rows) or (fits, rows, targets)."""
-        x = as_table(X, "X", allow_empty=True)
-        check_features(x, self.coef.shape[1], self.feature_names, "each fit")
+        x = self._features(X)
         # A fit that lacks rows is NaN throughout. Any other NaN is damage, which the kernel refuses.
         absent = np.isnan(self.intercept) & np.isnan(self.coef).all(axis=1)
         coef = np.where(absent, 0, np.moveaxis(self.coef, 1, 0)).reshape(x.n_columns, absent.size)
@@ -130,14 +158,50 @@ class Fits(Stored):
         values[:, absent] = np.nan
         return np.moveaxis(values, 0, 1)
 
-    def to_frame(self) -> Any:
-        """A pandas frame (polars, if only that is installed) with a row for each fit and target.
+    def predict_rows(self, X: Any, *, groups: Any = None, lag: int = 0) -> Doubles:
+        """Each row's value by the fit of its own group or window, of shape (rows,) or (rows, targets).
 
-        Its columns are ``group`` or ``alpha`` if the fits have one, ``target`` if y had two dimensions, the
-        coefficients under their features' names, ``intercept``, the standard errors of these as
-        ``<name>_stderr``, and ``rank``, ``effective_dof``, ``n_rows`` and ``rss``.
+        Parameters
+        ----------
+        X : array or frame of shape (rows, features)
+            After `rolling`, a row for each window. If the fits dropped gaps, a row with one is NaN.
+        groups : array, series or frame, optional
+            Each row's key, which the fits of `grouped` need. A key without a fit gives NaN and a warning.
+        lag : int, default 0
+            Take the fit so many before: of the same entity after `rolling`, and in the order of the last
+            key column after `grouped`. With 1 no fit has seen its row. A row with no such fit is NaN.
+
+        Examples
+        --------
+        >>> import fastls
+        >>> fits = fastls.rolling([0, 1, 2, 3], [0, 1, 4, 9], 2, fit_intercept=True)
+        >>> fits.predict_rows([0, 1, 2, 3], lag=1)
+        array([nan, nan,  2.,  7.])
         """
-        return fits_frame(self, self._target_names)
+        if self.alphas is not None:
+            raise ValueError("every fit of a path belongs to all rows: use predict")
+        x, lag, keys = self._features(X), as_count(lag, "lag", minimum=0), self._keys
+        check_order(x.index, index_of(groups), "groups")
+        _native.core.require_memory(40.0 * x.n_rows, "the prediction")
+        if keys and keys.codes is None:
+            fits = fits_of_groups(keys, groups, x.n_rows, lag)
+        else:
+            fits = fits_of_windows(keys, len(self), groups, x.n_rows, lag)
+        return values_by_row(x, self.coef, self.intercept, fits, self._gaps)
+
+    def to_frame(self, backend: Any = None) -> Any:
+        """A frame with a row for each fit and target. After `rolling` on pandas input, it has X's index.
+
+        Its columns are ``group`` (or the key columns of a frame) or ``alpha`` if the fits have one,
+        ``target`` if y had two dimensions, the coefficients under their features' names, ``intercept``,
+        their standard errors as ``<name>_stderr``, and ``rank``, ``effective_dof``, ``n_rows`` and ``rss``.
+
+        Parameters
+        ----------
+        backend : {"pandas", "polars", "pyarrow"}, optional
+            By default pandas, or polars if only that is installed.
+        """
+        return fits_frame(self, self._target_names, self._keys, self._index, backend)
 
     def __len__(self) -> int:
         return len(self.coef)
@@ -155,10 +219,11 @@ class Fits(Stored):
             vars(part).update({name: value for name, value in vars(self).items() if name not in _CACHED})
             for name in _STACKED:
                 setattr(part, name, None if getattr(self, name) is None else getattr(self, name)[index])
+            part._keys = self._keys and self._keys.sliced(index)
             part._known = {name: values[index] for name, values in self._known.items()}
             return part
         if isinstance(index, bool) or not hasattr(index, "__index__") or np.ndim(index):
-            hint = "" if self.groups is None else ": dict(zip(fits.groups, fits)) finds a fit by its key"
+            hint = "" if self._keys is None else ": dict(zip(fits.groups, fits)) finds a fit by its key"
             raise TypeError(f"fits are indexed by position or by a slice, not by {index!r:.60}{hint}")
         if not -len(self) <= index < len(self):
             raise IndexError(f"there are {len(self)} fits, so none has the position {index}")
@@ -167,6 +232,15 @@ class Fits(Stored):
     @property
     def _n_targets(self) -> int:
         return 1 if self.rss.ndim == 1 else int(self.rss.shape[1])
+
+    def _features(self, X: Any) -> Table:
+        x = as_table(X, "X", allow_empty=True, categorical=bool(self._header and self._header.levels))
+        return check_features(x, self.coef.shape[1], self.feature_names, "each fit", self._header)
+
+    def _by_target(self, values: NDArray[Any], axes: int) -> NDArray[Any]:
+        """A view with a last axis over the targets, after so many others."""
+        each = values if values.ndim > axes else values[..., None]
+        return np.broadcast_to(each, (*values.shape[:axes], self._n_targets))
 
     @cached_property
     def _each(self) -> list[Fit]:
@@ -178,9 +252,10 @@ class Fits(Stored):
             {"coef": self.coef[i].reshape(-1, self._n_targets).copy(), "intercept": intercept, "rss": rss},
             self._inference(i),
             flat=self.rss.ndim == 1,
-            n_rows=int(self.n_rows[i]),
+            n_rows=_plain(self.n_rows[i]),
             feature_names=self.feature_names,
             target_names=self._target_names,
+            header=self._header,
         )
 
     def _inference(self, i: int) -> Inference:
@@ -188,25 +263,27 @@ class Fits(Stored):
         if self._shared:
             return dataclasses.replace(self._shared, alpha=alpha)
 
-        def for_targets(name: str) -> Doubles:
-            return np.repeat(self._known[name][i][..., None], self._n_targets, axis=-1)
+        def for_targets(name: str, axes: int = 0) -> Doubles:
+            return self._by_target(np.asarray(self._known[name][i]), axes).copy()
+
+        spans = self._known.get("spans_constant")
 
         return Precomputed(
             alpha=alpha,
             fit_intercept=self._fit_intercept,
-            known_rank=int(self._known["rank"][i]),
+            known_rank=_plain(self._known["rank"][i]),
             dof=for_targets("effective_dof"),
-            errors=for_targets("errors"),
+            errors=for_targets("errors", 1),
             intercept_errors=for_targets("intercept_errors"),
             squares=self._known["total_squares"][i].copy(),
-            centred=self._fit_intercept,
+            centred=self._fit_intercept or (spans is not None and _plain(spans[i] == 1)),
         )
 
     def _noise(self) -> Doubles:
         """The estimated noise standard deviations, fits × targets."""
         dof = self.n_rows - self._fit_intercept - self._known["effective_dof"]
         rss = self.rss.reshape(len(self), self._n_targets)
-        noise: Doubles = np.sqrt(rss / np.where(dof > 0, dof, np.nan)[:, None])
+        noise: Doubles = np.sqrt(rss / self._by_target(np.where(dof > 0, dof, np.nan), 1))
         return noise
 
     def _check(self) -> None:
@@ -214,15 +291,27 @@ class Fits(Stored):
             raise damaged(self, f"coef has the shape {self.coef.shape}")
         (n, p, *targets), known = self.coef.shape, dict(self._known)
         require_shapes(self, (n, *targets), intercept=self.intercept, rss=self.rss)
-        require_shapes(self, (n, p), errors=known.pop("errors", None))
+        own = targets if self.n_rows.ndim > 1 else []
+        require_shapes(self, (n, p, *own), errors=known.pop("errors", None))
         require_shapes(self, (n, self._n_targets), total_squares=known.pop("total_squares", None))
-        require_shapes(self, (n,), n_rows=self.n_rows, groups=self.groups, alphas=self.alphas, **known)
+        require_shapes(self, (n, *own), n_rows=self.n_rows, **known)
+        require_shapes(self, (n,), alphas=self.alphas, index=self._index)
+        if keys := self._keys:
+            count = n if keys.codes is None else len(keys.columns[0])
+            require_shapes(self, (n,), codes=keys.codes)
+            for column in keys.columns:
+                require_shapes(self, (count,), groups=column)
+            if keys.codes is not None and not ((keys.codes >= 0) & (keys.codes < count)).all():
+                raise damaged(self, "a window belongs to no group")
         if self._shared:
             self._shared.check(self, p, self._n_targets)
 
     @classmethod
     def _upgrade(cls, state: State, found: int) -> State:
         if found < 2:
+            groups = state.pop("groups")
+            state |= {"_header": None, "_index": None, "_gaps": True}
+            state["_keys"] = None if groups is None else {"columns": (groups,), "names": None, "codes": None}
             shared = inference_of_format_1(state.pop("_method"), state.pop("_moments"))
             shared |= {"alpha": 0.0, "fit_intercept": state["_fit_intercept"]}
             state["_shared"] = None if state["_known"] else shared
@@ -230,13 +319,24 @@ class Fits(Stored):
 
     def __getstate__(self) -> State:
         state = {name: value for name, value in super().__getstate__().items() if name not in _CACHED}
-        return state | {"_shared": self._shared and self._shared.state()}
+        return state | {
+            "_shared": self._shared and self._shared.state(),
+            "_keys": self._keys and self._keys._asdict(),
+        }
 
     def _load(self, state: State) -> State:
-        return state | {"_shared": state["_shared"] and load_inference(self, state["_shared"])}
+        return state | {
+            "_shared": state["_shared"] and load_inference(self, state["_shared"]),
+            "_keys": state["_keys"] and FitKeys(**state["_keys"]),
+        }
 
     def __repr__(self) -> str:
         targets = "" if self.rss.ndim == 1 else f", targets={self._n_targets}"
         with np.printoptions(threshold=40, precision=6):
             coef = np.array2string(self.coef, separator=", ", prefix="     coef=")
         return f"Fits(fits={len(self)}, features={self.coef.shape[1]}{targets},\n     coef={coef})"
+
+
+def _plain(value: Any) -> Any:
+    """A Python scalar, or a copy if there is one for each target."""
+    return value.copy() if np.ndim(value) else value.item()

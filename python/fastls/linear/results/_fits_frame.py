@@ -6,24 +6,35 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls._frames import frame_library
+from fastls.linear.results._fit_keys import FitKeys
 
 
-def fits_frame(fits: Any, target_names: tuple[str, ...] | None) -> Any:
+def fits_frame(
+    fits: Any, target_names: tuple[str, ...] | None, keys: FitKeys | None, index: Any, backend: Any
+) -> Any:
     """See `Fits.to_frame`."""
-    library, columns = frame_library(), _columns(fits, target_names)
+    library, columns = frame_library(backend), _columns(fits, target_names, keys)
     if library.__name__ == "pandas":
-        return library.DataFrame(columns)
-    # polars finds the type of keys such as text and tuples only in a list.
+        index = library.Index(index) if isinstance(index, range) else index
+        repeated = index is not None and fits.rss.ndim == 2
+        return library.DataFrame(columns, index.repeat(fits.rss.shape[1]) if repeated else index)
+    # These find the type of keys such as text and tuples only in a list.
     plain = {name: values.tolist() if values.dtype == object else values for name, values in columns.items()}
-    return library.DataFrame(plain, strict=False)
+    return library.table(plain) if library.__name__ == "pyarrow" else library.DataFrame(plain, strict=False)
 
 
-def _columns(fits: Any, target_names: tuple[str, ...] | None) -> dict[str, NDArray[Any]]:
+def _columns(
+    fits: Any, target_names: tuple[str, ...] | None, keys: FitKeys | None
+) -> dict[str, NDArray[Any]]:
     n, p = fits.coef.shape[:2]
     k = 1 if fits.rss.ndim == 1 else fits.rss.shape[1]
 
     def of_fits(**fields: NDArray[Any] | None) -> dict[str, NDArray[Any]]:
-        return {name: np.repeat(values, k) for name, values in fields.items() if values is not None}
+        return {
+            name: np.repeat(values, k) if values.ndim == 1 else values.ravel()
+            for name, values in fields.items()
+            if values is not None
+        }
 
     def of_terms(
         suffix: str, slopes: NDArray[Any], intercept: NDArray[Any]
@@ -33,7 +44,9 @@ def _columns(fits: Any, target_names: tuple[str, ...] | None) -> dict[str, NDArr
             ("intercept" + suffix, intercept.ravel())
         ]
 
-    first = of_fits(group=fits.groups, alpha=fits.alphas)
+    first = (
+        of_fits(alpha=fits.alphas) if keys and keys.names else of_fits(group=fits.groups, alpha=fits.alphas)
+    )
     if fits.rss.ndim == 2:
         first["target"] = np.tile(target_names or np.arange(k), n)
     last = of_fits(rank=fits.rank, effective_dof=fits.effective_dof, n_rows=fits.n_rows)
@@ -42,11 +55,20 @@ def _columns(fits: Any, target_names: tuple[str, ...] | None) -> dict[str, NDArr
     if hasattr(fits, "stderr"):
         terms += of_terms("_stderr", fits.stderr, fits.intercept_stderr)
 
-    # A feature may be called "rank", or as another feature is: it then gets an underscore.
-    taken, columns = {*first, *last, "intercept", "intercept_stderr"}, first
-    for place, (name, values) in enumerate(terms):
-        while name in taken and place % (p + 1) < p:
+    # A key or a feature may be called "rank", or as another is: it then gets an underscore.
+    taken, columns = {*first, *last, "intercept", "intercept_stderr"}, {}
+
+    def free(name: str) -> str:
+        while name in taken:
             name += "_"
         taken.add(name)
-        columns[name] = values
+        return name
+
+    if keys and keys.names:
+        columns = {
+            free(str(name)): np.repeat(each, k) for name, each in zip(keys.names, keys.of_fits(), strict=True)
+        }
+    columns |= first
+    for place, (name, values) in enumerate(terms):
+        columns[free(name) if place % (p + 1) < p else name] = values
     return columns | last

@@ -45,9 +45,10 @@ class Inference:
 
     alpha: float | Doubles
     fit_intercept: bool
-    known_rank: int | None = None
+    # One for each target, if each kept its own rows.
+    known_rank: Any = None
 
-    def rank(self) -> int | None:
+    def rank(self) -> Any:
         return self.known_rank
 
     def effective_dof(self) -> Doubles | None:
@@ -163,6 +164,9 @@ class Unavailable(Inference):
 
     def unit_errors(self) -> UnitErrors:
         raise NoInference(f"this fit has no standard errors: {self.reason}")
+
+    def total_squares(self) -> tuple[Doubles, bool]:
+        raise NoInference(f"this fit has no R²: {self.reason}")
 
     @cached_property
     def _described(self) -> _Described:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from fastls import _native
 from fastls._inputs import Table, check_finite
+from fastls._inputs._table import check_no_infinity
 
 
 def fitted_values(x: Table, coef: Any, intercept: Any) -> NDArray[np.float64]:
@@ -22,3 +23,18 @@ def fitted_values(x: Table, coef: Any, intercept: Any) -> NDArray[np.float64]:
             "a prediction is not finite: X or the coefficients are too large for float64"
         ) from None
     return values[:, 0] if coef.ndim == 1 else values
+
+
+def values_by_row(
+    x: Table, coef: Any, intercept: Any, fits: NDArray[np.int64], gaps: bool
+) -> NDArray[np.float64]:
+    """Row i by the fit `fits[i]` of a stack, or NaN if that is negative. `gaps` allows NaN in X."""
+    matrices = coef[..., None] if coef.ndim == 2 else coef
+    try:
+        values = _native.core.predict_rows(
+            x.data, matrices, intercept.reshape(matrices.shape[::2]), fits, gaps
+        )
+    except _native.core.NotFinite:
+        (check_no_infinity if gaps else check_finite)(x)
+        raise
+    return values[:, 0] if coef.ndim == 2 else values

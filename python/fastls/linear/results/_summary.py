@@ -90,7 +90,7 @@ class Estimates(NamedTuple):
     rss: Any
     noise: Doubles
     residual_dof: Doubles
-    n_rows: int
+    n_rows: Any
 
 
 def summarise(
@@ -116,11 +116,12 @@ def summarise(
     reach = stdtrit(left, 0.975) * stderr
 
     alphas, titles = np.broadcast_to(inference.alpha, k), []
+    n_rows, about_mean = np.broadcast_to(fit.n_rows, k), np.broadcast_to(centred, k)
     for i, target in enumerate(target_names or [f"y{i}" if k > 1 else "y" for i in range(k)]):
         model = f"Ridge (alpha {alphas[i]:.6g})" if alphas[i] else "Least squares"
         titles.append(
-            f"{model} of {target} on {fit.n_rows:,} rows, {dof[i]:,.10g} residual degrees of freedom\n"
-            f"{'' if centred else 'uncentred '}R² {r2[i]:.6g}, adjusted {adjusted[i]:.6g}, "
+            f"{model} of {target} on {n_rows[i]:,} rows, {dof[i]:,.10g} residual degrees of freedom\n"
+            f"{'' if about_mean[i] else 'uncentred '}R² {r2[i]:.6g}, adjusted {adjusted[i]:.6g}, "
             f"residual sd {noise[i]:.6g}"
         )
     applies = (not identified.all(), (dof <= 0).any(), alphas.any())

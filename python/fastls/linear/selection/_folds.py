@@ -1,6 +1,8 @@
 """The splits of a cross-validation, and the score of the errors on one."""
 
+import warnings
 from collections.abc import Iterator
+from itertools import pairwise
 from numbers import Integral
 from typing import Any
 
@@ -11,8 +13,11 @@ from sklearn.model_selection import check_cv
 
 from fastls import _native
 from fastls._inputs import as_count
+from fastls._inputs._rows import check_order
+from fastls._inputs._table import index_of
+from fastls._warnings import warn
 from fastls.linear.results._inference import Doubles
-from fastls.linear.selection._held_out import Errors
+from fastls.linear.selection._errors import Errors
 from fastls.linear.solving._sample import Positions, Sample, take_rows
 
 MSE = "neg_mean_squared_error"
@@ -47,9 +52,11 @@ def splits(cv: Any, sample: Sample, X: Any, y: Any, groups: Any) -> Iterator[tup
             raise ValueError(
                 f"cv asks for {count} folds, but only {len(counted)} rows have a positive weight"
             )
-        for test in np.array_split(np.arange(len(counted)), count):
-            yield np.delete(counted, slice(test[0], test[-1] + 1)), counted[test]
+        size, longer = divmod(len(counted), count)
+        for first, end in pairwise(i * size + min(i, longer) for i in range(count + 1)):
+            yield np.concatenate([counted[:first], counted[end:]]), counted[first:end]
         return
+    check_order(index_of(X), index_of(groups), "groups")
     found = False
     for number, split in enumerate(check_cv(cv).split(X, y, groups)):
         train, test = (_positions(rows, sample, number) for rows in split)
@@ -85,6 +92,20 @@ def check_scoring_option(scoring: Any) -> None:
     get_scorer(scoring)
 
 
+def check_one_row_scoring(scoring: Any) -> None:
+    """Refuse a score that compares the errors with the spread of y, of which one row has none."""
+    if scoring is None:
+        return
+    scorer, y = get_scorer(scoring), np.ones(1)
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            hit, near, far = (scorer(_Identity(), y * factor, y) for factor in (1, 2, 1e6))
+        except (IndexError, ValueError):  # The user's own, which needs the real targets.
+            return
+    if np.isnan(hit) or hit == near == far:
+        raise ValueError(f"scoring={scoring!r} is undefined on a split of cv with one test row")
+
+
 def score(scoring: Any, errors: Errors, sample: Sample, rows: Positions, per_target: bool) -> Doubles:
     """Each fit's score on the rows that the errors belong to: for each target, or in one column for all."""
     y, weights = take_rows(sample.y, rows).to_numpy(), sample.weights_at(rows)
@@ -92,13 +113,22 @@ def score(scoring: Any, errors: Errors, sample: Sample, rows: Positions, per_tar
     if errors.each is None:
         scores = _from_squares(scoring, errors.squares / weights.sum(), y, weights / weights.sum())
         return scores if per_target else scores.mean(axis=1, keepdims=True)
-    scorer = get_scorer(scoring)
-    options = {} if sample.weights is None else {"sample_weight": weights}
+    scorer, each = get_scorer(scoring), errors.each
     parts = list(range(y.shape[1])) if per_target or sample.y.flat else [slice(None)]
-    return np.array(
-        [[scorer(_Identity(), y[:, t] - e[:, t], y[:, t], **options) for t in parts] for e in errors.each],
-        dtype=np.float64,
-    )
+
+    def scores_with(**options: Any) -> Doubles:
+        found = [[scorer(_Identity(), y[:, t] - e[:, t], y[:, t], **options) for t in parts] for e in each]
+        return np.array(found, dtype=np.float64)
+
+    if sample.weights is not None:
+        # A scorer has no public way to say whether it takes weights.
+        try:
+            return scores_with(sample_weight=weights)
+        except TypeError as error:
+            if "sample_weight" not in str(error):
+                raise
+        warn(f"scoring={scoring!r} does not support sample_weight, so only the fits are weighted")
+    return scores_with()
 
 
 def _from_squares(scoring: str, mean_squares: Doubles, y: Doubles, shares: Doubles) -> Doubles:

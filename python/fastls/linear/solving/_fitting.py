@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from fastls import _native
-from fastls._inputs import Table, as_alpha, as_flag
+from fastls._inputs import Header, Table, as_alpha, as_flag, with_reference_levels
 from fastls._warnings import warn
 from fastls.linear.results._fit import Fit
 from fastls.linear.results._inference import Doubles, Inference, inference_by
 from fastls.linear.solving._sample import Sample, refuse_bad_cells
+
+# The most columns that a warning lists.
+_LISTED = 8
 
 
 def solve(x: Table, y: Any, alpha: Any, fit_intercept: Any, sample_weight: Any) -> Fit:
@@ -17,6 +23,8 @@ def solve(x: Table, y: Any, alpha: Any, fit_intercept: Any, sample_weight: Any) 
     sample = Sample.checked(x, y, sample_weight)
     alpha = as_alpha(alpha, sample.y.n_columns)
     fit_intercept = as_flag(fit_intercept, "fit_intercept")
+    if x.header and not np.any(alpha):
+        sample = sample._replace(x=with_reference_levels(sample.x, fit_intercept))
     found = fit_rows(sample, alpha, fit_intercept)
     inference = inference_by(
         found["method"], found["moments"], alpha=alpha, fit_intercept=fit_intercept, known_rank=found["rank"]
@@ -31,7 +39,23 @@ def fit_rows(sample: Sample, alpha: float | Doubles, fit_intercept: bool) -> _na
         refuse_bad_cells(sample)
     if not (found["converged"] and found["minimum_norm"]):
         _warn_of_iterations(found["converged"])
+    if found["doubtful"]:
+        warn_of_doubt(sample.x, found["doubtful"])
     return found
+
+
+def warn_of_doubt(x: Table | Header, features: Sequence[int]) -> None:
+    """See `Solution::doubtful` in ladder.hpp."""
+    if not features:
+        return
+    names = x.feature_names() if isinstance(x, Header) and x.levels else x.names
+    listed = [repr(names[j]) if names else str(j) for j in sorted(set(features))]
+    shown = ", ".join(listed[:_LISTED]) + ", ..." * (len(listed) > _LISTED)
+    what = f"column {shown} of X varies" if len(listed) == 1 else f"columns {shown} of X are independent"
+    warn(
+        f"{what} only within the rounding of the values, so that direction was left out, and yet it explains "
+        "y. Give them as float64 or integers, or subtract their offset or each other before they are rounded"
+    )
 
 
 def fit_of(sample: Sample, solution: _native.core.Solution, inference: Inference, n_rows: int) -> Fit:
@@ -42,6 +66,7 @@ def fit_of(sample: Sample, solution: _native.core.Solution, inference: Inference
         n_rows=n_rows,
         feature_names=sample.x.names,
         target_names=sample.y.names,
+        header=sample.x.header,
     )
 
 
@@ -53,7 +78,6 @@ def _warn_of_iterations(converged: bool) -> None:
     else:
         cause = "did not converge, so the coefficients are inexact"
     warn(
-        f"conjugate gradients on the sparse X {cause}: a larger alpha, "
-        "or fewer nearly dependent columns, will help",
+        f"conjugate gradients on X {cause}: a larger alpha, or fewer nearly dependent columns, will help",
         ConvergenceWarning,
     )

@@ -10,9 +10,12 @@ from fastls import _native
 from fastls._inputs import Table
 from fastls.linear.results._fit import Fit
 from fastls.linear.results._inference import Classical, Doubles, Inference, inference_by
-from fastls.linear.solving._fitting import fit_of, fit_rows, solve
+from fastls.linear.solving._fitting import fit_of, fit_rows, solve, warn_of_doubt
 from fastls.linear.solving._sample import Positions, Sample, columns_of, consecutive
 from fastls.linear.solving._spectrum import Spectrum
+
+# The squared norms of the dual's rows are steep if the largest is this many times a small one.
+_STEEP = 1e5
 
 
 class Centre(NamedTuple):
@@ -45,10 +48,12 @@ class Gram:
     def accurate_root(self, alpha: float) -> Doubles:
         """The same, in double-double if leverages need it. It has a column for each direction present."""
         root = self.root(alpha, "leverages")
-        if root is None:
-            if not self.gram.exact:
-                self.gram = self._exact_gram()
-            root = self.root(alpha, "anything")
+        return self.exact_root(alpha) if root is None else root
+
+    def exact_root(self, alpha: float) -> Doubles:
+        if not self.gram.exact:
+            self.gram = self._exact_gram()
+        root = self.root(alpha, "anything")
         assert root is not None
         return root
 
@@ -67,6 +72,10 @@ class RidgeProblem(Gram):
     def factors(self, spectrum: Spectrum) -> tuple[Doubles, Doubles]:
         """The features' basis and the loadings: the coefficients are basis · diag(filters) · loadings."""
         raise NotImplementedError
+
+    def predicting_root(self, alpha: float) -> Doubles | None:
+        """A root that serves for new rows, if there is one."""
+        return self.root(alpha, "predictions")
 
     def solve(self, alphas: Doubles) -> Path:
         """Each alpha by the solver."""
@@ -91,8 +100,19 @@ class Primal(RidgeProblem):
         super().__init__(self.moments, fit_intercept)
         self.centre = Centre(*self.moments.centres(fit_intercept))
 
+    def exact_moments(self) -> _native.core.Moments:
+        if not self.moments.exact:
+            self.gram = self.moments = _native.core.gather_moments(*self.sample.data, True)
+        return self.moments
+
     def _exact_gram(self) -> _native.core.Moments:
-        return _native.core.gather_moments(self.sample.x.data, None, self.sample.weights, True)
+        return self.exact_moments()
+
+    def predicting_root(self, alpha: float) -> Doubles | None:
+        root = self.root(alpha, "predictions")
+        root = self.exact_root(alpha) if root is None else root
+        # One that leaves directions out does not give the minimum norm.
+        return root if root.shape[1] == len(root) else None
 
     def factors(self, spectrum: Spectrum) -> tuple[Doubles, Doubles]:
         return spectrum.basis, _native.core.loadings(self.moments, self.fit_intercept, spectrum.basis)
@@ -102,6 +122,7 @@ class Primal(RidgeProblem):
             *self.sample.data, self.moments, alphas, self.fit_intercept
         )
         self.moments = exact or self.moments
+        warn_of_doubt(self.sample.x, [j for found in solutions for j in found["doubtful"]])
         return solutions
 
     def inference(self, alpha: float | Doubles = 0.0, rank: int | None = None) -> Classical:
@@ -143,12 +164,18 @@ class Dual(RidgeProblem):
     def __init__(self, sample: Sample, fit_intercept: bool) -> None:
         self.sample = sample
         self.fit_intercept = fit_intercept
-        self.reflected = _native.core.dual_rows(*sample.data, fit_intercept)
+        self.reflected, gram = _native.core.dual_rows(*sample.data, fit_intercept)
         self.centre = Centre(*self.reflected.centres())
-        super().__init__(_native.core.dual_gram(self.reflected, False), centred=False)
+        super().__init__(gram, centred=False)
+        squares = gram.squares(False)[: gram.features]
+        # Eigenvectors mix the rows, and so lose what grading kept apart.
+        self.steep = bool(len(squares) and squares.max() > _STEEP * np.quantile(squares, 0.25))
+
+    def predicting_root(self, alpha: float) -> Doubles | None:
+        return None if self.steep else super().predicting_root(alpha)
 
     def _exact_gram(self) -> _native.core.Moments:
-        return _native.core.dual_gram(self.reflected, True)
+        return _native.core.exact_dual_gram(self.reflected)
 
     def loadings(self, spectrum: Spectrum) -> Doubles:
         return _native.core.multiply(spectrum.basis.T, self.reflected.t)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
-from fastls._inputs import Table, as_targets, as_weights, check_finite
+from fastls._inputs import Table, as_targets, as_weights, check_finite, with_seen_levels
 
 Positions = NDArray[np.intp]
 
@@ -23,7 +23,8 @@ class Sample(NamedTuple):
 
     @classmethod
     def checked(cls, x: Table, y: Any, sample_weight: Any) -> Self:
-        return cls(x, as_targets(y, x.n_rows), as_weights(sample_weight, x.n_rows))
+        targets, weights = as_targets(y, x), as_weights(sample_weight, x)
+        return cls(with_seen_levels(x, weights) if x.header else x, targets, weights)
 
     @property
     def data(self) -> tuple[Any, Any, NDArray[Any] | None]:
@@ -69,7 +70,7 @@ def blocks_of(rows: Positions, width: int) -> Iterator[Positions]:
 
 
 def consecutive(rows: Positions) -> bool:
-    return bool(rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all())
+    return len(rows) > 0 and bool(rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all())
 
 
 def take_rows(table: Table, rows: Positions) -> Table:
@@ -80,10 +81,11 @@ def take_rows(table: Table, rows: Positions) -> Table:
         new_starts = np.append(0, np.cumsum(lengths, dtype=np.int64))
         entries = np.repeat(starts[:-1][index] - new_starts[:-1], lengths) + np.arange(new_starts[-1])
         data: Any = (new_starts, columns[entries], values[entries], width)
+    elif type(table.data) is list:
+        data = [(part[0][index], *part[1:]) if type(part) is tuple else part[index] for part in table.data]
     else:
-        data = [column[index] for column in table.data] if type(table.data) is list else table.data[index]
-    shape = (len(rows),) if table.flat else (len(rows), table.n_columns)
-    return Table(table.argument, data, shape, table.names)
+        data = table.data[index]
+    return table.with_rows(data, len(rows))
 
 
 def columns_of(table: Table) -> list[NDArray[Any]]:

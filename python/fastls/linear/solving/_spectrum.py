@@ -47,6 +47,13 @@ def spectra(
         left = left[1 if root is None else len(spectrum.which) :]
 
 
+def residual_squares(spectrum: Spectrum, alphas: Doubles, loadings: Doubles, total: Doubles) -> Doubles:
+    """Fits × targets, from y's `total` squares: rss = yᵀy − 2 βᵀXᵀy + βᵀGβ, and BᵀGB = I − α₀ BᵀB."""
+    filters, basis = spectrum.filters, spectrum.basis * np.sqrt(alphas[spectrum.which[0]])
+    explained = filters * (2 - filters * (1 - np.einsum("jr,jr->r", basis, basis)))
+    return total - _native.core.multiply(explained, loadings**2)
+
+
 def decompose(root: Doubles, alphas: Doubles, rising: Positions, amplification: float) -> Spectrum:
     """The spectrum of the first of the alphas at `rising`, whose root this is, and of all that it serves."""
     p, rank = root.shape

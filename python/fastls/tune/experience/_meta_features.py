@@ -7,6 +7,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
+from fastls._inputs._frames import NotNumeric, read_column
 from fastls.tune.space._dimensions import Array
 
 # The moments come from an even sample of the table, so that they take milliseconds at any size.
@@ -66,19 +67,21 @@ def _sample(X: Any) -> tuple[tuple[int, int], list[Any]]:
     shape = table.shape[0], int(np.prod(table.shape[1:]))
     rows, columns = _spread(shape[0], MAX_ROWS), _spread(shape[1], MAX_COLUMNS)
     if isinstance(table, nw.DataFrame):
-        series = [table[:, j][rows] for j in columns]
-        return shape, [
-            s.to_numpy() if s.dtype.is_numeric() or s.dtype == nw.Boolean else _cells(s.to_list(), s.dtype)
-            for s in series
-        ]
+        return shape, [_frame_column(table[:, j][rows]) for j in columns]
     if sparse.issparse(table):
         return shape, list(table[rows][:, columns].toarray().T)
     return shape, [table[(rows, *np.unravel_index(j, table.shape[1:]))] for j in columns]
 
 
-def _cells(values: list[Any], dtype: Any) -> Any:
-    """A frame's column as objects. Categories count as text, whatever they are named."""
-    return np.fromiter(values if dtype == nw.Object else map(str, values), dtype=object)
+def _frame_column(series: Any) -> Any:
+    """As numbers if it holds them, and otherwise as text. Categories always count as text."""
+    if series.dtype == nw.Object:
+        return np.fromiter(series.to_list(), dtype=object)
+    try:
+        column = read_column(series.to_native(), "a column")
+    except NotNumeric:
+        column = None
+    return column if isinstance(column, np.ndarray) else np.full(len(series), "")
 
 
 def _array(values: Any) -> Any:

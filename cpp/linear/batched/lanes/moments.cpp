@@ -1,37 +1,39 @@
-#include "linear/batched/lane_moments.hpp"
+#include "linear/batched/lanes/moments.hpp"
 
-#include "runtime/unaligned.hpp"
+#include <cstring>
 
 namespace fastls::lanes {
 namespace {
 
 // What a column that varies adds to its square at least: far below any square that a solver accepts.
-constexpr double kMarkOfChange = 0x1p-900;
+constexpr double kMarkOfChange = 0x1p-1000;
 
-template <class Stored>
-void copy_listed(const Column& column, RowList list, double* out, Index stride) {
-  const char* const data = column.data;
-  const Index bytes = column.stride;
-  for (Index i = 0; i < list.count; ++i) {
-    out[i * stride] = load_unaligned<Stored>(data + list.order[list.first + i] * bytes);
-  }
+bool may_round(const Table& table) {
+  const auto rounds = [](const Column& column) { return column.rounds(); };
+  return table.sparse ? rounds(table.sparse->values)
+                      : std::any_of(table.columns.begin(), table.columns.end(), rounds);
 }
 
-void copy_column(const Column& column, RowList list, double* out, Index stride) {
-  if (!list.order) return column.read(list.first, list.count, out, stride);
-  if (column.type == Type::f64) return copy_listed<double>(column, list, out, stride);
-  if (column.type == Type::f32) return copy_listed<float>(column, list, out, stride);
-  for (Index i = 0; i < list.count; ++i) out[i * stride] = column[list.order[list.first + i]];
+// Copies one lane of `count` numbers, each of one or two vectors.
+template <class Number>
+void copy_lane_of(Number* to, int lane, const Number* from, int from_lane, std::size_t count) {
+  char* const out = reinterpret_cast<char*>(to) + lane * sizeof(double);
+  const char* const in = reinterpret_cast<const char*>(from) + from_lane * sizeof(double);
+  for (std::size_t at = 0; at < count * sizeof(Number); at += sizeof(Doubles)) {
+    std::memcpy(out + at, in + at, sizeof(double));
+  }
 }
 
 // One row in each lane, as the second part of Summer::combine.
 template <class T>
 struct RowPart {
-  const double* values;
+  const double *values, *rests;
   T weight;
   Doubles rows;
 
-  DoubleDoubles mean(Index j) const { return Doubles::load(values + j * kLanes); }
+  DoubleDoubles mean(Index j) const {
+    return {Doubles::load(values + j * kLanes), Doubles::load(rests + j * kLanes)};
+  }
   T plus_product(T sum, Index) const { return sum; }
 };
 
@@ -48,38 +50,6 @@ struct MomentsPart {
 
 }  // namespace
 
-void copy_rows(const Rows& rows, RowList list, double* out, Index row_stride, Index column_stride) {
-  if (list.count == 0) return;
-  const Index p = rows.x.cols;
-  for (Index i = 0; rows.x.sparse && i < list.count; ++i) {
-    const SparseRows& x = *rows.x.sparse;
-    const Index row = list.order ? list.order[list.first + i] : list.first + i;
-    for (Index j = 0; j < p; ++j) out[i * row_stride + j * column_stride] = 0;
-    for (Index e = x.starts[row]; e < x.starts[row + 1]; ++e) {
-      out[i * row_stride + x.columns[e] * column_stride] = x.values[e];
-    }
-  }
-  for (Index j = rows.x.sparse ? p : 0; j < p + rows.y.cols; ++j) {
-    copy_column(j < p ? rows.x.columns[j] : rows.y.columns[j - p], list, out + j * column_stride, row_stride);
-  }
-  out += (p + rows.y.cols) * column_stride;
-  if (rows.weights) return copy_column(*rows.weights, list, out, row_stride);
-  for (Index i = 0; i < list.count; ++i) out[i * row_stride] = 1;
-}
-
-void screen_rows(const ManyFits& job, Index count, double* values, Index row_stride, Index column_stride) {
-  const Index end = (Shape(job.rows).width() + 1) * column_stride;
-  for (Index i = 0; i < count; ++i, values += row_stride) {
-    bool missing = false;
-    for (Index e = 0; e < end; e += column_stride) {
-      if (std::isfinite(values[e])) continue;
-      if (!job.drop_missing || std::isinf(values[e])) throw NotFinite();
-      missing = true;
-    }
-    for (Index e = 0; missing && e < end; e += column_stride) values[e] = 0;
-  }
-}
-
 template <class T>
 void LaneMoments<T>::clear() {
   rows = 0.0;
@@ -89,24 +59,11 @@ void LaneMoments<T>::clear() {
 }
 
 template <class T>
-void LaneMoments<T>::splice(const LaneMoments& low, const LaneMoments& high, int count) {
-  const auto vector = [count](Doubles a, Doubles b) {
-    double both[2 * kLanes];
-    a.store(both);
-    b.store(both + kLanes);
-    return Doubles::load(both + kLanes - count);
-  };
-  const auto number = [&](auto a, auto b) {
-    if constexpr (std::is_same_v<decltype(a), DoubleDoubles>) {
-      return DoubleDoubles(vector(a.hi, b.hi), vector(a.lo, b.lo));
-    } else {
-      return vector(a, b);
-    }
-  };
-  rows = number(low.rows, high.rows);
-  weight = number(low.weight, high.weight);
-  std::transform(low.means.begin(), low.means.end(), high.means.begin(), means.begin(), number);
-  std::transform(low.products.begin(), low.products.end(), high.products.begin(), products.begin(), number);
+void LaneMoments<T>::copy_lane(int lane, const LaneMoments& from, int from_lane) {
+  copy_lane_of(&rows, lane, &from.rows, from_lane, 1);
+  copy_lane_of(&weight, lane, &from.weight, from_lane, 1);
+  copy_lane_of(means.data(), lane, from.means.data(), from_lane, means.size());
+  copy_lane_of(products.data(), lane, from.products.data(), from_lane, products.size());
 }
 
 template <class T>
@@ -115,6 +72,8 @@ Summer<T>::Summer(const ManyFits& job)
       shape_(job.rows),
       step_stride_((shape_.width() + 1) * kLanes),
       values_(kSteps * step_stride_),
+      rest_stride_(may_round(job.rows.x) || may_round(job.rows.y) ? step_stride_ : 0),
+      rests_(std::max(kSteps * rest_stride_, step_stride_)),
       gaps_(shape_.width()) {}
 
 template <class T>
@@ -123,7 +82,8 @@ void Summer<T>::read(int lane, RowList list, Index at, Index steps) {
   for (const auto& [first, end] : {std::pair<Index, Index>{0, at}, {at + list.count, steps}}) {
     for (Index e = first * step_stride_; e < end * step_stride_; e += kLanes) out[e] = 0;
   }
-  copy_rows(job_.rows, list, out + at * step_stride_, step_stride_, kLanes);
+  double* const rests = rest_stride_ > 0 ? rests_.data() + lane + at * rest_stride_ : nullptr;
+  copy_rows(job_.rows, list, out + at * step_stride_, rests, step_stride_, kLanes);
 }
 
 template <class T>
@@ -136,6 +96,12 @@ void Summer<T>::screen(Index steps) {
   }
 }
 
+template <class T>
+void Summer<T>::weigh(Index step, Doubles factor) {
+  double* const weight = &values_[step * step_stride_ + shape_.width() * kLanes];
+  (Doubles::load(weight) * factor).store(weight);
+}
+
 // With d the gap between the two means, the products gain d dᵀ · w_a w_b / (w_a + w_b).
 template <class T>
 template <class Part>
@@ -144,8 +110,9 @@ void Summer<T>::combine(const LaneMoments<T>& a, const Part& b, LaneMoments<T>& 
   const T weight = a.weight + b.weight;
   // The mean moves from that of the heavier part, so that a far row of tiny weight cannot blur it.
   const Doubles from_b = less(head(a.weight), head(b.weight));
-  const T share = select(from_b, a.weight, b.weight) / select(less(0.0, head(weight)), weight, T(1.0));
-  const T step = select(from_b, -share, share), factor = share * select(from_b, b.weight, a.weight);
+  const T lighter = select(from_b, a.weight, b.weight);
+  const T share = lighter / select(less(0.0, head(weight)), weight, T(1.0));
+  const T step = select(from_b, -share, share), factor = madd(-share, lighter, lighter);
   const Doubles mark = less(0.0, min(head(a.weight), head(b.weight))) & Doubles(kMarkOfChange);
   to.weight = weight;
   to.rows = a.rows + b.rows;
@@ -181,12 +148,24 @@ template <class T>
 void Summer<T>::add_row(const LaneMoments<T>& from, Index step, LaneMoments<T>& to) {
   const double* const row = &values_[step * step_stride_];
   const Doubles weight = Doubles::load(row + shape_.width() * kLanes);
-  combine(from, RowPart<T>{row, weight, less(0.0, weight) & Doubles(1.0)}, to);
+  combine(from, RowPart<T>{row, &rests_[step * rest_stride_], weight, less(0.0, weight) & Doubles(1.0)}, to);
 }
 
 template <class T>
 void Summer<T>::join(const LaneMoments<T>& a, const LaneMoments<T>& b, LaneMoments<T>& to) {
   combine(a, MomentsPart<T>{b.means.data(), b.products.data(), b.weight, b.rows}, to);
+}
+
+template <class T>
+void Summer<T>::scale(LaneMoments<T>& moments, Doubles factor) const {
+  const Index p = shape_.features, m = shape_.width();
+  T* const products = moments.products.data();
+  moments.weight = moments.weight * T(factor);
+  for (Index i = 0, e = 0; i < m; ++i) {
+    products[e] = madd(products[e], T(factor), T(less(0.0, head(products[e])) & Doubles(kMarkOfChange)));
+    ++e;
+    for (Index j = i < p ? i + 1 : m; j < m; ++j, ++e) products[e] = products[e] * T(factor);
+  }
 }
 
 template struct LaneMoments<Doubles>;

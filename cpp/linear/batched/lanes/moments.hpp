@@ -6,8 +6,9 @@
 // Nothing cancels, and no shift has to be guessed from rows that may lie outside the set.
 #pragma once
 
-#include "linear/batched/many.hpp"
-#include "runtime/buffer.hpp"
+#include <limits>
+
+#include "linear/batched/rows/lists.hpp"
 #include "runtime/simd.hpp"
 
 namespace fastls::lanes {
@@ -44,6 +45,25 @@ inline double in_lane(Doubles a, int lane) {
   return values[lane];
 }
 
+// Masks.
+FASTLS_INLINE Doubles always() { return less(0.0, Doubles(1.0)); }
+FASTLS_INLINE Doubles unless(Doubles mask) { return select(mask, Doubles(0.0), always()); }
+FASTLS_INLINE Doubles either(Doubles mask, Doubles other) { return select(mask, mask, other); }
+FASTLS_INLINE bool anywhere(Doubles mask) { return sum(mask & Doubles(1.0)) > 0; }
+// a < b, or both are zero.
+FASTLS_INLINE Doubles at_most(Doubles a, Doubles b) {
+  return less(a, b + std::numeric_limits<double>::min());
+}
+
+template <class T>
+FASTLS_INLINE T in_precision(DoubleDoubles a) {
+  if constexpr (std::is_same_v<T, DoubleDoubles>) {
+    return a;
+  } else {
+    return a.hi;
+  }
+}
+
 struct Shape {
   Index features, targets;
 
@@ -68,8 +88,7 @@ struct LaneMoments {
   }
 
   void clear();
-  // The last `count` lanes of `low`, followed by the first lanes of `high`.
-  void splice(const LaneMoments& low, const LaneMoments& high, int count);
+  void copy_lane(int lane, const LaneMoments& from, int from_lane);
 
   Doubles rows = 0.0;  // Those of positive weight.
   T weight = T(0.0);
@@ -79,28 +98,11 @@ struct LaneMoments {
   Buffer<T> products;
 };
 
-// Rows first … first + count − 1 of the table or, if there is an `order`, the rows that it lists there.
-struct RowList {
-  const Index* order;
-  Index first, count;
-
-  RowList part(Index skipped, Index most) const {
-    return {order, first + skipped, std::clamp<Index>(count - skipped, 0, most)};
-  }
-};
-
-// Copies the rows as [x, y, weight]; the strides count doubles.
-void copy_rows(const Rows& rows, RowList list, double* out, Index row_stride, Index column_stride);
-
-// Of such a copy, zeroes each row that has a NaN if the job drops those. Throws NotFinite for anything else.
-void screen_rows(const ManyFits& job, Index count, double* values, Index row_stride, Index column_stride);
-
 // Reads rows into the lanes, and joins moments. `to` may be one of the sources.
 template <class T>
 class Summer {
  public:
-  // The rows that one read() takes. With ten columns they fill half the first-level cache.
-  static constexpr Index kSteps = 32;
+  static constexpr Index kSteps = kRowsInCopy;
 
   explicit Summer(const ManyFits& job);
 
@@ -108,9 +110,13 @@ class Summer {
   void read(int lane, RowList list, Index at, Index steps);
   // To be called once every lane is read.
   void screen(Index steps);
+  // Multiplies the weights of the rows that were read for this step.
+  void weigh(Index step, Doubles factor);
 
   void add_row(const LaneMoments<T>& from, Index step, LaneMoments<T>& to);
   void join(const LaneMoments<T>& a, const LaneMoments<T>& b, LaneMoments<T>& to);
+  // Multiplies the weights of all the rows.
+  void scale(LaneMoments<T>& moments, Doubles factor) const;
 
  private:
   template <class Part>
@@ -120,6 +126,9 @@ class Summer {
   Shape shape_;
   Index step_stride_;
   Buffer<double> values_;
+  // What 64-bit integers lose as doubles. Without such a column, one step of zeros serves all steps.
+  Index rest_stride_;
+  Buffer<double> rests_;
   Buffer<T> gaps_;
 };
 

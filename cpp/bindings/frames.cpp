@@ -1,0 +1,36 @@
+// The levels and gaps of frames.
+#include "bindings/linear.hpp"
+#include "linear/moments/complement.hpp"
+#include "runtime/memory.hpp"
+#include "runtime/survey.hpp"
+
+namespace fastls::bindings {
+
+void register_frames(py::module_& module) {
+  module.def("rows_of_codes", [](const py::array& codes, Index n_codes, std::optional<py::array> weights) {
+    const Column column = to_column(codes);
+    const Index rows = codes.size();
+    require(n_codes >= 0 && (!weights || weights->size() == rows), "there must be one weight for each code");
+    require_memory(16.0 * static_cast<double>(n_codes), "this many levels");
+    const std::optional<Column> counted = weights ? std::optional(to_column(*weights)) : std::nullopt;
+    return to_array(without_gil([&] { return rows_of_codes(column, rows, n_codes, counted); }), {n_codes});
+  });
+
+  module.def(
+      "mark_gaps",
+      [](py::handle data, Array<std::uint8_t>& gaps) {
+        const Table table = to_table(data);
+        require_shape(gaps, {table.rows}, "gaps");
+        std::uint8_t* const out = gaps.mutable_data();
+        return without_gil([&] { return mark_gaps(table, out); });
+      },
+      py::arg("table"), py::arg("gaps").noconvert());
+
+  module.def("with_complement", [](const Moments& moments, Index first, Index count) {
+    require(first >= 0 && count >= 0 && count <= moments.features && first <= moments.features - count,
+            "the moments have fewer features");
+    return without_gil([&] { return with_complement(moments, first, count); });
+  });
+}
+
+}  // namespace fastls::bindings

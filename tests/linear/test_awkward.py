@@ -1,0 +1,16 @@
+"""Every route holds its promise on awkward, realistic tables."""
+
+import numpy as np
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from reference.routes import ROUTES
+
+
+@pytest.mark.parametrize("name", ROUTES)
+@given(seed=st.integers(0, 2**32))
+def test_a_route_matches_the_precise_answer(isa, name, seed):
+    found = list(ROUTES[name](np.random.default_rng(seed)))
+    assume(found)
+    assert [each for each in found if not each[1] <= each[2]] == []
