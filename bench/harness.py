@@ -19,7 +19,9 @@ from typing import Any
 import numpy as np
 
 TOPICS = [
+    "real_tables",
     "least_squares",
+    "sweep",
     "choosing",
     "many_fits",
     "descent",

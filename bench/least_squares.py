@@ -96,18 +96,33 @@ def tall(shape: tuple[int, int], quick: bool) -> Iterator[Race]:
     yield from (rows[0], best, unpenalised)
 
 
-def wide(quick: bool) -> Iterator[Race]:
+def broad(shape: tuple[int, int], target: float, quick: bool) -> Iterator[Race]:
     from sklearn.linear_model import Ridge
 
-    X, y = table(1_000, 4_000 if quick else 20_000)
+    X, y = table(shape[0], shape[1] // (5 if quick else 1))
     peer = "scikit-learn `Ridge`"
     yield from race(
         "`ridge`, {:,} × {:,}".format(*X.shape),
         lambda: ridge(X, y),
         {peer: lambda: Ridge().fit(X, y).coef_},
         agree=close(1e-10),
-        targets={peer: 1},
+        targets={peer: target},
     )
+
+
+def predictions(quick: bool) -> Iterator[Race]:
+    for n, p in LARGE:
+        X, y = table(n // (8 if quick else 1), p)
+        fit, peer = fastls.lstsq(X, y), "NumPy `X @ coef`"
+        case, peers = "`predict`, {:,} × {:,}".format(*X.shape), {peer: partial(np.matmul, X, fit.coef)}
+        yield from race(
+            case,
+            partial(fit.predict, X),
+            peers,
+            agree=close(1e-12),
+            targets={peer: 1},
+            turns=3 if quick else 15,
+        )
 
 
 def relative(
@@ -195,7 +210,9 @@ def sparse(quick: bool) -> Iterator[Race | Figure]:
 
 PARTS = {
     **{f"{n}x{p}": partial(tall, (n, p)) for n, p in TARGETS},
-    "wide": wide,
+    "square": partial(broad, (5_000, 3_000), 1.5),
+    "wide": partial(broad, (1_000, 20_000), 1),
+    "predict": predictions,
     "sparse": sparse,
     **{f"forms-{n}x{p}": partial(forms, (n, p)) for n, p in LARGE},
     "hard": hard,
