@@ -26,6 +26,8 @@ TOPICS = [
     "many_fits",
     "descent",
     "ratings",
+    "ranking_quality",
+    "ranking_speed",
     "fmlp",
     "accuracy",
     "tuning_storage",

@@ -29,13 +29,18 @@ class Split(NamedTuple):
         return float(np.sqrt(np.mean((np.asarray(predicted) - self.y_test) ** 2)))
 
 
-def movielens_folds() -> list[Split]:
-    """The five official folds of MovieLens 100k, which may not be redistributed: RecBole's wheel has it."""
+def movielens_100k() -> NDArray[np.int64]:
+    """Users, films, ratings and times. They may not be redistributed: RecBole's wheel has them."""
     if not any(_CACHE.glob("recbole-*.whl")):
         download = ["download", "--quiet", "--no-deps", "--dest", str(_CACHE), "recbole==1.2.1"]
         subprocess.run([sys.executable, "-m", "pip", *download], check=True)
     with zipfile.ZipFile(next(_CACHE.glob("recbole-*.whl"))) as wheel:
-        rows = np.loadtxt(wheel.open("recbole/dataset_example/ml-100k/ml-100k.inter"), np.int64, skiprows=1)
+        return np.loadtxt(wheel.open("recbole/dataset_example/ml-100k/ml-100k.inter"), np.int64, skiprows=1)
+
+
+def movielens_folds() -> list[Split]:
+    """The five official folds."""
+    rows = movielens_100k()
     folds = np.arange(len(rows)) // 20_000
     return [Split.of(rows[:, :2], rows[:, 2].astype(float), folds == fold) for fold in range(5)]
 

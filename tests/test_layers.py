@@ -13,7 +13,7 @@ PYTHON_LEVELS = {
     # Linear models
     "fastls/linear": ["results", "solving", "selection", ".", "descent"],
     # Recommending
-    "fastls/factorization": ["serving", "ratings", "."],
+    "fastls/factorization": ["serving", "ratings ranking", "."],
     # Tuning
     "fastls/tune": ["space", "strategies storage", "experience", "study", ".", "integrations comparison"],
     "fastls/tune/experience": [".", "bundled"],

@@ -1,4 +1,5 @@
-#include "bindings/arrays.hpp"
+#include "bindings/factorization.hpp"
+
 #include "factorization/ridge_rows.hpp"
 #include "factorization/scores.hpp"
 #include "factorization/sgd.hpp"
@@ -6,11 +7,6 @@
 
 namespace fastls::bindings {
 namespace {
-
-using namespace factorization;
-using Floats = Array<float>;
-using Codes = Array<Code>;
-using Offsets = Array<std::int64_t>;
 
 // The one state that is no array: it lasts for one fit, and is checked once instead of in every epoch.
 // NumPy allocates the ratings because it asks for huge pages, which make the sort much faster.
@@ -29,31 +25,9 @@ Part to_part(int part) {
   return Part(part);
 }
 
-// A count or width of −1 allows any.
-Side to_side(const Floats& factors, const Floats& biases, Index count = -1, Index width = -1) {
-  require_shape(factors, {count, width}, "the matrix of factors");
-  require_shape(biases, {factors.shape(0)}, "the array of biases");
-  return {factors.data(), biases.data(), factors.shape(0), factors.shape(1)};
-}
-
 MutableSide to_mutable_side(Floats& factors, Floats& biases, Index count, Index width) {
   const Side side = to_side(factors, biases, count, width);
   return {factors.mutable_data(), biases.mutable_data(), side.count, side.width};
-}
-
-const Code* to_codes(const Codes& codes, Index length, Index n_ids) {
-  require_shape(codes, {length}, "the array of codes");
-  require(all_within(codes.data(), codes.size(), kUnknown, n_ids), "the model has more ids than factors");
-  return codes.data();
-}
-
-RatingLists to_lists(const Offsets& starts, const Offsets& ends, const Codes& others, Index n_others) {
-  require_shape(starts, {-1}, "the array of starts");
-  require_shape(ends, {starts.size()}, "the array of ends");
-  require_shape(others, {-1}, "the array of codes");
-  const RatingLists lists{starts.data(), ends.data(), starts.size(), others.data(), nullptr};
-  require(well_formed(lists, others.size(), n_others), "the model's lists of ratings are damaged");
-  return lists;
 }
 
 Blocks sort_ratings(const Codes& users, Index n_users, const Codes& items, Index n_items,
@@ -124,10 +98,8 @@ py::tuple run_ridge_rows(const Offsets& starts, const Offsets& ends, const Codes
                          const Floats& values, const Floats& fixed_factors, const Floats& fixed_biases,
                          double alpha, double least_penalty, double bias_penalty) {
   const Side fixed = to_side(fixed_factors, fixed_biases);
-  RatingLists lists = to_lists(starts, ends, others, fixed.count);
-  require_shape(values, {others.size()}, "the array of ratings");
+  const RatingLists lists = to_lists(starts, ends, others, values, fixed.count);
   require(least_penalty > 0 && bias_penalty > 0, "the penalties must be positive");
-  lists.values = values.data();
   require_memory(4.0 * static_cast<double>(lists.count) * static_cast<double>(fixed.width), "the factors");
   Floats factors({lists.count, fixed.width}), biases(lists.count);
   const MutableSide out = to_mutable_side(factors, biases, -1, -1);
@@ -141,29 +113,12 @@ Array<double> run_score_pairs(const Floats& user_factors, const Floats& user_bia
   const Side users = to_side(user_factors, user_biases);
   const Side items = to_side(item_factors, item_biases, -1, users.width);
   const Index count = user_codes.size();
-  const Code *const rows = to_codes(user_codes, count, users.count), *const columns = to_codes(
-                                                                         item_codes, count, items.count);
+  const Code* const rows = to_codes(user_codes, count, users.count);
+  const Code* const columns = to_codes(item_codes, count, items.count);
   Array<double> scores(count);
   double* const out = scores.mutable_data();
   without_gil([&] { score_pairs(users, items, rows, columns, count, out); });
   return scores;
-}
-
-py::tuple run_top_n(const Floats& queries, const Offsets& starts, const Offsets& ends, const Codes& excluded,
-                    const Floats& item_factors, const Floats& item_biases, const Codes& candidates, Index n) {
-  const Side items = to_side(item_factors, item_biases);
-  const Ranking ranking{queries.data(), to_lists(starts, ends, excluded, items.count),
-                        to_codes(candidates, -1, items.count), candidates.size(), n};
-  const Index count = ranking.excluded.count;
-  require_shape(queries, {count, items.width}, "the matrix of factors");
-  require(n > 0, "n must be positive");
-  require_memory(12.0 * static_cast<double>(count) * static_cast<double>(n), "the ranked items");
-  Codes places({count, n});
-  Array<double> scores({count, n});
-  Code* const places_out = places.mutable_data();
-  double* const scores_out = scores.mutable_data();
-  without_gil([&] { top_n(ranking, items, places_out, scores_out); });
-  return py::make_tuple(places, scores);
 }
 
 }  // namespace
@@ -180,7 +135,6 @@ void register_factorization(py::module_& module) {
   module.def("squared_error", &run_squared_error);
   module.def("ridge_rows", &run_ridge_rows);
   module.def("score_pairs", &run_score_pairs);
-  module.def("top_n", &run_top_n);
 }
 
 }  // namespace fastls::bindings

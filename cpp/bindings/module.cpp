@@ -4,6 +4,8 @@ namespace fastls::bindings {
 
 void register_descent(pybind11::module_& module);
 void register_factorization(pybind11::module_& module);
+void register_ranking(pybind11::module_& module);
+void register_top_n(pybind11::module_& module);
 void register_fmlp(pybind11::module_& module);
 void register_frames(pybind11::module_& module);
 void register_ids(pybind11::module_& module);
@@ -25,6 +27,8 @@ PYBIND11_MODULE(core, module) {
   register_fmlp(module);
   register_ids(module);
   register_factorization(module);
+  register_ranking(module);
+  register_top_n(module);
 }
 
 }  // namespace fastls::bindings

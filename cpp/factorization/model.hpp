@@ -1,4 +1,4 @@
-// The views that the kernels of the rating model share. A rating is b_u + b_i + q_u·p_i, once Python has
+// The views that the recommending kernels share. A rating is b_u + b_i + q_u·p_i, once Python has
 // taken the mean out. No view owns its memory, and the bindings have checked every index in it.
 #pragma once
 
@@ -31,6 +31,12 @@ struct RatingLists {
   Index count;
   const Code* others;
   const float* values;
+
+  Index n_entries() const {
+    Index total = 0;
+    for (Index j = 0; j < count; ++j) total += ends[j] - starts[j];
+    return total;
+  }
 };
 
 // Whether every code is at least `lowest` and below `n_ids`.

@@ -6,8 +6,8 @@
 #include <cmath>
 #include <optional>
 
+#include "factorization/panel_rows.hpp"
 #include "linear/kernels/cholesky.hpp"
-#include "linear/kernels/panel.hpp"
 #include "runtime/memory.hpp"
 #include "runtime/team.hpp"
 
@@ -56,14 +56,7 @@ class RowSolver {
       team_.poll();
       const Index rows = std::min(kPanelRows, problem.n - first);
       for (Index r = 0; r < rows; ++r) {
-        const float* const p = fixed_.row(problem.others[first + r]);
-        Index f = 0;
-        for (double* to = panel_.at(r, 0); f + kStrip <= k_; f += kStrip, to += panel_.strip_stride()) {
-          for (int j = 0; j < kStrip; j += simd::Doubles::kLanes) {
-            simd::load_as_doubles<float>(p + f + j).store(to + j);
-          }
-        }
-        for (; f < k_; ++f) *panel_.at(r, f) = p[f];
+        copy_row(fixed_.row(problem.others[first + r]), k_, panel_, r);
         *panel_.at(r, k_) = problem.c;
         *panel_.at(r, k_ + 1) = target(problem, first + r);
       }
@@ -115,8 +108,7 @@ class RowSolver {
 
 void ridge_rows(const RatingLists& lists, Side fixed, Penalties penalties, MutableSide out) {
   const double size = static_cast<double>(fixed.width + 2);
-  double n_ratings = 0;
-  for (Index j = 0; j < lists.count; ++j) n_ratings += static_cast<double>(lists.ends[j] - lists.starts[j]);
+  const double n_ratings = static_cast<double>(lists.n_entries());
   Team team(lists.count <= kTaskLists ? 0 : n_ratings * (20 + 0.05 * size * size));
   require_memory(16 * size * size * team.size(), "solving for this many factors");
 

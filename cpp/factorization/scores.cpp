@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numeric>
 
+#include "factorization/shortlist.hpp"
 #include "runtime/buffer.hpp"
 #include "runtime/memory.hpp"
 #include "runtime/simd.hpp"
@@ -15,7 +15,8 @@ namespace {
 
 using simd::Floats;
 
-constexpr float kLowest = -std::numeric_limits<float>::infinity();
+// Below this, a sum of squares in float32 has lost digits.
+constexpr float kLeastSquares = 1e-30f;
 // Pairs between two polls.
 constexpr Index kBatch = 4096;
 // A tile of scores, queries × vectors of items, takes three quarters of the registers.
@@ -26,6 +27,8 @@ constexpr Index kPanelItems = kTileVectors * Floats::kLanes;
 constexpr Index kGroup = 96;
 // With fewer queries, packing the items costs more than it saves.
 constexpr Index kPackedQueries = 8;
+// The queries of one task whose scores are given: a cache line of them, if they lie side by side.
+constexpr Index kBlockQueries = 16;
 
 double score(const float* q, Side items, Code item) {
   if (item == kUnknown) return 0;
@@ -42,101 +45,36 @@ double score(const float* q, Side items, Code item) {
 
 double pair_nanoseconds(Side items) { return 6 + 0.2 * static_cast<double>(items.width); }
 
-// The best candidates so far for one query.
-class Shortlist {
- public:
-  void start(const Ranking& ranking, Index query, Side items) {
-    ranking_ = &ranking;
-    items_ = items;
-    query_ = query;
-    bar_ = kLowest;
-    heap_.clear();
-    excluded_.assign(ceil_div(items.count, 64), 0);
-    for (Index e = ranking.excluded.starts[query]; e < ranking.excluded.ends[query]; ++e) {
-      const Code item = ranking.excluded.others[e];
-      excluded_[item >> 6] |= std::uint64_t{1} << (item & 63);
-    }
+// 1 / ‖p‖, or 0. In double, since factors that the penalty drove to 1e-30 still have a direction.
+double inverse_length(const float* p, Index width) {
+  double squares = 0;
+  for (Index f = 0; f < width; ++f) squares += double{p[f]} * p[f];
+  return squares == 0 ? 0 : 1 / std::sqrt(squares);
+}
+
+// q·p / ‖p‖, in one pass over p.
+double cosine(const float* q, Side items, Code item) {
+  const float* const p = items.row(item);
+  Floats products = 0.0f, lengths = 0.0f;
+  Index f = 0;
+  for (; f + Floats::kLanes <= items.width; f += Floats::kLanes) {
+    const Floats part = Floats::load(p + f);
+    products = madd(Floats::load(q + f), part, products);
+    lengths = madd(part, part, lengths);
   }
-
-  // The score that a candidate must beat.
-  float bar() const { return bar_; }
-
-  // Places must come in rising order.
-  void offer(float value, Index place) {
-    if (!(value > bar_) || place >= ranking_->n_candidates) return;
-    const Code item = ranking_->candidates[place];
-    if (item != kUnknown && (excluded_[item >> 6] >> (item & 63) & 1)) return;
-    const Key key = pack(value, place);
-    const auto n = static_cast<std::size_t>(ranking_->n);
-    if (heap_.size() == n) {
-      sink(key, 0);
-    } else {
-      heap_.push_back(key);
-      if (heap_.size() < n) return;
-      for (std::size_t at = n / 2; at-- > 0;) sink(heap_[at], at);
-    }
-    bar_ = value_of(heap_[0]);
+  float product = sum(products), squares = sum(lengths);
+  for (; f < items.width; ++f) {
+    product += q[f] * p[f];
+    squares += p[f] * p[f];
   }
-
-  // Scores the list again, so that a result does not depend on how its candidates were found.
-  void finish(Code* places, double* scores) const {
-    std::vector<std::pair<double, Code>> order;
-    order.reserve(heap_.size());
-    for (const Key key : heap_) {
-      const auto place = static_cast<Code>(~key);
-      const double value =
-          score(ranking_->queries + query_ * items_.width, items_, ranking_->candidates[place]);
-      if (!std::isnan(value)) order.emplace_back(-value, place);
-    }
-    std::sort(order.begin(), order.end());
-    order.resize(ranking_->n, {-kLowest, -1});
-    for (const auto& [negated, place] : order) {
-      *scores++ = -negated;
-      *places++ = place;
-    }
-  }
-
- private:
-  // A score above its inverted place, so that one integer comparison says which of two is better.
-  using Key = std::int64_t;
-
-  // Maps a float's bits to an integer of the same order, and back.
-  static std::int32_t ordered(std::int32_t bits) { return bits < 0 ? bits ^ 0x7fffffff : bits; }
-
-  static Key pack(float value, Index place) {
-    std::int32_t bits;
-    std::memcpy(&bits, &value, sizeof bits);
-    return ordered(bits) * (Key{1} << 32) + static_cast<std::uint32_t>(~place);
-  }
-
-  static float value_of(Key key) {
-    const std::int32_t bits = ordered(static_cast<std::int32_t>(key >> 32));
-    float value;
-    std::memcpy(&value, &bits, sizeof value);
-    return value;
-  }
-
-  // Puts `key` in place of heap_[at], in a heap whose top is the worst entry.
-  void sink(Key key, std::size_t at) {
-    Key* const heap = heap_.data();
-    for (std::size_t child, size = heap_.size(); (child = 2 * at + 1) < size; at = child) {
-      child += heap[std::min(child + 1, size - 1)] < heap[child];
-      if (key < heap[child]) break;
-      heap[at] = heap[child];
-    }
-    heap[at] = key;
-  }
-
-  float bar_;
-  const Ranking* ranking_;
-  Side items_;
-  Index query_;
-  std::vector<Key> heap_;
-  std::vector<std::uint64_t> excluded_;
-};
+  if (squares > kLeastSquares && squares < 1 / kLeastSquares) return product / std::sqrt(squares);
+  double wide = 0;
+  for (f = 0; f < items.width; ++f) wide += double{q[f]} * p[f];
+  return wide * inverse_length(p, items.width);
+}
 
 // Transposes the candidates into panels of kPanelItems columns: a row of biases, then one for each factor.
-Buffer<float> pack_panels(const Ranking& ranking, Side items, Team& team) {
+Buffer<float> pack_panels(const Ranking& ranking, Side items, Similarity measure, Team& team) {
   const Index panel_size = (1 + items.width) * kPanelItems;
   const Index n_panels = ceil_div(ranking.n_candidates, kPanelItems);
   Buffer<float> panels(n_panels * panel_size);
@@ -144,10 +82,12 @@ Buffer<float> pack_panels(const Ranking& ranking, Side items, Team& team) {
     const Index first = panel * kPanelItems;
     for (Index place = first; place < std::min(first + kPanelItems, ranking.n_candidates); ++place) {
       const Code item = ranking.candidates[place];
-      if (item == kUnknown) continue;
       float* const column = &panels[panel * panel_size + place - first];
-      column[0] = items.biases[item];
-      for (Index f = 0; f < items.width; ++f) column[(1 + f) * kPanelItems] = items.row(item)[f];
+      const float* const p = items.row(item);
+      const double scale = measure == Similarity::kCosine ? inverse_length(p, items.width) : 1;
+      column[0] = measure == Similarity::kCosine ? 0 : items.biases[item];
+      for (Index f = 0; f < items.width; ++f)
+        column[(1 + f) * kPanelItems] = static_cast<float>(scale * p[f]);
     }
   });
   return panels;
@@ -224,10 +164,38 @@ void scan_panels(const float* queries, Index count, Index width, const Buffer<fl
   }
 }
 
+template <auto Score>
 void scan_rows(const float* query, const Ranking& ranking, Side items, Shortlist& list, Team& team) {
   for (Index place = 0; place < ranking.n_candidates; ++place) {
     if (place % kBatch == 0) team.poll();
-    list.offer(static_cast<float>(score(query, items, ranking.candidates[place])), place);
+    list.offer(static_cast<float>(Score(query, items, ranking.candidates[place])), place);
+  }
+}
+
+void scan_given(const Ranking& ranking, const GivenScores given, Index query, Shortlist& list) {
+  for (Index place = 0; place < ranking.n_candidates; ++place) {
+    const float found = given.at(query, ranking.candidates[place]);
+    if (found > list.bar()) list.offer(found, place);
+  }
+}
+
+// The same for kBlockQueries queries whose scores of an item lie side by side.
+void scan_given_block(const Ranking& ranking, const GivenScores given, Index first, Shortlist* lists) {
+  float bars[kBlockQueries];
+  std::fill_n(bars, kBlockQueries, kLowest);
+  for (Index place = 0; place < ranking.n_candidates; ++place) {
+    const Code item = ranking.candidates[place];
+    const float* const values = given.values + first + item * given.item_stride;
+    std::uint64_t above = 0;
+    for (int q = 0; q < kBlockQueries; q += Floats::kLanes) {
+      const Floats found = Floats::load(values + q) * given.scales[item] + given.biases[item];
+      above |= std::uint64_t{simd::lanes_above(found, Floats::load(bars + q))} << q;
+    }
+    for (; above != 0; above &= above - 1) {
+      const int q = simd::lowest_bit(above);
+      lists[q].offer(given.at(first + q, item), place);
+      bars[q] = lists[q].bar();
+    }
   }
 }
 
@@ -265,7 +233,9 @@ double squared_error(const RatingBlocks& blocks, Part part, Side users, Side ite
   return std::accumulate(squares.begin(), squares.end(), 0.0);
 }
 
-void top_n(const Ranking& ranking, Side items, Code* places, double* scores) {
+void top_n(const Ranking& ranking, const float* all_queries, Side items, Similarity measure) {
+  const auto rescore = measure == Similarity::kCosine ? cosine : score;
+  const auto scan = measure == Similarity::kCosine ? scan_rows<cosine> : scan_rows<score>;
   const Index count = ranking.excluded.count;
   const bool packed = count >= kPackedQueries;
   const Index group = packed ? kGroup : 1;
@@ -278,21 +248,41 @@ void top_n(const Ranking& ranking, Side items, Code* places, double* scores) {
       4 * panel_floats * packed + list_bytes * static_cast<double>(std::min(count, group * team.size())),
       "ranking the items");
 
-  const Buffer<float> panels = packed ? pack_panels(ranking, items, team) : Buffer<float>();
+  const Buffer<float> panels = packed ? pack_panels(ranking, items, measure, team) : Buffer<float>();
   std::vector<std::vector<Shortlist>> scratch(team.size(), std::vector<Shortlist>(group));
   team.run(ceil_div(count, group), [&](Index task, int worker) {
     Shortlist* const lists = scratch[worker].data();
     const Index first = task * group, size = std::min(group, count - first);
-    const float* const queries = ranking.queries + first * items.width;
-    for (Index q = 0; q < size; ++q) lists[q].start(ranking, first + q, items);
+    const float* const queries = all_queries + first * items.width;
+    for (Index q = 0; q < size; ++q) lists[q].start(ranking, first + q, items.count);
     if (packed) {
       scan_panels(queries, size, items.width, panels, lists, team);
     } else {
-      scan_rows(queries, ranking, items, lists[0], team);
+      scan(queries, ranking, items, lists[0], team);
     }
     for (Index q = 0; q < size; ++q) {
       team.poll();
-      lists[q].finish(places + (first + q) * ranking.n, scores + (first + q) * ranking.n);
+      lists[q].finish([&](Code item) { return rescore(queries + q * items.width, items, item); });
+    }
+  });
+}
+
+void top_n(const Ranking& ranking, const GivenScores& given) {
+  const Index count = ranking.excluded.count;
+  Team team(0.5 * static_cast<double>(count) * static_cast<double>(ranking.n_candidates));
+  std::vector<std::vector<Shortlist>> scratch(team.size(), std::vector<Shortlist>(kBlockQueries));
+  team.run(ceil_div(count, kBlockQueries), [&](Index task, int worker) {
+    Shortlist* const lists = scratch[worker].data();
+    const Index first = task * kBlockQueries, size = std::min(kBlockQueries, count - first);
+    for (Index q = 0; q < size; ++q) lists[q].start(ranking, first + q, given.n_items);
+    if (given.query_stride == 1 && size == kBlockQueries) {
+      scan_given_block(ranking, given, first, lists);
+    } else {
+      for (Index q = 0; q < size; ++q) scan_given(ranking, given, first + q, lists[q]);
+    }
+    for (Index q = 0; q < size; ++q) {
+      team.poll();
+      lists[q].finish([&](Code item) { return given.at(first + q, item); });
     }
   });
 }

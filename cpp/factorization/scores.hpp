@@ -13,17 +13,35 @@ void score_pairs(Side users, Side items, const Code* user_codes, const Code* ite
 double squared_error(const RatingBlocks& blocks, Part part, Side users, Side items);
 
 struct Ranking {
-  // One row of factors for each list of `excluded`, which holds the items that this query must not get.
-  const float* queries;
+  // For each query, the items that it must not get.
   RatingLists excluded;
-  // The items to choose from, some of which may be kUnknown.
+  // The items to choose from.
   const Code* candidates;
   Index n_candidates;
+  // The result: n places in `candidates` and n scores for each query, best first. Ties go to the earlier
+  // candidate. Where too few are left, the place is −1 and the score −∞.
   Index n;
+  Code* places;
+  double* scores;
 };
 
-// Writes n places in `candidates` and n scores for each query, best first. Ties go to the earlier candidate.
-// Where too few are left, the place is −1 and the score −∞. The scores are exactly those of score_pairs.
-void top_n(const Ranking& ranking, Side items, Code* places, double* scores);
+// The scores of score_pairs, exactly; or q·p / ‖p‖, for which the items need no biases.
+enum class Similarity { kProduct, kCosine };
+
+// Each query is a row of factors.
+void top_n(const Ranking& ranking, const float* queries, Side items, Similarity measure);
+
+// A table of scores, with a scale and a bias for each item.
+struct GivenScores {
+  const float* values;
+  Index query_stride, item_stride, n_items;
+  const float *scales, *biases;
+
+  float at(Index query, Code item) const {
+    return values[query * query_stride + item * item_stride] * scales[item] + biases[item];
+  }
+};
+
+void top_n(const Ranking& ranking, const GivenScores& given);
 
 }  // namespace fastls::factorization

@@ -9,7 +9,7 @@ from fastls.linear._solve import lstsq, ridge
 from fastls.linear.results._fit import Fit
 
 if TYPE_CHECKING:
-    from fastls.factorization import MatrixFactorization
+    from fastls.factorization import LeaveLastOut, MatrixFactorization, Recommender, ranking_scores
     from fastls.fmlp._regressor import FMLPRegressor
     from fastls.linear._estimators import LinearRegression, Ridge
     from fastls.linear._many import grouped, rolling
@@ -30,16 +30,19 @@ __all__ = [
     "FMLPRegressor",
     "Fit",
     "Fits",
+    "LeaveLastOut",
     "LinearRegression",
     "MatrixFactorization",
     "Moments",
     "Perceptron",
+    "Recommender",
     "Ridge",
     "RidgeCV",
     "SMBOSearchCV",
     "config",
     "grouped",
     "lstsq",
+    "ranking_scores",
     "ridge",
     "ridge_path",
     "rolling",
@@ -61,6 +64,9 @@ _LAZY: dict[str, str] = {
     "LinearRegression": "fastls.linear._estimators",
     "Ridge": "fastls.linear._estimators",
     "MatrixFactorization": "fastls.factorization",
+    "Recommender": "fastls.factorization",
+    "LeaveLastOut": "fastls.factorization",
+    "ranking_scores": "fastls.factorization",
     "RidgeCV": "fastls.linear._ridge_cv",
     "BestSubset": "fastls.linear._subsets",
     "ridge_path": "fastls.linear._path",

@@ -205,6 +205,27 @@ def folding(count, n_users, n_factors):
     return partial(recommender(50, n_factors).partial_fit, *ratings(count, n_users, 55, seed=1))
 
 
+def ranking_fit(method, count, n_users, n_items, n_factors=3, n_epochs=2, alpha=5.0):
+    settings = {"n_factors": n_factors, "n_epochs": n_epochs, "alpha": alpha, "confidence": alpha}
+    model = fastls.Recommender(method, random_state=0, **settings)
+    return partial(model.fit, ratings(count, n_users, n_items)[0])
+
+
+def ranking_update(method, count, n_ids, n_factors=3):
+    return partial(ranking_fit(method, 90, 20, 20, n_factors)().partial_fit, ratings(count, n_ids, n_ids)[0])
+
+
+def ease_lists(method, n_users, n_items, queries, n):
+    model = ranking_fit("ease", 9 * max(n_users, n_items), n_users, n_items)()
+    return partial(getattr(model, method), np.arange(queries) % min(n_users, n_items), n)
+
+
+def judging(n_ids, n):
+    return partial(
+        fastls.ranking_scores, recommender(n_ids, 16), ratings(n_ids, n_ids, n_ids, seed=1)[0], n=n
+    )
+
+
 def network(*hidden, n_members=16):
     return fastls.FMLPRegressor(hidden, n_members=n_members, random_state=0)
 
@@ -321,6 +342,47 @@ CALLS = {
         (2 * K, 16, 2 * K, 5),
         (30 * K, 64, M, 1),
         (20, 3, K, M),
+    ),
+    "ranking_scores": Call(judging, (20, 3), (2 * K, 5), (200 * K, 5), (K, M), 0.5),
+    "Recommender, search": Call(
+        partial(ranking_fit, "auto"),
+        (40, 9, 8, 3, 2, "auto"),
+        (4 * K, 200, 200, 8, 2, "auto"),
+        (500 * K, 9 * K, 9 * K, 64, 9, "auto"),
+        (200 * K, 200 * K, 200 * K, 4096, 1, "auto"),
+    ),
+    "Recommender, als": Call(
+        partial(ranking_fit, "als"),
+        (40, 9, 8),
+        (60 * K, 2 * K, K, 16),
+        (50 * K, K, K, 64, M),
+        (200 * K, 200 * K, 200 * K, 4096),
+    ),
+    "Recommender, ease": Call(
+        partial(ranking_fit, "ease"),
+        (40, 8, 9),
+        (40 * K, 600, 700),
+        (M, 9 * K, 9 * K),
+        (M, 30 * K, 30 * K),
+        0.8,
+    ),
+    "Recommender.partial_fit": Call(
+        partial(ranking_update, "als"),
+        (40, 22),
+        (20 * K, 500, 16),
+        (M, 9 * K, K),
+        (200 * K, 200 * K, 512),
+        0.5,
+    ),
+    "recommend, ease": Call(
+        partial(ease_lists, "recommend"), (9, 8, 9, 4), (500, 400, 4 * K, 5), (K, K, 9 * M, 1), (9, 8, K, M)
+    ),
+    "similar_items, dual ease": Call(
+        partial(ease_lists, "similar_items"),
+        (8, 9, 2, 4),
+        (200, 2 * K, 300, 5),
+        (K, 50 * K, M, 1),
+        (8, 9, K, M),
     ),
     "FMLPRegressor.fit": Call(network_fit, (12, 2, 2), (40, 3, 4), (9 * K, 500, 64), (12, 9 * K, 9 * K)),
     "FMLPRegressor.partial_fit": Call(

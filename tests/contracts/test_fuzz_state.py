@@ -43,6 +43,16 @@ def folded():
     return model.fit(PAIRS, RATINGS).partial_fit(*ratings(9, 8, 7))
 
 
+def ranker(method, pairs):
+    return (
+        lambda: fastls.Recommender(method, n_factors=3, random_state=0).fit(pairs).partial_fit([(8, 1)]),
+        lambda model: model.recommend(np.arange(9), 3, min_count=2)[1],
+        lambda model: model.recommend_for([0, 2])[1],
+        lambda model: model.similar_items([0, 5])[1],
+        lambda model: model.partial_fit(MORE_PAIRS).recommend(8)[1],
+    )
+
+
 # How to make each model, and what to do with it.
 MODELS = {
     "Fit": (lambda: fastls.ridge(X, X[:, :2] ** 2, [1, 2], fit_intercept=True), predict, infer, summarise),
@@ -70,11 +80,15 @@ MODELS = {
         lambda model: model.predict(X, return_std=True),
         learn_more,
     ),
+    "primal": ranker("ease", PAIRS),
+    "dual": ranker("ease", PAIRS[:, ::-1]),
+    "als": ranker("als", PAIRS),
+    "popularity": ranker("popularity", PAIRS),
     "MatrixFactorization": (
         folded,
         lambda model: model.predict(MORE_PAIRS),
         lambda model: model.recommend(np.arange(9), 3)[1],
-        lambda model: model.recommend(1, items=[0, 6, 9])[1],
+        lambda model: model.recommend(1, items=[0, 6])[1],
         lambda model: model.similar_items([0, 6])[1],
         lambda model: model.partial_fit(MORE_PAIRS, MORE_RATINGS).predict(MORE_PAIRS),
     ),

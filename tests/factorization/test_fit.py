@@ -92,10 +92,19 @@ def test_nine_ratings_fit_sensibly(solver):
 @pytest.mark.parametrize("solver", SOLVERS)
 @pytest.mark.parametrize("biases", [True, False])
 @pytest.mark.parametrize(("count", "rating"), [(1, 4.0), (200, 0.1), (200, 0.0)])
+@pytest.mark.filterwarnings("ignore:all ratings are")
 def test_constant_ratings_are_predicted(solver, biases, count, rating):
     X = planted(count)[0]
     model = MatrixFactorization(4, solver=solver, biases=biases).fit(X, np.full(count, rating))
     assert model.predict([*X, (-1, -1)]).tolist() == [rating] * (count + 1)
+
+
+@pytest.mark.parametrize("clicks", [np.ones(200), np.ones(200, bool), np.full(200, 5)])
+def test_clicks_passed_as_ratings_point_to_the_recommender(quick, clicks):
+    X = planted(200)[0]
+    for method in quick().fit, quick().partial_fit:
+        with pytest.warns(UserWarning, match="use fastls.Recommender"):
+            method(X, clicks)
 
 
 @pytest.mark.parametrize("count", [2, 200])
@@ -206,7 +215,7 @@ def test_ctrl_c_stops_a_fit_and_changes_nothing(model, ratings):
 def test_a_model_too_large_for_memory_is_refused():
     ids = np.arange(4_000_000)
     with pytest.raises(MemoryError, match="GB"):
-        MatrixFactorization(4096).fit(np.c_[ids, ids], np.broadcast_to(1.0, len(ids)))
+        MatrixFactorization(4096).fit(np.c_[ids, ids], ids % 5)
 
 
 def test_an_unfitted_model_says_so():

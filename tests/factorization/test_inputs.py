@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 import scipy.sparse
 
-from fastls import MatrixFactorization
+from fastls import MatrixFactorization, Recommender
 
 
 def frame(X):
@@ -128,13 +128,11 @@ PAIRS = [(1, 1), (2, 1)]
         (PAIRS, [1], "X has 2 rows but y has 1"),
         (PAIRS, PAIRS, "one rating for each row"),
         (PAIRS, None, "y is None"),
-        ([], [], "X is empty"),
         ([1, 2], [1, 2], "two columns"),
         (["ab", "cd"], [1, 2], "two columns"),
         (pd.DataFrame(np.eye(3)), [1, 2, 3], "two columns.* it has 3"),
         (None, [1], "not NoneType"),
         (scipy.sparse.csr_array([[0, np.nan]]), None, "nan at row 0, column 1"),
-        (scipy.sparse.csr_array((2, 2)), None, "X is empty"),
         (scipy.sparse.csr_array(np.eye(2)), [1, 2], "y must be None"),
     ],
 )
@@ -143,6 +141,13 @@ def test_bad_input_is_named(method, X, y, message):
     with pytest.raises((TypeError, ValueError), match=message):
         getattr(model, method)(X, y)
     assert model.user_ids_.tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("model", [MatrixFactorization(), Recommender()], ids=str)
+@pytest.mark.parametrize(("X", "y"), [([], []), (scipy.sparse.csr_array((2, 2)), None)])
+def test_a_fit_needs_a_pair(model, X, y):
+    with pytest.raises(ValueError, match="X is empty"):
+        model.fit(X, y)
 
 
 def test_nothing_asked_gives_nothing(model):

@@ -116,7 +116,7 @@ def test_scores_and_top_n_equal_a_full_sort(isa, seed, n_queries, n_items, k, n)
     q, p, biases = (
         rng.integers(-3, 4, s).astype(np.float32) for s in [(n_queries, k), (n_items, k), n_items]
     )
-    candidates = rng.permutation(np.arange(-1, n_items, dtype=np.int32))[: rng.integers(0, 2 * n_items)]
+    candidates = rng.permutation(np.arange(n_items, dtype=np.int32))[: rng.integers(0, 2 * n_items)]
     seen = rng.random((n_queries, n_items)) < rng.random((n_queries, 1))
     scores = np.c_[q @ p.T + biases, np.zeros(n_queries)]
 

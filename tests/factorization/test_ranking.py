@@ -11,7 +11,7 @@ def all_scores(model, users, items):
 
 
 @pytest.mark.parametrize("exclude_seen", [True, False])
-@pytest.mark.parametrize("candidates", [None, [70, 3, 999, 41, *range(5, 30)]])
+@pytest.mark.parametrize("candidates", [None, [70, 3, 41, *range(5, 30)]])
 @pytest.mark.parametrize("n_factors", [0, 5])
 def test_recommend_ranks_unclipped_predictions(
     quick, ratings, monkeypatch, exclude_seen, candidates, n_factors

@@ -94,7 +94,7 @@ def test_columns_of_one_frame_are_computed_once(data):
 def test_rows_that_a_shuffle_may_have_put_out_of_step_are_warned_of(data, method, apart):
     left = as_frame(data[0], 4)
     G = left.merge(left[["c0"]].assign(y=3 * left.c1), on="c0", shuffle_method=method)
-    with pytest.warns(UserWarning, match="X and y do not come from one and the same shuffle"):
+    with pytest.warns(UserWarning, match="X and y do not come from the same shuffle"):
         fastls.lstsq(*apart(G))
     assert fastls.lstsq(G[["c1"]], G.y, sample_weight=G.y**2).coef == pytest.approx([3])
     assert fastls.lstsq(*apart(G.persist())).coef == pytest.approx([3])

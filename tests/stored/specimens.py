@@ -90,6 +90,19 @@ def of_recommender(model):
     return [*found, np.isfinite(model.predict([("newcomer", 12)])), model.user_ids_]
 
 
+def ranking_model(method, pairs=PAIRS):
+    return lambda: fastls.Recommender(method, n_factors=3, random_state=0).fit(pairs, RATINGS)
+
+
+def of_ranking_model(model):
+    found = [model.recommend(model.user_ids_, 2)[1], model.similar_items(model.item_ids_, 2)[1]]
+    return [
+        *found,
+        model.method_,
+        model.partial_fit([("newcomer", model.item_ids_[0])]).user_ids_.astype(str),
+    ]
+
+
 def of_experience(past):
     return [len(past), past.datasets, *(past.to_frame()[name] for name in ("rate", "score"))]
 
@@ -164,6 +177,9 @@ SPECIMENS = {
         lambda: fastls.MatrixFactorization(3, random_state=0).fit(PAIRS, RATINGS),
         of_recommender,
     ),
+    "Recommender": (ranking_model("als"), of_ranking_model),
+    "Recommender-primal": (ranking_model("ease"), of_ranking_model),
+    "Recommender-dual": (ranking_model("ease", [pair[::-1] for pair in PAIRS]), of_ranking_model),
     "SMBOSearchCV": (
         search,
         lambda found: [found.predict(NEW), found.best_params_["alpha"], found.cv_results_["mean_test_score"]],

@@ -52,7 +52,7 @@ def assert_answers(found, folder, name):
     for answer, old in zip(plain(found), answers(folder)[name], strict=True):
         if np.asarray(old).dtype.kind == "f":
             # The networks and the factors are float32, whose rounding depends on the instruction set.
-            single = name in ("FMLPRegressor", "MatrixFactorization")
+            single = name.startswith(("FMLPRegressor", "MatrixFactorization", "Recommender"))
             assert np.shape(answer) == np.shape(old)
             assert_allclose(answer, old, rtol=1e-4 if single else 1e-9, atol=1e-6 if single else 0)
         else:

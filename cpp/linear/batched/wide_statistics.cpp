@@ -169,7 +169,9 @@ bool may_identify(const CentredRows& z, bool fit_intercept, Index rank, Team& te
 
 // From the Gram matrix of the features that vary.
 void add_classical(const Rows& rows, const CentredRows& z, bool fit_intercept, Statistics& out, Team& team) {
-  Rows varying{{rows.count(), static_cast<Index>(z.features.size()), {}, std::nullopt}, rows.y, rows.weights};
+  Rows varying = rows;
+  varying.x.cols = static_cast<Index>(z.features.size());
+  varying.x.columns.clear();
   std::vector<double> other_means = z.means;
   // An indicator is no column without the rest of its variable.
   std::vector<double> indicators(rows.count() * varying.x.cols);

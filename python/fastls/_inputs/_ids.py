@@ -21,6 +21,11 @@ class Ids(NamedTuple):
     keys: NDArray[Any]
     codes: NDArray[np.int32]
 
+    def sorted(self) -> "Ids":
+        """The same rows, with the keys in rising order."""
+        order = np.argsort(self.keys)
+        return Ids(self.keys[order], np.argsort(order).astype(np.int32)[self.codes])
+
 
 def encode_ids(column: Any, argument: str) -> Ids:
     """Number the ids of an array, series or other iterable in order of first appearance.

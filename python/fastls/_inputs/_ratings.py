@@ -1,4 +1,4 @@
-"""Pairs of ids and their ratings, from frames, arrays, lists and sparse matrices."""
+"""Pairs of ids and their ratings or strengths, from frames, arrays, lists and sparse matrices."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 
 from fastls._inputs._ids import Ids, encode_ids
 from fastls._inputs._rows import as_targets
-from fastls._inputs._table import Table, check_finite, is_sparse
+from fastls._inputs._table import Table, as_table, check_finite, is_sparse
 from fastls._warnings import warn
 
 # Factors and scores are float32, which ends at 3e38.
 _LARGEST_RATING = 1e30
+_RANGE = f"a rating or strength must not be NaN, infinity or beyond ±{_LARGEST_RATING}"
+NEGATIVE = "a strength must not be negative, so leave out returns and dislikes"
 
 
 class Pairs(NamedTuple):
@@ -37,47 +39,105 @@ class Ratings(NamedTuple):
     highest: float
 
 
-def as_pairs(X: Any) -> Pairs:
-    columns, labels = _columns(X)
+def as_pairs(X: Any, argument: str = "X") -> Pairs:
+    columns, labels = _columns(X, argument)
     names = tuple(labels) if labels and all(isinstance(label, str) for label in labels) else None
-    users = encode_ids(columns[0], "the user column of X")
-    items = encode_ids(columns[1], "the item column of X")
+    users = encode_ids(columns[0], f"the user column of {argument}")
+    items = encode_ids(columns[1], f"the item column of {argument}")
     for keys in users.keys, items.keys:
         if keys.dtype.kind == "f" and np.abs(keys).max(initial=0) >= 2 ** (np.finfo(keys.dtype).nmant + 1):
             warn(
-                f"X has ids too large for {keys.dtype} to tell apart, so different ids may have become one: "
-                "pass them as integers or text"
+                f"{argument} has ids too large for {keys.dtype} to tell apart, so different ids may have "
+                "become one: pass them as integers or text"
             )
     return Pairs(users, items, names)
 
 
-def as_ratings(X: Any, y: Any) -> Ratings:
+def as_ratings(X: Any, y: Any, *, default: float | None = None) -> Ratings:
+    """There may be none. Pairs that come without y have the `default` rating, if there is one."""
     if is_sparse(X):
         pairs, values = _stored_entries(X, y)
-    elif y is None:
-        raise ValueError(
-            "a fit requires y to be passed, but the target y is None: give X as two columns of ids and y as "
-            "their ratings, or X as a sparse users × items matrix"
-        )
     else:
         pairs = as_pairs(X)
-        table = as_targets(y, len(pairs.users.codes))
-        if table.n_columns != 1:
-            raise ValueError(f"y must have one rating for each row, but it has {table.n_columns} columns")
-        values = table.data[0] if type(table.data) is list else table.data.reshape(table.n_rows)
-    if len(values) == 0:
-        raise ValueError("X is empty: it has 0 ratings while a minimum of 1 is required")
-    lowest, highest = float(values.min()), float(values.max())
-    if not (lowest >= -_LARGEST_RATING and highest <= _LARGEST_RATING):
-        row = int(np.argmin(np.abs(values.astype(np.float64)) <= _LARGEST_RATING))
-        if y is None:
-            user, item = (side.keys[side.codes[row]] for side in (pairs.users, pairs.items))
-            place = f"X has {values[row]} at row {user}, column {item}"
+        count = len(pairs.users.codes)
+        if count == 0 and (y is None or np.size(y) == 0):
+            values = np.empty(0)
+        elif y is not None:
+            values = as_values(y, "y", count)
+        elif default is not None:
+            values = np.broadcast_to(np.float32(default), count)
         else:
-            check_finite(table)
-            place = f"y has {values[row]} at row {row}"
-        raise ValueError(f"{place}: a rating must not be NaN, infinity or beyond ±{_LARGEST_RATING}")
-    return Ratings(pairs, values, lowest, highest)
+            raise ValueError(
+                "a fit requires y to be passed, but the target y is None: give X as two columns of ids and y "
+                "as their ratings, or X as a sparse users × items matrix. For pairs without ratings, use "
+                "fastls.Recommender"
+            )
+    if len(values) == 0:
+        return Ratings(pairs, values, np.inf, -np.inf)
+    ratings = Ratings(pairs, values, float(values.min()), float(values.max()))
+    if not (ratings.lowest >= -_LARGEST_RATING and ratings.highest <= _LARGEST_RATING):
+        raise ValueError(f"{_cell(ratings, _out_of_range(values), y)}: {_RANGE}")
+    return ratings
+
+
+def as_events(X: Any, y: Any) -> Ratings:
+    """The values are strengths: at least 0, and 1 unless they are given."""
+    events = as_ratings(X, y, default=1)
+    if events.lowest < 0:
+        raise ValueError(f"{_cell(events, int(np.argmax(events.values < 0)), y)}: {NEGATIVE}")
+    return events
+
+
+def require_some(ratings: Ratings) -> Ratings:
+    if len(ratings.values) == 0:
+        raise ValueError("X is empty: it has 0 pairs while a minimum of 1 is required")
+    return ratings
+
+
+def as_values(values: Any, argument: str, count: int | None = None) -> NDArray[Any]:
+    """One rating or strength for each row, of any real type and stride."""
+    try:
+        table = as_table(values, argument, allow_empty=True) if count is None else as_targets(values, count)
+    except ValueError:
+        _name_text(values, argument)
+        raise
+    if table.n_columns != 1:
+        raise ValueError(
+            f"{argument} must have one rating for each row, but it has {table.n_columns} columns"
+        )
+    column: NDArray[Any] = table.data[0] if type(table.data) is list else table.data.reshape(table.n_rows)
+    if not (
+        -_LARGEST_RATING <= float(column.min(initial=0)) <= float(column.max(initial=0)) <= _LARGEST_RATING
+    ):
+        check_finite(table)
+        row = _out_of_range(column)
+        raise ValueError(f"{argument} has {column[row]} at row {row}: {_RANGE}")
+    return column
+
+
+def _name_text(values: Any, argument: str) -> None:
+    """One cell such as "n/a" makes a CSV reader take the whole column for text. Name that one."""
+    for row, cell in enumerate(np.asarray(values, dtype=object).ravel()):
+        if isinstance(cell, (str, bytes)):
+            try:
+                if np.isfinite(float(cell)):
+                    continue
+            except ValueError:
+                pass
+            raise ValueError(
+                f"{argument} has the text {cell!r:.60} at row {row}: it must be a number"
+            ) from None
+
+
+def _out_of_range(values: NDArray[Any]) -> int:
+    return int(np.argmin(np.abs(values.astype(np.float64)) <= _LARGEST_RATING))
+
+
+def _cell(ratings: Ratings, row: int, y: Any) -> str:
+    if y is not None:
+        return f"y has {ratings.values[row]} at row {row}"
+    user, item = (side.keys[side.codes[row]] for side in (ratings.pairs.users, ratings.pairs.items))
+    return f"X has {ratings.values[row]} at row {user}, column {item}"
 
 
 def _stored_entries(matrix: Any, y: Any) -> tuple[Pairs, NDArray[Any]]:
@@ -90,36 +150,42 @@ def _stored_entries(matrix: Any, y: Any) -> tuple[Pairs, NDArray[Any]]:
     return Pairs(users, items, None), as_targets(entries.data, len(entries.data)).data
 
 
-def _not_two_columns(found: str) -> ValueError:
-    return ValueError(f"X must have two columns, the user id and the item id, but {found}")
+def _not_two_columns(argument: str, found: str) -> ValueError:
+    return ValueError(f"{argument} must have two columns, the user id and the item id, but {found}")
 
 
-def _columns(X: Any) -> tuple[list[Any], list[Any]]:
+def _columns(X: Any, argument: str) -> tuple[list[Any], list[Any]]:
     if is_sparse(X):
         raise TypeError("X must have two columns of ids here, not be sparse: only a fit takes a matrix")
     if not isinstance(X, (np.ndarray, list, tuple)):
-        if (frame := _frame_columns(X)) is not None:
+        if (frame := _frame_columns(X, argument)) is not None:
+            if not frame[0] and len(X) == 0:
+                return [[], []], []
             if len(frame[0]) != 2:
-                raise _not_two_columns(f"it has {len(frame[0])}")
+                raise _not_two_columns(argument, f"it has {len(frame[0])}")
             return frame
         if isinstance(X, (str, bytes, Mapping)) or not isinstance(X, Iterable):
-            raise TypeError(f"X must be a frame, an array or a list of pairs, not {type(X).__name__}")
+            raise TypeError(
+                f"{argument} must be a frame, an array or a list of pairs, not {type(X).__name__}"
+            )
         X = np.asarray(X) if getattr(X, "ndim", 1) == 2 else list(X)
     if isinstance(X, np.ndarray):
         if X.ndim == 1 and len(X.dtype.names or ()) == 2:
             return [X[name] for name in X.dtype.names or ()], []
+        if X.shape == (0,):
+            return [X, X], []
         if X.ndim != 2 or X.shape[1] != 2:
-            raise _not_two_columns(f"its shape is {X.shape}")
+            raise _not_two_columns(argument, f"its shape is {X.shape}")
         array = np.asarray(X) if isinstance(X, np.matrix) else X
         return [array[:, 0], array[:, 1]], []
     # Not through NumPy, which would turn the 7 of (7, "Up") into text.
     for row, pair in enumerate(X):
         if not isinstance(pair, (tuple, list, np.ndarray)) or len(pair) != 2:
-            raise _not_two_columns(f"row {row} is {pair!r:.60}")
+            raise _not_two_columns(argument, f"row {row} is {pair!r:.60}")
     return [[pair[0] for pair in X], [pair[1] for pair in X]], []
 
 
-def _frame_columns(X: Any) -> tuple[list[Any], list[Any]] | None:
+def _frame_columns(X: Any, argument: str) -> tuple[list[Any], list[Any]] | None:
     import narwhals.stable.v2 as nw
 
     if nw.dependencies.is_pandas_dataframe(X):
@@ -128,7 +194,7 @@ def _frame_columns(X: Any) -> tuple[list[Any], list[Any]] | None:
         return list(X.columns), list(X.schema.names)
     frame = nw.from_native(X, pass_through=True)
     if isinstance(frame, nw.LazyFrame):
-        raise TypeError("X is a lazy frame: collect it first")
+        raise TypeError(f"{argument} is a lazy frame: collect it first")
     if isinstance(frame, nw.DataFrame):
         return [column.to_native() for column in frame.iter_columns()], frame.columns
     return None

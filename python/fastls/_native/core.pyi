@@ -303,8 +303,61 @@ def top_n(
     ends: _Offsets,
     excluded: _Codes,
     item_factors: _Floats,
-    item_biases: _Floats,
+    item_biases: _Floats | None,
     candidates: _Codes,
     n: int,
     /,
 ) -> tuple[_Codes, _Doubles]: ...
+def top_n_given(
+    values: _Floats,
+    transposed: bool,
+    scales: _Floats,
+    biases: _Floats,
+    starts: _Offsets,
+    ends: _Offsets,
+    excluded: _Codes,
+    candidates: _Codes,
+    n: int,
+    /,
+) -> tuple[_Codes, _Doubles]: ...
+def list_events(
+    users: _Codes, n_users: int, items: _Codes, n_items: int, strengths: NDArray[Any], /
+) -> tuple[_Offsets, _Codes, _Floats]: ...
+def transpose_lists(
+    starts: _Offsets, ends: _Offsets, others: _Codes, values: _Floats, n_others: int, /
+) -> tuple[_Offsets, _Codes, _Floats]: ...
+def multiply_lists(
+    starts: _Offsets,
+    ends: _Offsets,
+    others: _Codes,
+    values: _Floats,
+    right_starts: _Offsets,
+    right_ends: _Offsets,
+    right_others: _Codes,
+    right_values: _Floats,
+    width: int,
+    upper: bool,
+    in_double: bool,
+    /,
+) -> NDArray[Any]: ...
+def multiply_dense(
+    starts: _Offsets, ends: _Offsets, others: _Codes, values: _Floats, right: NDArray[Any], /
+) -> NDArray[Any]: ...
+def quadratic_forms(
+    starts: _Offsets, ends: _Offsets, others: _Codes, values: _Floats, matrix: NDArray[Any], /
+) -> _Doubles: ...
+def invert_step(matrix: NDArray[Any], first: int, /) -> int: ...
+def factor_gram(factors: _Floats, /) -> _Doubles: ...
+def implicit_rows(
+    starts: _Offsets,
+    ends: _Offsets,
+    others: _Codes,
+    values: _Floats,
+    fixed: _Floats,
+    gram: _Doubles,
+    alpha: float,
+    confidence: float,
+    steps: int,
+    solved: _Floats,
+    /,
+) -> None: ...

@@ -1,5 +1,6 @@
 """The scikit-learn estimator."""
 
+from collections.abc import Iterator
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -8,7 +9,7 @@ from sklearn.base import BaseEstimator, RegressorMixin
 
 from fastls._inputs import as_flag, is_sparse
 from fastls._inputs._ratings import as_pairs, as_ratings
-from fastls._stored import damaged
+from fastls._stored import State, damaged
 from fastls.factorization.ratings._folding import FoldIn
 from fastls.factorization.ratings._recipe import as_recipe
 from fastls.factorization.ratings._scorer import RatingScorer
@@ -21,6 +22,8 @@ from fastls.factorization.serving._serving import Serving
 
 class MatrixFactorization(Serving, RegressorMixin, BaseEstimator):  # type: ignore[misc]
     """Predicts user u's rating of item i as mean + b_u + b_i + q_u·p_i.
+
+    To choose which items to show, and for clicks or purchases, `Recommender` is the better model.
 
     A fit minimises the sum over ratings of e² + alpha·(‖q_u‖² + ‖p_i‖²), on ratings scaled to unit
     variance. The biases have a ridge penalty of their own, which is estimated from the ratings.
@@ -105,6 +108,7 @@ class MatrixFactorization(Serving, RegressorMixin, BaseEstimator):  # type: igno
         trained = train(X, y, as_recipe(self))
         users, items = sorted_by_id(*trained.sides) if is_sparse(X) else trained.sides
         self._keep(users, items, trained.limits)
+        self._item_counts = users.lists.occurrences(len(items.ids))
         self.intercept_ = trained.units.centre
         self.loss_curve_ = trained.loss_curve
         self.alpha_, self.n_epochs_ = trained.schedule.alpha, trained.schedule.n_epochs
@@ -121,16 +125,23 @@ class MatrixFactorization(Serving, RegressorMixin, BaseEstimator):  # type: igno
         Parameters
         ----------
         X, y
-            The new ratings only, as in `fit`.
+            The new ratings only, as in `fit`. With none, nothing happens.
         """
+        X = list(X) if isinstance(X, Iterator) else X
+        ratings = as_ratings(X, y)
+        if len(ratings.values) == 0:
+            return self
         if not hasattr(self, "n_features_in_"):
             return self.fit(X, y)
-        sides, ratings = self._sides(), as_ratings(X, y)
+        sides = self._sides()
         batches = self._batches(ratings.pairs)
         values = np.subtract(ratings.values, self.intercept_, dtype=np.float64).astype(np.float32)
         limits = min(self._limits[0], ratings.lowest), max(self._limits[1], ratings.highest)
         with self._changing() as change:
-            self._keep(*FoldIn(change, Penalties(*self._penalties)).run(*sides, *batches, values), limits)
+            users, items, rated = FoldIn(change, Penalties(*self._penalties)).run(*sides, *batches, values)
+            self._keep(users, items, limits)
+            gains = np.bincount(ratings.pairs.items.codes)
+            self._item_counts = change.with_counts(self._item_counts, len(items.ids), rated, gains)
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:
@@ -150,7 +161,7 @@ class MatrixFactorization(Serving, RegressorMixin, BaseEstimator):  # type: igno
         return scores.clip(*self._limits, out=scores) if as_flag(self.clip, "clip") else scores
 
     def _scorer(self) -> RatingScorer:
-        return RatingScorer(*self._sides(), self.intercept_, Penalties(*self._penalties))
+        return RatingScorer(*self._sides(), self.intercept_, Penalties(*self._penalties), self._limits[1])
 
     def _sides(self) -> tuple[Side, Side]:
         self._require_fit()
@@ -161,6 +172,14 @@ class MatrixFactorization(Serving, RegressorMixin, BaseEstimator):  # type: igno
         ):
             raise damaged(self, "its ids, factors, biases and lists of ratings differ in shape")
         return users, items
+
+    @classmethod
+    def _upgrade(cls, state: State, found: int) -> State:
+        if found < 2 and "_user_lists" in state:
+            lists = Lists(*state["_user_lists"])
+            if lists.well_formed():
+                state["_item_counts"] = lists.packed().occurrences(len(state["item_ids_"]))
+        return state
 
     def _check(self) -> None:
         super()._check()

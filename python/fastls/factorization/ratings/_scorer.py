@@ -1,14 +1,15 @@
 """What a fitted model of ratings says."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
+from fastls.factorization.ratings._folding import ridge_rows
 from fastls.factorization.ratings._side import Penalties, Side
 from fastls.factorization.serving._index import UNKNOWN
-from fastls.factorization.serving._lists import Codes
+from fastls.factorization.serving._lists import Codes, Lists
 from fastls.factorization.serving._top_n import Ranked, Request, by_cosine, by_product
 
 
@@ -19,6 +20,7 @@ class RatingScorer(NamedTuple):
     items: Side
     intercept: float
     penalties: Penalties
+    highest_rating: float
 
     @property
     def biased(self) -> bool:
@@ -38,6 +40,13 @@ class RatingScorer(NamedTuple):
         places, scores = by_product(queries, self.items.factors, self.items.biases, request)
         scores += self._levels(users)[:, None]
         return places, scores
+
+    def best_for(self, items: Codes, values: NDArray[Any] | None, request: Request) -> Ranked:
+        ratings = np.full(len(items), self.highest_rating) if values is None else values
+        history = Lists.one(items, np.subtract(ratings, self.intercept, dtype=np.float64).astype(np.float32))
+        factors, bias = ridge_rows("user", history, self.items, self.penalties)
+        places, scores = by_product(factors, self.items.factors, self.items.biases, request)
+        return places, scores + (float(bias[0]) + self.intercept)
 
     def nearest(self, items: Codes, request: Request) -> Ranked:
         if self.items.factors.shape[1] == 0:

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastls import _native
-from fastls._inputs._ratings import Ratings, as_ratings
+from fastls._inputs._ratings import Ratings, as_ratings, require_some
 from fastls._progress import Progress
+from fastls._warnings import warn
 from fastls.factorization.ratings._biases import Biases
 from fastls.factorization.ratings._blocks import ITEMS, USERS, Part, Units, choose_units, sort_ratings
 from fastls.factorization.ratings._recipe import Recipe
@@ -49,7 +50,12 @@ class _Solution(NamedTuple):
 
 
 def train(X: Any, y: Any, recipe: Recipe) -> Trained:
-    ratings = as_ratings(X, y)
+    ratings = require_some(as_ratings(X, y))
+    if ratings.lowest == ratings.highest and len(ratings.values) > 1:
+        warn(
+            f"all ratings are {ratings.lowest:g}, so every item will get the same score. For clicks, plays "
+            "or purchases, use fastls.Recommender"
+        )
     ids, names = [ratings.pairs.users.keys, ratings.pairs.items.keys], ratings.pairs.names
     limits = ratings.lowest, ratings.highest
     _native.core.require_memory(_peak_bytes(ratings, recipe), "this fit")
@@ -69,7 +75,7 @@ def train(X: Any, y: Any, recipe: Recipe) -> Trained:
         solution.biases[axis] *= units.scale
     bounds, items, values = _native.core.list_ratings(splits[0], USERS, Part.ALL)
     values *= units.scale
-    lists = [Lists(bounds[:-1], bounds[1:], items, values), Lists.empty()]
+    lists = [Lists.bounded(bounds, items, values), Lists.empty()]
     # Squared errors grow by scale² and squared factors by scale, so the factors' penalties gain one scale.
     penalties = Penalties(
         solution.schedule.alpha * units.scale, solution.least_penalty * units.scale, *solution.bias_penalties

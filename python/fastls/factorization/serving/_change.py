@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fastls._inputs._ids import Ids
 from fastls.factorization.serving._index import UNKNOWN, in_one_type
-from fastls.factorization.serving._lists import Codes, Floats, Lists, Rows
+from fastls.factorization.serving._lists import Codes, Floats, Lists, Offsets, Rows
 from fastls.factorization.serving._workspace import Workspace
 
 
@@ -53,6 +53,11 @@ class Change:
             ids = self._workspace.appended(f"{noun} ids", *in_one_type(ids, batch.ids.keys[new]))
         return ids, rows
 
+    def with_counts(self, counts: Offsets, n_items: int, rows: Rows, gains: NDArray[Any]) -> Offsets:
+        """The counts of `n_items` items, once those of the distinct `rows` have grown."""
+        counts = self.extended("item counts", counts, n_items - len(counts))
+        return self.written("item counts", counts, rows, counts[rows] + gains)
+
     def with_empty_lists(self, noun: str, lists: Lists, count: int) -> Lists:
         return lists._replace(
             starts=self.extended(f"{noun} starts", lists.starts, count),
@@ -63,22 +68,16 @@ class Change:
         self, noun: str, lists: Lists, rows: Rows, owners: NDArray[Any], others: Rows, values: Floats
     ) -> Lists:
         """Entry e is added to the list `rows[owners[e]]`. Each of `rows` gets at least one."""
-        old_counts = lists.ends[rows] - lists.starts[rows]
-        if np.count_nonzero(old_counts):
-            old = lists.packed(rows)
-            owners = np.concatenate([np.arange(len(rows)).repeat(old_counts), owners])
-            others, values = np.concatenate([old.others, others]), np.concatenate([old.values, values])
-        order, counts = owners.argsort(kind="stable"), np.bincount(owners)
-        ends = counts.cumsum()
-        new = Lists(ends - counts, ends, others[order].astype(np.int32), values[order])
+        new = Lists.grouped(owners, others, values, len(rows))
+        if (old := lists.chosen(rows)).lengths.any():
+            new = old.joined(new)
         return self.with_lists(noun, lists, rows, new)
 
     def with_lists(self, noun: str, lists: Lists, rows: Rows, new: Lists) -> Lists:
         """The lists `rows` are replaced by `new`, which is written behind all others."""
         # Lists that move leave gaps, which are closed once they take half the room.
-        moving = np.count_nonzero(lists.ends[rows] - lists.starts[rows])
-        if moving and len(lists.others) > 2 * (lists.ends - lists.starts).sum():
-            lists = lists.packed(np.arange(len(lists.starts)))
+        if lists.chosen(rows).lengths.any() and len(lists.others) > 2 * lists.lengths.sum():
+            lists = lists.packed()
         return Lists(
             self.written(f"{noun} starts", lists.starts, rows, new.starts + len(lists.others)),
             self.written(f"{noun} ends", lists.ends, rows, new.ends + len(lists.others)),

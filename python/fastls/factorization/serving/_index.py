@@ -1,5 +1,6 @@
 """From the caller's ids to a model's rows, and back."""
 
+from datetime import date, timedelta
 from itertools import repeat
 from numbers import Number
 from typing import Any
@@ -15,6 +16,7 @@ UNKNOWN = -1
 
 # A mistaken type affects a whole column, so it shows among the first unknown ids.
 _INSPECTED = 200
+_TIMES = (date, timedelta, np.datetime64, np.timedelta64)
 
 
 def _hashable(ids: NDArray[Any]) -> list[Any]:
@@ -22,12 +24,44 @@ def _hashable(ids: NDArray[Any]) -> list[Any]:
     return list(ids) if ids.dtype.kind in "mM" else ids.tolist()
 
 
+def _comparable(ids: NDArray[Any]) -> list[Any]:
+    """The ids as keys of a dict. Equal times hash alike only in one type and unit, so they get one."""
+    if ids.dtype.kind in "mM":
+        coarse = ids.astype(f"{ids.dtype.kind}8[us]")
+        if (coarse == ids).all():
+            return list(coarse)
+    elif ids.dtype != object:
+        return _hashable(ids)
+    keys = _hashable(ids)
+    if any(issubclass(kind, _TIMES) for kind in set(map(type, keys))):
+        return list(map(_in_one_unit, keys))
+    return keys
+
+
+def _in_one_unit(key: Any) -> Any:
+    if not isinstance(key, _TIMES) or getattr(key, "tzinfo", None) is not None:
+        return key
+    if hasattr(key, "to_numpy"):  # pandas' times, which may have nanoseconds.
+        key = key.to_numpy()
+    time = np.datetime64(key) if isinstance(key, (date, np.datetime64)) else np.timedelta64(key)
+    coarse = time.astype(f"{time.dtype.kind}8[us]")
+    return coarse if coarse == time else time
+
+
+def _family(kind: type) -> type:
+    """Ids of different families are never equal."""
+    families = (np.timedelta64, Number, str, bytes, tuple)
+    return next((family for family in families if issubclass(kind, family)), kind)
+
+
 class IdIndex:
     """The row of each of `ids`, which are those of the model's users or items, as `noun` says."""
 
     def __init__(self, ids: NDArray[Any], noun: str) -> None:
-        self.ids, self.noun = ids, noun
-        self._rows = dict(zip(_hashable(ids), range(len(ids)), strict=True))
+        self.ids, self.noun = ids[:0], noun
+        self._rows: dict[Any, int] = {}
+        self._families: set[type] = set()
+        self.extend(ids)
 
     def __contains__(self, key: Any) -> bool:
         return key in self._rows
@@ -35,20 +69,35 @@ class IdIndex:
     def extend(self, ids: NDArray[Any]) -> None:
         """Move on to `ids`, which begin with the present ones."""
         known = len(self.ids)
+        keys = _comparable(ids[known:])
         self.ids = ids
-        self._rows.update(zip(_hashable(ids[known:]), range(known, len(ids)), strict=True))
+        self._rows.update(zip(keys, range(known, len(ids)), strict=True))
+        self._families.update(map(_family, set(map(type, keys))))
 
-    def find(self, keys: NDArray[Any]) -> Codes:
-        """The rows of distinct ids, or UNKNOWN. Warns of ids that seem unknown only for their type."""
-        rows = np.fromiter(map(self._rows.get, _hashable(keys), repeat(UNKNOWN)), np.int32, len(keys))
-        for key in _hashable(keys[rows == UNKNOWN][:_INSPECTED]):
-            if (known := self._lookalike(key)) is not None:
+    def find(self, keys: NDArray[Any], *, left_out_of: str | None = None) -> Codes:
+        """The rows of distinct ids, or UNKNOWN.
+
+        Warns of ids that seem unknown only for their type, and of any that are `left_out_of` an argument.
+        """
+        rows = np.fromiter(map(self._rows.get, _comparable(keys), repeat(UNKNOWN)), np.int32, len(keys))
+        unknown = keys[rows == UNKNOWN]
+        if len(unknown) == 0 or len(self.ids) == 0:
+            return rows
+        for key, comparable in zip(
+            *(read(unknown[:_INSPECTED]) for read in (_hashable, _comparable)), strict=True
+        ):
+            if (known := self._lookalike(comparable)) is not None:
                 warn(
                     f"type mismatch: the {self.noun} id {key!r} is of type {type(key).__name__}, but the "
-                    f"model was fitted on ids of type {type(known).__name__}, such as {known!r}. It counts "
-                    f"as an unknown {self.noun}: convert the ids to one type"
+                    f"known ids are of type {type(known).__name__}, such as {known!r}. It counts as an "
+                    f"unknown {self.noun}: convert the ids to one type"
                 )
-                break
+                return rows
+        if left_out_of:
+            warn(
+                f"{left_out_of} has {len(unknown):,} unknown id(s), such as "
+                f"{_hashable(unknown[:1])[0]!r:.60}. The model has no score for them, so they are left out"
+            )
         return rows
 
     def _lookalike(self, key: Any) -> Any:
@@ -57,12 +106,11 @@ class IdIndex:
         for spelling in spellings:
             if spelling in self._rows:
                 return spelling
-        first = _hashable(self.ids[:1])[0]
-        if isinstance(first, Number) != isinstance(key, Number) and any(
-            isinstance(value, Number) for value in (key, *spellings)
-        ):
-            return first
-        return None
+        # Among numbers, a word such as "guest" is a fair name for a stranger.
+        word = isinstance(key, (str, bytes)) and not isinstance(spellings[-1], Number)
+        if _family(type(key)) in self._families or (word and Number in self._families):
+            return None
+        return _hashable(self.ids[:1])[0]
 
 
 def _spellings(key: Any) -> list[Any]:
@@ -96,12 +144,11 @@ def in_one_type(ids: NDArray[Any], new: NDArray[Any]) -> tuple[NDArray[Any], NDA
     return ids if ids.dtype == object else object_array(_hashable(ids)), object_array(_hashable(new))
 
 
-def ids_at(ids: NDArray[Any], places: Codes, known: NDArray[Any]) -> NDArray[Any]:
-    """`ids[places]`, with padding where a place is negative. The padding is in neither `ids` nor `known`."""
-    empty = places < 0
-    if not empty.any():
+def ids_at(ids: NDArray[Any], places: Codes) -> NDArray[Any]:
+    """`ids[places]`, with padding where a place is negative. The padding is not among `ids`."""
+    if not (places < 0).any():
         return ids[places]
-    padding = _padding(ids.dtype, {*_hashable(ids), *_hashable(known)})
+    padding = _padding(ids.dtype, set(_hashable(ids)))
     padded = object_array([*_hashable(ids), None]) if padding is None else np.append(ids, padding)
     return padded[places]
 

@@ -11,6 +11,9 @@ Offsets: TypeAlias = NDArray[np.int64]
 # NumPy indexes fastest with these.
 Rows: TypeAlias = NDArray[np.intp]
 
+# This many codes stay in the second-level cache.
+_COUNTED_AT_ONCE = 1 << 15
+
 
 class Lists(NamedTuple):
     """List j is `others[starts[j]:ends[j]]` with its `values`. Lists may leave gaps."""
@@ -26,6 +29,33 @@ class Lists(NamedTuple):
             np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.float32)
         )
 
+    @classmethod
+    def bounded(cls, bounds: Offsets, others: Codes, values: Floats) -> "Lists":
+        """Lists that follow each other without gaps."""
+        return cls(bounds[:-1], bounds[1:], others[: bounds[-1]], values[: bounds[-1]])
+
+    @classmethod
+    def grouped(cls, owners: NDArray[Any], others: NDArray[Any], values: Floats, count: int) -> "Lists":
+        """`count` lists, in which entry e belongs to `owners[e]`."""
+        order, counts = owners.argsort(kind="stable"), np.bincount(owners, minlength=count)
+        ends = counts.cumsum()
+        return cls(ends - counts, ends, others[order].astype(np.int32), values[order])
+
+    @classmethod
+    def one(cls, others: Codes, values: Floats) -> "Lists":
+        return cls.bounded(np.array([0, len(others)], np.int64), others, values)
+
+    @classmethod
+    def singles(cls, others: Codes) -> "Lists":
+        """A list for each of `others`, which holds it with the value 1."""
+        return cls.bounded(
+            np.arange(len(others) + 1, dtype=np.int64), others, np.ones(len(others), np.float32)
+        )
+
+    @property
+    def lengths(self) -> Offsets:
+        return self.ends - self.starts
+
     def well_formed(self) -> bool:
         """Whether the lists lie within their arrays. The kernels check the codes in them."""
         starts, ends, others, values = self
@@ -35,12 +65,12 @@ class Lists(NamedTuple):
             and bool(((starts >= 0) & (starts <= ends) & (ends <= len(others))).all())
         )
 
-    def chosen(self, rows: NDArray[Any], filled: Any = True) -> "Lists":
+    def chosen(self, rows: NDArray[Any] | slice, filled: Any = True) -> "Lists":
         """Some of the lists, in the same arrays. Those that are not `filled` come out empty."""
         starts = self.starts[rows]
         return Lists(starts, np.where(filled, self.ends[rows], starts), self.others, self.values)
 
-    def packed(self, rows: NDArray[Any]) -> "Lists":
+    def packed(self, rows: NDArray[Any] | slice = slice(None)) -> "Lists":
         """A copy of some lists, without gaps."""
         starts = self.starts[rows]
         counts = self.ends[rows] - starts
@@ -48,3 +78,22 @@ class Lists(NamedTuple):
         entries = (starts - ends + counts).repeat(counts)
         entries += np.arange(len(entries))
         return Lists(ends - counts, ends, self.others[entries], self.values[entries])
+
+    def occurrences(self, n_others: int) -> Offsets:
+        """How often each code occurs in lists that have no gaps."""
+        counts = np.zeros(n_others, np.int64)
+        # In parts, since NumPy first copies the codes to 64 bits.
+        size = max(n_others, _COUNTED_AT_ONCE)
+        for first in range(0, len(self.others), size):
+            counts += np.bincount(self.others[first : first + size], minlength=n_others)
+        return counts
+
+    def entries(self) -> tuple[Rows, Codes, Floats]:
+        """The number of its list, the code and the value of each entry."""
+        return np.arange(len(self.starts)).repeat(self.lengths), *self.packed()[2:]
+
+    def joined(self, more: "Lists") -> "Lists":
+        """A copy in which each list is followed by its counterpart in `more`."""
+        both: Any = zip(self.entries(), more.entries(), strict=True)
+        owners, others, values = (np.concatenate(parts) for parts in both)
+        return Lists.grouped(owners, others, values, len(self.starts))

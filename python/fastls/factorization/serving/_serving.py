@@ -8,14 +8,22 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from fastls._inputs import as_count, as_flag, check_features, remember_features
-from fastls._inputs._ratings import Pairs
-from fastls._stored import Stored, damaged
+from fastls._inputs import as_count, as_flag, check_features, is_sparse, remember_features
+from fastls._inputs._ratings import Pairs, as_pairs, as_ratings
+from fastls._stored import Stored, damaged, require_shapes
 from fastls.factorization.serving._change import Batch, Change
 from fastls.factorization.serving._index import UNKNOWN, IdIndex, ids_at
-from fastls.factorization.serving._lists import Lists
-from fastls.factorization.serving._requests import as_query
-from fastls.factorization.serving._top_n import Request, Scorer, in_batches
+from fastls.factorization.serving._lists import Codes, Lists, Offsets
+from fastls.factorization.serving._metrics import Relevant, pair_keys
+from fastls.factorization.serving._requests import (
+    as_banned,
+    as_banned_pairs,
+    as_candidates,
+    as_history,
+    as_query,
+    holds_pairs,
+)
+from fastls.factorization.serving._top_n import Ranked, Request, Scorer, in_batches
 from fastls.factorization.serving._workspace import Workspace
 
 
@@ -29,13 +37,26 @@ class Serving(Stored):
     item_ids_: NDArray[Any]
     # The `Lists` of the users' items, as a plain tuple.
     _user_lists: tuple[Any, ...]
+    # How often each item occurs in them.
+    _item_counts: Offsets
 
     def _scorer(self) -> Scorer:
         """The fitted model, once its arrays are seen to belong together."""
         raise NotImplementedError
 
+    def _test_pairs(self, X: Any, y: Any) -> tuple[Pairs, NDArray[np.bool_] | slice]:
+        """Held-out pairs, and which of them count."""
+        return as_ratings(X, None).pairs if is_sparse(X) else as_pairs(X), slice(None)
+
     def recommend(
-        self, users: Any, n: int = 10, *, exclude_seen: bool = True, items: Any = None
+        self,
+        users: Any,
+        n: int = 10,
+        *,
+        exclude_seen: bool = True,
+        items: Any = None,
+        exclude: Any = None,
+        min_count: int | None = None,
     ) -> tuple[NDArray[Any], NDArray[np.float64]]:
         """Find each user's best items. An unknown user gets the best items overall.
 
@@ -46,34 +67,73 @@ class Serving(Stored):
         n : int, default 10
             Items for each user.
         exclude_seen : bool, default True
-            Whether to leave out the items that the user has rated.
+            Whether to leave out the items that the user had in `fit` or `partial_fit`.
         items : sequence of ids, optional
-            Choose only among these.
+            Choose only among these. Unknown ids are left out, with a warning.
+        exclude : sequence of ids, or (user, item) pairs, optional
+            Items that nobody may get, or that the user of each pair may not.
+        min_count : int, optional
+            Leave out items with fewer ratings or, in a `Recommender`, fewer users.
 
         Returns
         -------
         items, scores : ndarray of shape (len(users), n), or (n,) for one id
-            Best first. Scores are unclipped predictions. If fewer than n items are left, the rest have the
+            Best first. Predicted ratings are not clipped. If fewer than n items are left, the rest have the
             score −inf and an id that is no item's: −1 for integers if that is free, None for objects.
         """
         scorer, n, exclude_seen = self._scorer(), as_count(n, "n"), as_flag(exclude_seen, "exclude_seen")
         user_index, item_index = self._indexes()
         query, single = as_query(users, user_index, "users")
         rows = user_index.find(query.keys)[query.codes]
-        ids, candidates = self.item_ids_, np.arange(len(self.item_ids_), dtype=np.int32)
-        if items is not None:
-            ids = as_query(items, item_index, "items")[0].keys
-            candidates = item_index.find(ids)
-            if UNKNOWN not in candidates:
-                ids = self.item_ids_[candidates]
-        seen = Lists(*self._user_lists).chosen(rows, (rows != UNKNOWN) & exclude_seen)
-        places, scores = in_batches(scorer.best, rows, Request(seen, candidates, n), "user")
-        self._refuse_nan(scores)
-        found = ids_at(ids, places, self.item_ids_)
-        return (found[0], scores[0]) if single else (found, scores)
+        excluded = Lists(*self._user_lists).chosen(rows, (rows != UNKNOWN) & exclude_seen)
+        exclude = list(exclude) if isinstance(exclude, Iterator) else exclude
+        if holds_pairs(exclude, item_index):
+            excluded, exclude = excluded.joined(as_banned_pairs(exclude, query, item_index)), None
+        request = Request(excluded, self._candidates(items, "items", min_count, exclude), n)
+        return self._as_ids(in_batches(scorer.best, rows, request, "user"), single)
 
-    def similar_items(self, items: Any, n: int = 10) -> tuple[NDArray[Any], NDArray[np.float64]]:
-        """Find the other items whose factors point most nearly the same way.
+    def recommend_for(
+        self,
+        history: Any,
+        n: int = 10,
+        *,
+        exclude_seen: bool = True,
+        items: Any = None,
+        exclude: Any = None,
+        min_count: int | None = None,
+    ) -> tuple[NDArray[Any], NDArray[np.float64]]:
+        """Find the best items for somebody whom the model does not know.
+
+        It changes nothing, so many threads may call it at once.
+
+        Parameters
+        ----------
+        history : sequence of item ids, or a dict from item ids to ratings or strengths
+            An item of a plain sequence counts as the highest rating, or as one event of the median strength.
+            Unknown items are ignored, with a warning if no other is left.
+        n, exclude_seen, items, exclude, min_count
+            As in `recommend`. `exclude` takes item ids only.
+
+        Returns
+        -------
+        items, scores : ndarray of shape (n,)
+            As from `recommend`.
+        """
+        scorer, n, exclude_seen = self._scorer(), as_count(n, "n"), as_flag(exclude_seen, "exclude_seen")
+        index = self._indexes()[1]
+        if holds_pairs(exclude, index):
+            raise ValueError("exclude must hold item ids here, not pairs: the history has no user id")
+        rows, values = as_history(history, index)
+        seen = Lists.one(rows, np.ones(len(rows), np.float32)).chosen(slice(None), exclude_seen)
+        request = Request(seen, self._candidates(items, "items", min_count, exclude), n)
+        nobody = np.array([UNKNOWN], np.int32)
+        rank = (lambda _, part: scorer.best_for(rows, values, part)) if len(rows) else scorer.best
+        return self._as_ids(in_batches(rank, nobody, request, "user"), True)
+
+    def similar_items(
+        self, items: Any, n: int = 10, *, among: Any = None, min_count: int | None = None
+    ) -> tuple[NDArray[Any], NDArray[np.float64]]:
+        """Find the other items that are most like each of these.
 
         Parameters
         ----------
@@ -81,23 +141,51 @@ class Serving(Stored):
             Items that the model knows.
         n : int, default 10
             Neighbours for each item.
+        among : sequence of ids, optional
+            Choose only among these. Unknown ids are left out, with a warning.
+        min_count : int, optional
+            As in `recommend`. Without it, rare items are often among the neighbours by chance.
 
         Returns
         -------
-        items, cosines : ndarray of shape (len(items), n), or (n,) for one id
-            Nearest first, and padded as in `recommend`.
+        items, similarities : ndarray of shape (len(items), n), or (n,) for one id
+            Nearest first, from 1 to −1, and padded as in `recommend`. The similarity is the cosine of two
+            items' factors. For "ease" it is their partial correlation, and for "popularity" the cosine of
+            their sets of users.
         """
         scorer, index, n = self._scorer(), self._indexes()[1], as_count(n, "n")
         query, single = as_query(items, index, "items")
         rows = index.find(query.keys)
         if UNKNOWN in rows:
             raise ValueError(f"items has the unknown id {query.keys[rows == UNKNOWN].tolist()[0]!r:.60}")
-        rows, own = rows[query.codes], np.arange(len(query.codes), dtype=np.int64)
-        themselves = Lists(own, own + 1, rows, np.ones(len(rows), np.float32))
-        request = Request(themselves, np.arange(len(self.item_ids_), dtype=np.int32), n)
-        places, cosines = in_batches(scorer.nearest, rows, request, "item")
-        found = ids_at(self.item_ids_, places, self.item_ids_)
-        return (found[0], cosines[0]) if single else (found, cosines)
+        rows = rows[query.codes]
+        request = Request(Lists.singles(rows), self._candidates(among, "among", min_count), n)
+        return self._as_ids(in_batches(scorer.nearest, rows, request, "item"), single)
+
+    def _candidates(self, chosen: Any, argument: str, min_count: Any, exclude: Any = None) -> Codes:
+        index = self._indexes()[1]
+        return as_candidates(chosen, argument, index, self._item_counts, min_count, as_banned(exclude, index))
+
+    def _as_ids(self, ranked: Ranked, single: bool) -> tuple[NDArray[Any], NDArray[np.float64]]:
+        found, scores = ids_at(self.item_ids_, ranked[0]), ranked[1]
+        self._refuse_nan(scores)
+        return (found[0], scores[0]) if single else (found, scores)
+
+    def _ranking_scores(self, X: Any, y: Any, n: int) -> dict[str, float]:
+        scorer, n_items = self._scorer(), len(self.item_ids_)
+        pairs, counted = self._test_pairs(X, y)
+        users, items = self._batches(pairs)
+        # Unknown items get numbers past the model's, so that each is a miss of its own.
+        numbers = np.where(items.found == UNKNOWN, n_items + np.arange(len(items.found)), items.found)
+        keys = pair_keys(pairs.users.codes, numbers[pairs.items.codes])[counted]
+        seen = Lists(*self._user_lists).chosen(users.found, users.found != UNKNOWN)
+        relevant = Relevant.of(keys[~np.isin(keys, pair_keys(*seen.entries()[:2]))])
+        if len(relevant.queries) == 0:
+            raise ValueError("X has no pair that is new to the model: score on pairs that were held out")
+        request = Request(seen.chosen(relevant.queries), np.arange(n_items, dtype=np.int32), n)
+        found = in_batches(scorer.best, users.found[relevant.queries], request, "user")[0]
+        means = {name: float(each.mean()) for name, each in relevant.scores(found).items()}
+        return means | {"coverage": len(np.unique(found[found >= 0])) / n_items}
 
     def _require_fit(self) -> None:
         if not hasattr(self, "n_features_in_"):
@@ -138,6 +226,8 @@ class Serving(Stored):
     def _check(self) -> None:
         if hasattr(self, "_user_lists") and not Lists(*self._user_lists).well_formed():
             raise damaged(self, "its users' lists are out of range")
+        if hasattr(self, "item_ids_"):
+            require_shapes(self, self.item_ids_.shape, item_counts=self._item_counts)
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__()
@@ -152,3 +242,44 @@ class Serving(Stored):
         tags = super().__sklearn_tags__()  # type: ignore[misc]
         tags.input_tags.categorical = tags.input_tags.string = tags.input_tags.sparse = True
         return tags
+
+
+def ranking_scores(model: Serving, X_test: Any, y_test: Any = None, *, n: int = 10) -> dict[str, float]:
+    """Judge a model's top-n lists by the pairs that were held out from it.
+
+    Each user of `X_test` gets the list of `recommend`, and each of their distinct test items is relevant.
+    Pairs that the model has seen are ignored, since it leaves them out of its lists. An unknown user gets the
+    best items overall, and an unknown item is a miss.
+
+    Parameters
+    ----------
+    model : Recommender or MatrixFactorization
+        A fitted model.
+    X_test : frame, array or list of shape (n_pairs, 2), or sparse matrix
+        User ids and item ids.
+    y_test : array-like of shape (n_pairs,), optional
+        Lets this function be the `scoring` of a search. A `Recommender` ignores the pairs whose strength is
+        0. Ratings make no difference.
+    n : int, default 10
+        The length of the lists.
+
+    Returns
+    -------
+    dict
+        Three means over the users. "ndcg" sums 1 / log₂(1 + rank) over the hits, as a share of the best
+        possible sum. "recall" is the hits over the relevant items, and "precision" the hits over n.
+        "coverage" is the share of the model's items that are in any list.
+
+    Examples
+    --------
+    >>> from fastls import Recommender, ranking_scores
+    >>> X = [("Ann", "Up"), ("Bo", "Up"), ("Bo", "Cars"), ("Cy", "Jaws"), ("Cy", "Alien")]
+    >>> ranking_scores(Recommender().fit(X), [("Ann", "Cars"), ("Ann", "Heat")], n=1)
+    {'ndcg': 1.0, 'recall': 0.5, 'precision': 1.0, 'coverage': 0.25}
+    """
+    if not isinstance(model, Serving):
+        raise TypeError(
+            f"model must be a Recommender or a MatrixFactorization, not {type(model).__name__}: of a search, "
+            "pass its best_estimator_"
+        )
+    return model._ranking_scores(X_test, y_test, as_count(n, "n"))

@@ -1,0 +1,123 @@
+"""The users × items matrix of a fit: summed strengths, and the weights that stand for them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastls import _native
+from fastls._inputs._ids import Ids
+from fastls.factorization.serving._lists import Codes, Floats, Lists, Rows
+
+WEIGHTINGS = ("binary", "log", "linear")
+
+# Power iteration on a matrix without negative entries has two digits by then, which is enough for a scale.
+_POWER_STEPS = 5
+# The median of this many evenly spaced strengths is as good a unit as that of all.
+_SAMPLED = 100_000
+
+
+class Weighting(NamedTuple):
+    """A pair's weight is 1, log₂(1 + strength / unit), or its strength. `unit` is the median strength."""
+
+    name: str
+    unit: float
+
+    def weights(self, strengths: Floats) -> Floats:
+        if self.name == "linear":
+            return strengths
+        if self.name == "binary":
+            return np.ones_like(strengths)
+        # The limit keeps the quotient within float32.
+        weights = np.minimum(strengths, np.float32(min(1e30 * self.unit, 1e38)))
+        weights /= np.float32(self.unit)
+        weights += 1
+        return np.log2(weights, out=weights)
+
+    def applied(self, lists: Lists) -> Lists:
+        """It weighs the lists' whole array, so pack them first if they are few."""
+        return lists._replace(values=self.weights(lists.values))
+
+
+def list_events(owners: Codes, n_owners: int, others: Codes, n_others: int, strengths: NDArray[Any]) -> Lists:
+    """Each owner's distinct others in rising order, with summed strengths. A strength of 0 is no event."""
+    bounds, listed, sums = _native.core.list_events(owners, n_owners, others, n_others, strengths)
+    if 2 * bounds[-1] <= len(listed):
+        # A model would otherwise hold on to the room of all repeats.
+        listed, sums = listed[: bounds[-1]].copy(), sums[: bounds[-1]].copy()
+    return Lists.bounded(bounds, listed, sums)
+
+
+def merged(lists: Lists) -> Lists:
+    """A few lists in the form of `list_events`, at a cost that does not grow with the model."""
+    owners, others, strengths = lists.entries()
+    used, codes = np.unique(others, return_inverse=True)
+    new = list_events(
+        owners.astype(np.int32), len(lists.starts), codes.astype(np.int32), len(used), strengths
+    )
+    return new._replace(others=used[new.others])
+
+
+def with_events(
+    lists: Lists, owners: Codes, items: Rows, strengths: NDArray[Any]
+) -> tuple[Lists, Rows, NDArray[np.intp]]:
+    """The lists once event e has joined `owners[e]`; and the items that gained users, with how many."""
+    new = merged(lists.joined(Lists.grouped(owners, items, strengths.astype(np.float32), len(lists.starts))))
+    gainers, gains = np.unique(new.others, return_counts=True)
+    gains -= np.bincount(gainers.searchsorted(lists.packed().others), minlength=len(gainers))
+    return new, gainers[gains > 0].astype(np.intp), gains[gains > 0]
+
+
+def transposed(lists: Lists, n_others: int) -> Lists:
+    return Lists.bounded(*_native.core.transpose_lists(*lists, n_others))
+
+
+class Matrix(NamedTuple):
+    """The weights, by rows and by columns. Each list is in rising order."""
+
+    by_user: Lists
+    by_item: Lists
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.by_user.starts), len(self.by_item.starts)
+
+    def norm(self) -> float:
+        """About the largest singular value."""
+        vector, length = np.sqrt(self.by_item.lengths)[:, None], 0.0
+        for lists in _POWER_STEPS * [self.by_user, self.by_item]:
+            vector = _native.core.multiply_dense(*lists, vector / np.sqrt(np.square(vector).sum()))
+            length = float(np.sqrt(np.square(vector).sum()))
+        return length
+
+
+class Events(NamedTuple):
+    """Each user's items in rising order, with their summed `strengths`. `unit` is the median of a fit's."""
+
+    strengths: Lists
+    n_items: int
+    unit: float
+
+    @classmethod
+    def of(cls, users: Ids, items: Ids, strengths: NDArray[Any]) -> "Events":
+        lists = list_events(users.codes, len(users.keys), items.codes, len(items.keys), strengths)
+        if len(lists.values) == 0:
+            raise ValueError("all strengths are 0, so there is no event to learn from")
+        sample = lists.values[:: len(lists.values) // _SAMPLED + 1]
+        return cls(lists, len(items.keys), float(np.median(sample.astype(np.float64))))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.strengths.starts), self.n_items
+
+    def typical_weight(self, weighting: str) -> float:
+        return self.unit if weighting == "linear" else 1
+
+    def weights(self, weighting: str, users: Rows | None = None) -> Lists:
+        """Those of all users, or of a few."""
+        lists = self.strengths if users is None else self.strengths.packed(users)
+        return Weighting(weighting, self.unit).applied(lists)
+
+    def matrix(self, weighting: str) -> Matrix:
+        by_user = self.weights(weighting)
+        return Matrix(by_user, transposed(by_user, self.n_items))
