@@ -22,6 +22,7 @@ TOPICS = [
     "real_tables",
     "least_squares",
     "sweep",
+    "regression",
     "choosing",
     "many_fits",
     "descent",

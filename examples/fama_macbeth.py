@@ -25,4 +25,4 @@ print(panel.groupby("portfolio", sort=False).beta.describe().round(2)[["mean", "
 known = panel.dropna()
 months = fastls.grouped(known[["beta"]], known.excess, known[["month"]], fit_intercept=True).to_frame()
 print(f"\nThe premium in percent a month, over {len(months)} months")
-print(months.beta.mean())
+print(fastls.ols("beta ~ 1", months, cov="HAC", lags=6).summary())

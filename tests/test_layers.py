@@ -11,7 +11,7 @@ ROOT = Path(__file__).parent.parent
 PYTHON_LEVELS = {
     "fastls": [". _native", "_inputs", "linear factorization fmlp", "tune", "plot"],
     # Linear models
-    "fastls/linear": ["results", "solving", "selection", ".", "descent"],
+    "fastls/linear": ["formula", "results", "solving", "selection robust", ".", "descent"],
     # Recommending
     "fastls/factorization": ["serving", "ratings ranking", "."],
     # Tuning
@@ -23,7 +23,15 @@ PYTHON_LEVELS = {
 CPP_LEVELS = {
     "cpp": ["runtime", "linear", "factorization fmlp", "bindings"],
     "cpp/bindings": ["probe ."],
-    "cpp/linear": ["kernels", "moments", "solve", "methods", "inference", "batched selection descent"],
+    "cpp/linear": [
+        "kernels",
+        "moments",
+        "solve",
+        "methods",
+        "inference",
+        "batched selection descent",
+        "effects",
+    ],
     "cpp/linear/batched": ["rows", "lanes", "."],
 }
 # Private attributes that other modules may read, each with its reason.

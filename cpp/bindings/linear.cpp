@@ -61,6 +61,16 @@ py::dict from_solution(const Solution& solution) {
                   "rank"_a = rank >= 0 ? std::optional(rank) : std::nullopt);
 }
 
+py::dict from_fit(Fit fit) {
+  py::dict found = from_solution(fit.solution);
+  found["method"] = name_of(fit.method);
+  found["rows"] = fit.rows;
+  found["moments"] = fit.method == Method::iterative ? py::none() : py::cast(std::move(fit.moments));
+  found["converged"] = fit.converged;
+  found["minimum_norm"] = fit.minimum_norm;
+  return found;
+}
+
 py::tuple from_halves(const std::vector<DoubleDouble>& values) {
   const auto size = static_cast<Index>(values.size());
   Array<double> hi(size), lo(size);
@@ -75,16 +85,9 @@ void register_linear(py::module_& module) {
 
   module.def("fit", [](py::handle x, py::handle y, py::handle weights, py::handle alpha, bool fit_intercept) {
     const Rows rows = to_rows(x, y, weights);
-    require(rows.count() > 0 && rows.x.cols > 0 && rows.y.cols > 0, "X and y must not be empty");
+    require(rows.count() > 0 && rows.y.cols > 0, "there must be rows and a target");
     const std::vector<double> alphas = to_alphas(alpha, rows.y.cols);
-    Fit out = without_gil([&] { return fit(rows, alphas, fit_intercept); });
-    py::dict found = from_solution(out.solution);
-    found["method"] = name_of(out.method);
-    found["rows"] = out.rows;
-    found["moments"] = out.method == Method::iterative ? py::none() : py::cast(std::move(out.moments));
-    found["converged"] = out.converged;
-    found["minimum_norm"] = out.minimum_norm;
-    return found;
+    return from_fit(without_gil([&] { return fit(rows, alphas, fit_intercept); }));
   });
 
   module.def("solve_moments", [](const Moments& moments, py::handle alpha, bool fit_intercept) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "bindings/arrays.hpp"
-#include "linear/solve/ladder.hpp"
+#include "linear/methods/fit.hpp"
 
 namespace fastls::bindings {
 
@@ -22,8 +22,9 @@ inline void require_columns(const Rows& rows, const Moments& moments) {
 // One alpha for each of k targets, from a float or an array of k.
 std::vector<double> to_alphas(py::handle alpha, Index k);
 
-// See Solution in core.pyi.
+// See Solution and RowsFit in core.pyi.
 py::dict from_solution(const Solution& solution);
+py::dict from_fit(Fit fit);
 
 // Double-double values as an array of their first halves and one of their second.
 py::tuple from_halves(const std::vector<DoubleDouble>& values);

@@ -214,6 +214,7 @@ void Table::read_columns(Index first, Index count, double* out) const {
 }
 
 std::vector<double> Table::epsilons() const {
+  if (!rounding.empty()) return rounding;
   if (sparse) return sparse_epsilons(*this);
   std::vector<double> out(cols);
   std::vector<Index> open;

@@ -65,6 +65,9 @@ struct Table {
   Index rows = 0, cols = 0;
   std::vector<Column> columns;  // Empty if sparse.
   std::optional<SparseRows> sparse;
+  // If not empty, what epsilons() returns: the columns were computed, and carry more than their type's
+  // rounding.
+  std::vector<double> rounding = {};
 
   // Copies rows first … first + count − 1 to `out`, row-major and `out_stride` ≥ cols apart.
   void read(Index first, Index count, double* out, Index out_stride) const;

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from fastls.linear._estimators import LinearRegression, Ridge
     from fastls.linear._many import grouped, rolling
     from fastls.linear._moments import Moments
+    from fastls.linear._ols import ols, table
     from fastls.linear._path import ridge_path
     from fastls.linear._ridge_cv import RidgeCV
     from fastls.linear._subsets import BestSubset
@@ -42,11 +43,13 @@ __all__ = [
     "config",
     "grouped",
     "lstsq",
+    "ols",
     "ranking_scores",
     "ridge",
     "ridge_path",
     "rolling",
     "set_num_threads",
+    "table",
 ]
 
 # Whatever needs more than NumPy loads on first use, from the module named here.
@@ -70,6 +73,8 @@ _LAZY: dict[str, str] = {
     "RidgeCV": "fastls.linear._ridge_cv",
     "BestSubset": "fastls.linear._subsets",
     "ridge_path": "fastls.linear._path",
+    "ols": "fastls.linear._ols",
+    "table": "fastls.linear._ols",
 }
 _SUBPACKAGES = ("fmlp", "plot", "tune")
 

@@ -113,6 +113,22 @@ def further_levels(n, levels, k):
     return partial(fastls.LinearRegression().fit(X.iloc[first], y[first]).partial_fit, X, y)
 
 
+def robust_fit(options, n, p):
+    return partial(fastls.lstsq, table(n, p), target(n), **options)
+
+
+def clustered_fit(n, p, chain):
+    """Each level of one factor overlaps two of the other."""
+    rows = np.arange(n)
+    keys = np.c_[rows // chain, (rows + chain // 2) // chain]
+    return partial(fastls.lstsq, table(n, p), target(n), absorb=keys, cluster=rows % 5)
+
+
+def formula_fit(n, levels):
+    data = categorical_frame(n, levels).assign(y=target(n))
+    return partial(fastls.ols, "y ~ x * h + g", data, cov="HC1")
+
+
 def linear_prediction(n, p, k):
     return partial(fastls.ridge(table(20, p), target(20, k), 1.0).predict, table(n, p))
 
@@ -280,6 +296,10 @@ CALLS = {
     "LinearRegression.partial_fit, levels": Call(
         further_levels, (30, 3, 1), (20 * K, 9, 2), (6 * K, 2 * K, 2 * K), (60 * K, 30 * K, 1), 0.5
     ),
+    "lstsq, HC3": Call(partial(robust_fit, {"cov": "HC3"}), (30, 3), (40 * K, 20), (200 * K, K), BROAD),
+    "lstsq, HAC": Call(partial(robust_fit, {"lags": 5}), (30, 3), (40 * K, 20), (100 * M, 3), BROAD, 1.5),
+    "lstsq, effects": Call(clustered_fit, (30, 2, 6), (40 * K, 9, 400), (M, 20, 4), (M, 2 * K, 4), 1.0),
+    "ols": Call(formula_fit, (40, 3), (40 * K, 9), (300 * K, 1500), None, 1.0),
     "ridge, sparse": Call(
         sparse_fit, (9, 6, 2), (2 * K, 60, 5), (K, 2 * K, 2 * K), (9, 2 * K, 2, 100 * K), 0.5
     ),

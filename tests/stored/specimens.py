@@ -70,6 +70,17 @@ def sparse_fit():
     return fastls.ridge(sparse.eye(2100, format="csr"), np.sin(np.arange(2100.0)), 1.0, fit_intercept=True)
 
 
+def frame():
+    import pandas as pd
+
+    kinds = pd.Categorical(list("abc") * 8)
+    return pd.DataFrame({"x": X[:, 0], "z": X[:, 1], "kind": kinds, "shop": _STEPS // 4 % 6, "y": Y})
+
+
+def formula_fit():
+    return fastls.ols("y ~ x * kind + scale(z) | shop", frame(), cluster="shop")
+
+
 def of_linear_model(model):
     return [model.predict(NEW), model.summary().r2, *of_fit(model.result_)]
 
@@ -139,6 +150,18 @@ SPECIMENS = {
     "Fit-of-group": (
         lambda: fastls.grouped(X, Y, ["a", "b"] * 12, fit_intercept=True)[1],
         lambda fit: of_fit(fit) + of_summary(fit.summary()),
+    ),
+    "Fit-formula": (
+        formula_fit,
+        lambda fit: [fit.predict(frame()[:4]), fit.cov, fit.r2, *of_summary(fit.summary())],
+    ),
+    "Fit-levels": (
+        lambda: fastls.lstsq(frame()[["x", "kind"]], Y, fit_intercept=True),
+        lambda fit: [fit.predict(frame()[["x", "kind"]][:4]), fit.feature_names, fit.stderr],
+    ),
+    "Fits-panel": (
+        lambda: fastls.rolling(X[:, :1], np.c_[Y, Y**2], 3, groups=_STEPS % 2, missing="drop_each"),
+        lambda fits: [fits.groups, fits.n_rows, fits.r2, fits.predict_rows(X[:, :1], lag=1)],
     ),
     "Summary": (lambda: fastls.ridge(X, np.c_[Y, Y**2], [0, 2], fit_intercept=True).summary(), of_summary),
     "Fits-path": (lambda: fastls.ridge_path(X, Y, [0, 3]), lambda fits: [fits.alphas, *of_fit(fits)]),

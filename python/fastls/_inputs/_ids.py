@@ -54,9 +54,15 @@ def object_array(values: Iterable[Any]) -> NDArray[Any]:
     return np.fromiter(values, dtype=object)
 
 
-def missing_id(argument: str, missing: Any) -> ValueError:
-    row = int(np.argmax(np.asarray(missing)))
-    return ValueError(f"{argument} has a missing id (None, NaN, null or masked) at row {row}")
+class MissingId(ValueError):
+    rows: NDArray[np.bool_]
+
+
+def missing_id(argument: str, missing: Any) -> MissingId:
+    rows = np.asarray(missing)
+    error = MissingId(f"{argument} has a missing id (None, NaN, null or masked) at row {rows.argmax()}")
+    error.rows = rows
+    return error
 
 
 def _missing(keys: NDArray[Any]) -> NDArray[np.bool_]:
@@ -141,7 +147,7 @@ def _narrowed(keys: NDArray[Any]) -> NDArray[Any]:
 
 
 def _encode_pandas(column: Any, argument: str) -> Ids:
-    if isinstance(column.dtype, np.dtype):
+    if isinstance(column.dtype, np.dtype) and sys.modules["pandas"].api.types.infer_dtype(column) != "string":
         return _encode_array(np.asarray(column), argument)
     # Text, categories and nullable numbers: pandas numbers these without making an object for each row.
     codes, keys = column.factorize()

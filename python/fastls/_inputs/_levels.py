@@ -23,7 +23,7 @@ def with_seen_levels(table: Table, weights: NDArray[Any] | None) -> Table:
         return table
     levels = {j: _seen(table.data[j], each, weights) for j, each in header.levels.items()}
     declared = header.declared if table.n_rows else levels
-    return _relevelled(table, replace(header, levels=levels, declared=declared))
+    return relevelled(table, replace(header, levels=levels, declared=declared))
 
 
 def with_reference_levels(table: Table, fit_intercept: bool) -> Table:
@@ -31,7 +31,7 @@ def with_reference_levels(table: Table, fit_intercept: bool) -> Table:
     header = table.header
     if header is None or not header.levels or header.reduced:
         return table
-    return _relevelled(table, header.with_reference_levels(fit_intercept))
+    return relevelled(table, header.with_reference_levels(fit_intercept))
 
 
 def with_fitted_levels(table: Table, fitted: Header) -> Table:
@@ -44,7 +44,7 @@ def with_fitted_levels(table: Table, fitted: Header) -> Table:
             unseen = [level for level in _seen(table.data[j], levels, None) if level not in known]
             if unseen:
                 warn(f"{describe_unseen(given.label(j), table.argument, unseen)}, which get no effect")
-    return _relevelled(table, fitted)
+    return relevelled(table, fitted)
 
 
 def describe_unseen(label: str, argument: str, levels: list[Any]) -> str:
@@ -59,7 +59,7 @@ def _seen(column: Any, levels: Levels, weights: NDArray[Any] | None) -> Levels:
     return levels if seen[:-1].all() else tuple(compress(levels, seen.tolist()))
 
 
-def _relevelled(table: Table, header: Header) -> Table:
+def relevelled(table: Table, header: Header) -> Table:
     assert table.header is not None
     data = list(table.data)
     for j in header.levels:

@@ -205,6 +205,29 @@ def reopen_moments(
     moments: Moments, coef: _Doubles, rss: _Doubles, alpha: float | _Doubles, fit_intercept: bool, /
 ) -> Moments | None: ...
 
+# robust
+
+# Each row's code, and their number.
+Codes: TypeAlias = tuple[NDArray[np.int32], int]
+# The shift, the basis and the coefficients of sandwich.hpp.
+Scores: TypeAlias = tuple[_Doubles, _Doubles, _Doubles]
+
+class Absorbed(RowsFit):
+    values: _Doubles
+    kept: NDArray[np.uint8]
+    means: _Doubles
+    squares: _Doubles
+    unconverged: float
+    levels: list[tuple[_Doubles, _Doubles]]  # Each factor's weights and effects.
+
+def absorb(x: _Table, y: _Table, weights: NDArray[Any] | None, factors: list[Codes], /) -> Absorbed: ...
+def meat(
+    x: _Table, y: _Table, weights: NDArray[Any] | None, scores: Scores, power: int, lags: int, /
+) -> _Doubles: ...
+def cluster_scores(
+    x: _Table, y: _Table, weights: NDArray[Any] | None, scores: Scores, clusters: list[Codes], /
+) -> list[_Doubles]: ...
+
 # many
 
 # X, y, the weights, alpha, fit_intercept, missing and min_rows.

@@ -57,14 +57,15 @@ class _Chunks:
         return [0, *accumulate(self._lengths)]
 
 
-def add_chunks(gather: Callable[[Any, Any, Any], _Sum], X: Any, y: Any, sample_weight: Any) -> _Sum:
+def add_chunks(gather: Callable[..., _Sum], X: Any, y: Any, sample_weight: Any, *clusters: Any) -> _Sum:
     """What `gather` gives for each chunk, added in a tree that depends only on their number."""
     x = _Chunks(X, "X")
-    columns = zip(x.blocks, _aligned(y, "y", x), _aligned(sample_weight, "sample_weight", x), strict=True)
+    others = [("y", y), ("sample_weight", sample_weight), *(("cluster", each) for each in clusters)]
+    columns = zip(x.blocks, *(_aligned(value, argument, x) for argument, value in others), strict=True)
     starts = x.bounds() if x.measured else None
     parts = [
         dask.delayed(_gather)(
-            gather, *chunk, f"chunk {i}" + (f" (from row {starts[i]} on)" if starts else "")
+            gather, f"chunk {i}" + (f" (from row {starts[i]} on)" if starts else ""), *chunk
         )
         for i, chunk in enumerate(columns)
     ]
@@ -105,7 +106,11 @@ def _aligned(value: Any, argument: str, x: _Chunks) -> list[Any]:
     if not is_dask(value):
         _check_shuffles(x, argument, set())
         value = value if hasattr(value, "shape") else np.asarray(value)
-        _check_length(x, argument, as_table(value, argument, allow_empty=True).n_rows)
+        _check_length(
+            x,
+            argument,
+            len(value) if argument == "cluster" else as_table(value, argument, allow_empty=True).n_rows,
+        )
         return [dask.delayed(_cut(value, *span), traverse=False) for span in pairwise(x.bounds())]
 
     other = _Chunks(value, argument)
@@ -161,9 +166,9 @@ def _joined(pieces: list[Any]) -> Any:
     return (np.ma if any(map(np.ma.isMaskedArray, pieces)) else np).concatenate(pieces)
 
 
-def _gather(gather: Callable[[Any, Any, Any], _Sum], X: Any, y: Any, sample_weight: Any, place: str) -> _Sum:
+def _gather(gather: Callable[..., _Sum], place: str, *chunk: Any) -> _Sum:
     try:
-        return gather(X, y, sample_weight)
+        return gather(*chunk)
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"in {place} of the Dask collection, {error}") from None

@@ -2,15 +2,24 @@
 
 from typing import Any
 
-from fastls._inputs import as_table, is_dask
+from fastls._inputs import as_flag, as_table, is_dask
 from fastls.linear._moments import solve_dask
 from fastls.linear.results._fit import Fit
 from fastls.linear.solving._fitting import solve
-from fastls.linear.solving._gaps import complete_rows, drops_gaps, require_rows
+from fastls.linear.solving._gaps import complete_rows, drops_gaps, gaps_note, require_rows
 
 
 def lstsq(
-    X: Any, y: Any, *, fit_intercept: bool = False, sample_weight: Any = None, missing: str = "raise"
+    X: Any,
+    y: Any,
+    *,
+    fit_intercept: bool = False,
+    sample_weight: Any = None,
+    missing: str = "raise",
+    absorb: Any = None,
+    cov: str | None = None,
+    cluster: Any = None,
+    lags: int | None = None,
 ) -> Fit:
     """Minimise Σ wᵢ (yᵢ − b − xᵢᵀβ)², as accurately as QR.
 
@@ -29,7 +38,17 @@ def lstsq(
     sample_weight : array of shape (rows,), optional
         The rows' precisions wᵢ ≥ 0. Rows of weight zero do not count.
     missing : {"raise", "drop"}, default "raise"
-        With "drop", a row with a missing value in X, y or its weight is left out.
+        With "drop", a row with a missing value in X, y, its weight or its keys is left out.
+    absorb : key column, or a frame or list of them, optional
+        Each level of each gets an effect, without a column. They include the intercept. A row that is alone
+        in a level is dropped.
+    cov : {"classical", "HC0", "HC1", "HC2", "HC3", "HAC"}, optional
+        The standard errors: for independent noise of one variance, which is the default; of any variances;
+        or Newey and West's, for rows in order of time.
+    cluster : key column, or a frame or list of two, optional
+        In place of `cov`: errors that allow any dependence within a cluster.
+    lags : int, optional
+        For "HAC", the longest lag that counts.
 
     Returns
     -------
@@ -42,7 +61,39 @@ def lstsq(
     >>> fit.coef, fit.intercept
     (array([2., 3.]), 1.0)
     """
-    return ridge(X, y, 0.0, fit_intercept=fit_intercept, sample_weight=sample_weight, missing=missing)
+    if absorb is None and cov is None and cluster is None and lags is None:
+        return ridge(X, y, 0.0, fit_intercept=fit_intercept, sample_weight=sample_weight, missing=missing)
+    from fastls._inputs._factors import as_factors
+    from fastls.linear.robust._errors import Errors
+    from fastls.linear.robust._regression import regress
+
+    drop, errors = drops_gaps(missing), Errors.checked(cov, cluster, lags)
+    if is_dask(X):
+        from fastls.linear._dask_errors import check_dask_errors, with_dask_errors
+
+        check_dask_errors(errors, absorb, drop and cluster is not None)
+        fit = solve_dask(X, y, 0.0, fit_intercept, sample_weight, drop)
+        return (
+            fit
+            if errors.kind == "classical"
+            else with_dask_errors(fit, errors, X, y, sample_weight, cluster, drop)
+        )
+    x = as_table(X, "X", categorical=True)
+    factors, clusters = (
+        [] if keys is None else as_factors(keys, argument, x.n_rows, drop, x.index)
+        for argument, keys in (("absorb", absorb), ("cluster", cluster))
+    )
+    fit_intercept = as_flag(fit_intercept, "fit_intercept")
+    return regress(
+        x,
+        y,
+        sample_weight,
+        fit_intercept=fit_intercept,
+        drop=drop,
+        factors=factors,
+        clusters=clusters,
+        errors=errors,
+    )
 
 
 def ridge(
@@ -78,7 +129,8 @@ def ridge(
     if is_dask(X):
         return solve_dask(X, y, alpha, fit_intercept, sample_weight, drop)
     x = as_table(X, "X", categorical=True)
-    if drop:
-        x, y, sample_weight, _ = complete_rows(x, y, sample_weight)
-        require_rows(x)
-    return solve(x, y, alpha, fit_intercept, sample_weight)
+    if not drop:
+        return solve(x, y, alpha, fit_intercept, sample_weight)
+    complete, y, sample_weight, _ = complete_rows(x, y, sample_weight)
+    require_rows(complete)
+    return solve(complete, y, alpha, fit_intercept, sample_weight, gaps_note(x.n_rows - complete.n_rows))

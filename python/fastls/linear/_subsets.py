@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fastls import _native
 from fastls._inputs import Table, as_count, as_flag, estimator_table
+from fastls._inputs._parts import Positions
 from fastls.linear._estimators import ValidatedModel
 from fastls.linear.results._fit import Fit
 from fastls.linear.results._inference import Doubles, Selected
@@ -16,7 +17,7 @@ from fastls.linear.selection._errors import Errors, add_rows
 from fastls.linear.selection._folds import check_sample, check_units, splits
 from fastls.linear.solving._fitting import fit_of
 from fastls.linear.solving._problem import Primal
-from fastls.linear.solving._sample import Positions, Sample, columns_of
+from fastls.linear.solving._sample import Sample, columns_of
 
 Members = NDArray[np.bool_]
 

@@ -1,5 +1,6 @@
 """Pictures of fits and studies. They need matplotlib, return their axes, and never call `show`."""
 
+from fastls.plot._coefficients import coefficients
 from fastls.plot._comparison import comparison
 from fastls.plot._descent import loss_curves
 from fastls.plot._linear import coefficient_path, cross_validation, residuals
@@ -8,6 +9,7 @@ from fastls.plot._study import history, slices
 
 __all__ = [
     "coefficient_path",
+    "coefficients",
     "comparison",
     "cross_validation",
     "history",

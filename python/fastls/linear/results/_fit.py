@@ -2,35 +2,41 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
 
 import numpy as np
 
 from fastls import _native
-from fastls._inputs import Header, Table, as_table, check_features
+from fastls._inputs import Header, as_choice, as_number
+from fastls._inputs._header import header_of
+from fastls._inputs._parts import blocks_of, take_rows
 from fastls._stored import State, Stored, damaged, require_shapes
+from fastls.linear.formula._design import Design
+from fastls.linear.results._effects import Effects
 from fastls.linear.results._inference import (
     Doubles,
     Inference,
-    Precomputed,
-    Selected,
-    inference_of_format_1,
+    fit_inference_of_format_1,
     load_inference,
 )
+from fastls.linear.results._new_rows import NewRows, new_rows
 from fastls.linear.results._predict import fitted_values
 from fastls.linear.results._summary import Estimates, Summary, summarise
+
+if TYPE_CHECKING:
+    from fastls.linear.results._wald import WaldTest
 
 _NOT_A_TUPLE = "a Fit is not a tuple as in numpy.linalg.lstsq: use its .coef, .rss and .rank"
 
 
 class Fit(Stored):
-    """A fitted linear model, as `lstsq` and `ridge` return it. It holds no reference to X or y.
+    """A fitted linear model, as `lstsq`, `ridge` and `ols` return it. It holds no reference to X or y.
 
     Attributes
     ----------
     coef : ndarray of shape (features,) or (features, targets)
     intercept : float or ndarray of shape (targets,)
-        Zero if none was fitted.
+        Zero if none was fitted. With absorbed effects it is their mean level.
     rss : float or ndarray of shape (targets,)
         The weighted sum of squared residuals, without the penalty.
     n_rows : int
@@ -47,7 +53,7 @@ class Fit(Stored):
     """
 
     __module__ = "fastls"
-    _parts: ClassVar = {"_header": Header}
+    _parts: ClassVar = {"_header": Header, "_effects": Effects, "_design": Design}
 
     def __init__(
         self,
@@ -59,6 +65,9 @@ class Fit(Stored):
         feature_names: tuple[str, ...] | None = None,
         target_names: tuple[str, ...] | None = None,
         header: Header | None = None,
+        effects: Effects | None = None,
+        design: Design | None = None,
+        notes: tuple[str, ...] = (),
     ) -> None:
         self.coef: Doubles = solution["coef"][:, 0] if flat else solution["coef"]
         self.intercept: Any = solution["intercept"][0] if flat else np.array(solution["intercept"])
@@ -68,6 +77,9 @@ class Fit(Stored):
         self._target_names = target_names
         self._header = header
         self._inference = inference
+        self._effects = effects
+        self._design = design
+        self._notes = notes
 
     @property
     def rank(self) -> Any:
@@ -93,24 +105,121 @@ class Fit(Stored):
         NaN marks a coefficient that the data cannot identify, and all of them if no degree of freedom is
         left to estimate the noise. A dual or iterative fit has none, and raises `ValueError`.
         """
-        errors: Doubles = noise_of(self) * self._inference.unit_errors().coef
-        return errors.reshape(self.coef.shape)
+        return self._inference.standard_errors(noise_of(self)).coef.reshape(self.coef.shape)
 
     @property
     def intercept_stderr(self) -> Any:
         """The standard error of `intercept`, as for `stderr`. Zero if none was fitted."""
         noise, inference = noise_of(self), self._inference
         errors = (
-            noise * inference.unit_errors().intercept if inference.fit_intercept else np.zeros_like(noise)
+            inference.standard_errors(noise).intercept if inference.fit_intercept else np.zeros_like(noise)
         )
         return float(errors[0]) if self.coef.ndim == 1 else errors
 
-    def predict(self, X: Any) -> Doubles:
-        """The fitted values for new rows, which must have the columns of the fit."""
-        return fitted_values(self._features(X), self.coef, self.intercept)
+    @property
+    def cov(self) -> Doubles:
+        """The covariance of the parameters, in the order of the summary. Several targets add a last axis."""
+        shown, known = self._parameters()
+        rows = np.eye(len(shown))[shown]
+        found = np.stack(
+            [each.between(rows) for each in self._inference.covariances(noise_of(self))], axis=-1
+        )
+        found = np.where(known[shown, None] & known[shown], found, np.nan)
+        return found[..., 0] if self.coef.ndim == 1 else found
 
-    def summary(self) -> Summary:
-        """The coefficients with their standard errors, t and p values and 95% intervals, and R².
+    @property
+    def r2(self) -> Any:
+        """The share of y's squares that the model explains, absorbed effects included, as in the summary."""
+        total = self._effects.squares if self._effects else self._inference.total_squares()[0]
+        return self._by_target(1 - self.rss / np.where(total > 0, total, np.nan))
+
+    @property
+    def fixed_effects(self) -> dict[str, dict[Any, Any]]:
+        """For each absorbed factor, the effect of each level. Their weighted mean over the rows is zero.
+
+        With several factors, only their sum is unique in each group of levels that rows connect.
+        """
+        if (effects := self._effects) is None:
+            return {}
+        return {
+            name: dict(
+                zip(
+                    labels if labels.dtype.kind in "mM" else labels.tolist(),
+                    values[:, 0].tolist() if self.coef.ndim == 1 else values.copy(),
+                    strict=True,
+                )
+            )
+            for name, labels, values in zip(effects.names, effects.labels, effects.values, strict=True)
+        }
+
+    def predict(self, X: Any, *, absorb: Any = None) -> Doubles:
+        """The fitted values for new rows, which must have the columns of the fit.
+
+        After `ols`, X is a frame with the formula's columns, and a row with a gap gets NaN. After `lstsq`
+        with absorbed effects, `absorb` has the new rows' keys. An unseen level has no effect.
+        """
+        return self._fitted(self._new_rows(X, absorb))
+
+    def residuals(self, X: Any, y: Any = None, *, absorb: Any = None) -> Doubles:
+        """y less `predict`. After `ols`, the frame holds y too."""
+        rows = self._new_rows(X, absorb)
+        targets = rows.targets(y, self._design)
+        if targets.shape[1] != np.size(self.rss):
+            raise ValueError(f"y has {targets.shape[1]} target(s), but the fit has {np.size(self.rss)}")
+        return targets.reshape(len(targets), *self.coef.shape[1:]) - self._fitted(rows)
+
+    def interval(self, X: Any, *, level: float = 0.95, kind: str = "prediction") -> tuple[Doubles, Doubles]:
+        """Each row's lower and upper bound: of a new y of weight 1 or, with ``kind="mean"``, of its mean.
+
+        Examples
+        --------
+        >>> import fastls
+        >>> fit = fastls.lstsq([0, 1, 2, 3], [0, 1.5, 1.5, 3], fit_intercept=True)
+        >>> lower, upper = fit.interval([1.5], kind="mean")
+        >>> lower.round(2), upper.round(2)
+        (array([0.48]), array([2.52]))
+        """
+        from scipy.special import stdtrit
+
+        level, new = _as_level(level), as_choice(kind, "kind", ("prediction", "mean")) == "prediction"
+        if self._effects:
+            raise ValueError("intervals need the errors of the effects, so fit those as categorical columns")
+        rows, noise = self._new_rows(X, None), noise_of(self)
+        variances, covariances = np.empty((rows.x.n_rows, len(noise))), self._inference.covariances(noise)
+        fitted = self._fitted(rows)
+        for block in blocks_of(np.arange(rows.x.n_rows), rows.x.n_columns + 1):
+            terms = np.c_[np.ones(len(block)), take_rows(rows.x, block).to_numpy()]
+            variances[block] = np.transpose([each.variances(terms) for each in covariances])
+        reach = stdtrit(self._test_dof(), (1 + level) / 2) * np.sqrt(rows.spread(variances) + new * noise**2)
+        return fitted - reach.reshape(fitted.shape), fitted + reach.reshape(fitted.shape)
+
+    def wald_test(self, hypothesis: str) -> WaldTest:
+        """Test linear equations in the summary's names together, such as ``"a = b, c = 0"``.
+
+        Returns
+        -------
+        test
+            ``statistic`` is F, with ``n_constraints`` and ``dof`` degrees of freedom, and ``p`` its tail.
+
+        Examples
+        --------
+        >>> import fastls
+        >>> fit = fastls.lstsq([0, 1, 2, 3], [0, 1.5, 1.5, 3], fit_intercept=True)
+        >>> round(fit.wald_test("intercept = 0, x0 = 1").p, 3)
+        0.9
+        """
+        from fastls.linear.results._wald import WaldTest, wald_test
+
+        shown, known = self._parameters()
+        values = np.vstack([np.ravel(self.intercept), self.coef.reshape(len(self.coef), known.shape[1])])
+        covariances, dof = self._inference.covariances(noise_of(self)), self._test_dof()
+        names = dict(enumerate(("intercept", *self._names())))
+        listed = {j: name for j, name in names.items() if shown[j]}
+        statistic, p, count = wald_test(hypothesis, listed, known.all(axis=1), values, covariances, dof)
+        return WaldTest(self._by_target(statistic), self._by_target(p), count, self._by_target(dof))
+
+    def summary(self, level: float = 0.95) -> Summary:
+        """The coefficients with their standard errors, t and p values and intervals of this level, and R².
 
         It prints as a table, in a terminal or a notebook. A dual or iterative fit raises `ValueError`.
 
@@ -119,8 +228,8 @@ class Fit(Stored):
         summary
             ``names``, ``coef``, ``stderr``, ``t``, ``p``, ``lower``, ``upper`` and ``identified`` have an
             entry for the intercept, if there is one, and then for each feature. ``r2``, ``adjusted_r2``,
-            ``residual_sd`` and ``residual_dof`` are numbers. Several targets add a last axis to all but
-            ``names``.
+            ``residual_sd`` and ``residual_dof`` are numbers, and so is ``within_r2`` with absorbed effects.
+            Several targets add a last axis to all but ``names``. ``to_frame()`` gives a pandas frame.
 
         Examples
         --------
@@ -134,15 +243,57 @@ class Fit(Stored):
         """
         self._require_rows()
         noise, dof = noise_of(self), self._residual_dof()
-        estimates = Estimates(self.coef, self.intercept, self.rss, noise, dof, self.n_rows)
-        names = self.feature_names or (self._header.feature_names() if self._header else None)
-        return summarise(estimates, self._inference, names, self._target_names)
+        estimates = Estimates(
+            self.coef,
+            self.intercept,
+            self.rss,
+            noise,
+            dof,
+            self.n_rows,
+            self._effects.squares if self._effects else None,
+        )
+        named = (
+            self._design or self._effects or self._inference.errors_name() not in ("classical", "posterior")
+        )
+        notes = [f"Standard errors: {self._inference.errors_name()}."] * bool(named) + list(self._notes)
+        return summarise(
+            estimates, self._inference, self._names(), self._target_names, _as_level(level), notes
+        )
 
-    def _features(self, X: Any) -> Table:
-        x = as_table(X, "X", allow_empty=True, categorical=bool(self._header and self._header.levels))
-        x = check_features(x, len(self.coef), self.feature_names, "this fit", self._header)
+    def _names(self) -> tuple[str, ...]:
+        names = self.feature_names or (self._header and self._header.feature_names())
+        return names or tuple(f"x{j}" for j in range(len(self.coef)))
+
+    def _parameters(self) -> tuple[Any, Any]:
+        """Of the intercept and the coefficients: which are shown, and which each target identifies."""
+        inference, unit = self._inference, self._inference.unit_errors()
+        return np.append(inference.fit_intercept, inference.shown(len(self.coef))), ~np.isnan(
+            np.vstack(unit[::-1])
+        )
+
+    def _by_target(self, values: Doubles) -> Any:
+        return float(values[0]) if self.coef.ndim == 1 else values
+
+    def _test_dof(self) -> Doubles:
+        dof = self._inference.test_dof(self._residual_dof())
+        return np.where(dof > 0, dof, np.nan)
+
+    def _new_rows(self, X: Any, absorb: Any) -> NewRows:
+        rows = new_rows(
+            X,
+            absorb,
+            self._design,
+            self._effects,
+            header_of(len(self.coef), self.feature_names, self._header),
+        )
         self._require_rows()
-        return x
+        return rows
+
+    def _fitted(self, rows: NewRows) -> Doubles:
+        values = rows.spread(fitted_values(rows.x, self.coef, self.intercept))
+        if self._effects:
+            values += self._effects.total(rows.factors).reshape(values.shape)
+        return values
 
     def _require_rows(self) -> None:
         if np.any(self._inference.known_rank == 0) and np.isnan(self.intercept).any():
@@ -151,31 +302,16 @@ class Fit(Stored):
     def _residual_dof(self) -> Doubles:
         dof = self._inference.effective_dof()
         assert dof is not None
-        left: Doubles = self.n_rows - self._inference.fit_intercept - dof
+        left: Doubles = (
+            self.n_rows - self._inference.fit_intercept - dof - (self._effects.dof if self._effects else 0)
+        )
         return left
 
     @classmethod
     def _upgrade(cls, state: State, found: int) -> State:
         if found < 2:
-            state["_header"] = None
-            rank, known, selection = state.pop("_rank"), state.pop("_known"), state.pop("_selected", None)
-            inference = inference_of_format_1(state.pop("_method"), state.pop("_moments"))
-            if known is not None:
-                inference = {
-                    "kind": Precomputed.kind,
-                    "dof": known["effective_dof"],
-                    "errors": known["errors"],
-                    "intercept_errors": known["intercept_errors"],
-                    "squares": known["total_squares"],
-                    "centred": state["_fit_intercept"],
-                }
-            elif selection is not None:
-                inference |= {"kind": Selected.kind, "selection": selection}
-            state["_inference"] = inference | {
-                "alpha": state.pop("_alpha"),
-                "fit_intercept": state.pop("_fit_intercept"),
-                "known_rank": rank if rank >= 0 else None,
-            }
+            state |= {"_header": None, "_effects": None, "_design": None, "_notes": ()}
+            state["_inference"] = fit_inference_of_format_1(state)
         return state
 
     def __getstate__(self) -> State:
@@ -189,6 +325,7 @@ class Fit(Stored):
             raise damaged(self, f"coef has the shape {self.coef.shape}")
         require_shapes(self, self.coef.shape[1:], intercept=self.intercept, rss=self.rss)
         self._inference.check(self, len(self.coef), np.size(self.rss))
+        require_shapes(self, (np.size(self.rss),), effects=self._effects and self._effects.squares)
 
     def __iter__(self) -> NoReturn:
         raise TypeError(_NOT_A_TUPLE)
@@ -204,11 +341,26 @@ class Fit(Stored):
         return f"Fit(coef={coef}, intercept={intercept}, n_rows={self.n_rows})"
 
 
+def _as_level(level: Any) -> float:
+    if not (number := as_number(level, "level", positive=True)) < 1:
+        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {number:g}")
+    return number
+
+
 # What the rest of fastls reads of a fit, which is not for its users.
 
 
 def inference_of(fit: Fit) -> Inference:
     return fit._inference
+
+
+def with_inference(fit: Fit, inference: Inference) -> Fit:
+    fit._inference = inference
+    return fit
+
+
+def effects_of(fit: Fit) -> Effects | None:
+    return fit._effects
 
 
 def header_of_fit(fit: Fit) -> Header | None:

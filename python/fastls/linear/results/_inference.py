@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from fastls import _native
 from fastls._stored import State, damaged, require_shapes
+from fastls.linear.results._covariance import Covariance
 
 Doubles = NDArray[np.float64]
 
@@ -33,6 +34,7 @@ class _Described(NamedTuple):
     rank: int
     effective_dof: Doubles
     errors: UnitErrors
+    statistics: list[_native.core.Statistics]  # For each target.
 
 
 @dataclass(eq=False, kw_only=True)
@@ -57,6 +59,23 @@ class Inference:
 
     def unit_errors(self) -> UnitErrors:
         raise NotImplementedError
+
+    def errors_name(self) -> str:
+        return "posterior" if np.any(self.alpha) else "classical"
+
+    def standard_errors(self, noise: Doubles) -> UnitErrors:
+        """For these standard deviations of each target's noise."""
+        return UnitErrors(*(noise * each for each in self.unit_errors()))
+
+    def covariances(self, noise: Doubles) -> list[Covariance]:
+        """One for each target."""
+        raise NoInference(
+            "one fit of many keeps its standard errors, and no covariance: fit its rows by lstsq"
+        )
+
+    def test_dof(self, residual_dof: Doubles) -> Doubles:
+        """Those of its t and F tests."""
+        return residual_dof
 
     def total_squares(self) -> tuple[Doubles, bool]:
         """y's squares, and whether they are about its mean: they are if the model can fit a constant."""
@@ -91,6 +110,10 @@ class Classical(Inference):
     def unit_errors(self) -> UnitErrors:
         return self._described.errors
 
+    def covariances(self, noise: Doubles) -> list[Covariance]:
+        pairs = zip(self._described.statistics, noise, strict=True)
+        return [Covariance.classical(found, self.fit_intercept, each) for found, each in pairs]
+
     def total_squares(self) -> tuple[Doubles, bool]:
         centred = self.fit_intercept or _native.core.describe(self.moments, 0.0, True)["rank"] < self.rank()
         return self.moments.squares(centred)[self.moments.features + 1 :], centred
@@ -120,6 +143,56 @@ class Selected(Classical):
         require_shapes(owner, (n_features,), selection=self.selection)
         if self.selection.dtype != bool:
             raise damaged(owner, f"its selection of features has the type {self.selection.dtype}")
+
+
+@dataclass(eq=False, kw_only=True)
+class Sandwich(Classical):
+    """Errors that assume less of the noise. Each target has its own `meat`: see `Covariance`."""
+
+    kind = "sandwich"
+    name: str
+    basis: Doubles
+    means: Doubles
+    meat: Doubles
+    dof: float
+    # The classical ones, whose NaN says what is not identified.
+    unit: tuple[Doubles, ...]
+
+    def effective_dof(self) -> Doubles:
+        return np.full(len(self.meat), float(self.rank()))
+
+    def unit_errors(self) -> UnitErrors:
+        return UnitErrors(*self.unit)
+
+    def errors_name(self) -> str:
+        return self.name
+
+    def standard_errors(self, noise: Doubles) -> UnitErrors:
+        errors = np.sqrt(np.where(self.negative(), np.nan, self._variances))
+        return UnitErrors(errors[1:], errors[0])
+
+    def covariances(self, noise: Doubles) -> list[Covariance]:
+        return [Covariance(self.basis, self.means, each) for each in self.meat]
+
+    def test_dof(self, residual_dof: Doubles) -> Doubles:
+        return np.full_like(residual_dof, self.dof)
+
+    def negative(self) -> NDArray[np.bool_]:
+        """Which variances are, as two-way clusters allow."""
+        return self._variances < 0
+
+    def check(self, owner: object, n_features: int, n_targets: int) -> None:
+        super().check(owner, n_features, n_targets)
+        rank = self.basis.shape[-1]
+        require_shapes(owner, (n_features + 1, rank), basis=self.basis)
+        require_shapes(owner, (n_features,), means=self.means)
+        require_shapes(owner, (n_targets, rank, rank), meat=self.meat)
+
+    @cached_property
+    def _variances(self) -> Doubles:
+        """Of the intercept and of each coefficient, by target."""
+        found = np.transpose([each.variances() for each in self.covariances(self.means)])
+        return np.where(np.isnan(np.vstack(self.unit[::-1])), np.nan, found)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -180,7 +253,8 @@ def _describe(moments: _native.core.Moments, alphas: Doubles, centred: bool) -> 
     dof = np.array([found["effective_dof"] for found in each])
     coef = np.array([found["errors"] for found in each])
     intercept = np.array([found["intercept_error"] for found in each])
-    return _Described(each[0]["rank"], dof[which], UnitErrors(coef[which].T, intercept[which]))
+    errors = UnitErrors(coef[which].T, intercept[which])
+    return _Described(each[0]["rank"], dof[which], errors, [each[i] for i in which])
 
 
 def inference_by(method: str, moments: _native.core.Moments | None, **options: Any) -> Inference:
@@ -191,7 +265,7 @@ def inference_by(method: str, moments: _native.core.Moments | None, **options: A
 
 
 _KINDS: dict[str, type[Inference]] = {
-    each.kind: each for each in (Classical, Selected, Precomputed, Unavailable)
+    each.kind: each for each in (Classical, Sandwich, Selected, Precomputed, Unavailable)
 }
 
 
@@ -216,3 +290,25 @@ def inference_of_format_1(method: str, moments: tuple[Any, ...] | None) -> State
     if method == "primal":
         return state | {"kind": Classical.kind}
     return state | {"kind": Unavailable.kind, "reason": DUAL if method == "dual" else ITERATIVE}
+
+
+def fit_inference_of_format_1(state: State) -> State:
+    """It takes the parts out of the state of a `Fit`."""
+    rank, known, selection = state.pop("_rank"), state.pop("_known"), state.pop("_selected", None)
+    inference = inference_of_format_1(state.pop("_method"), state.pop("_moments"))
+    if known is not None:
+        inference = {
+            "kind": Precomputed.kind,
+            "dof": known["effective_dof"],
+            "errors": known["errors"],
+            "intercept_errors": known["intercept_errors"],
+            "squares": known["total_squares"],
+            "centred": state["_fit_intercept"],
+        }
+    elif selection is not None:
+        inference |= {"kind": Selected.kind, "selection": selection}
+    return inference | {
+        "alpha": state.pop("_alpha"),
+        "fit_intercept": state.pop("_fit_intercept"),
+        "known_rank": rank if rank >= 0 else None,
+    }

@@ -11,13 +11,15 @@ from numpy.typing import NDArray
 from fastls._stored import Stored
 from fastls.linear.results._inference import Doubles, Inference
 
-_HEADS = ("", "coef", "stderr", "t", "p", "2.5%", "97.5%")
+_COLUMNS = ("coef", "stderr", "t", "p", "lower", "upper")
+_LEAST_P = 1e-300
 _UNIDENTIFIED = "not identified"
 _NOTES = {
     "unidentified": "Not identified: the column depends on others, so other values fit as well. "
     "The coefficients shown have minimum norm.",
     "saturated": "No degree of freedom is left to estimate the noise.",
     "ridge": "Ridge: errors and intervals are those of the posterior, and p is twice its smaller tail.",
+    "negative": "An error of nan has a negative variance, which two-way clusters can give if they are few.",
 }
 
 
@@ -41,17 +43,37 @@ class Summary(Stored):
     residual_dof: Any
     _titles: list[str] = field(default_factory=list)
     _notes: list[str] = field(default_factory=list)
+    within_r2: Any = None
+    _level: float = 0.95
+    _targets: tuple[str, ...] = ()
+
+    def to_frame(self) -> Any:
+        """A pandas frame of coef, stderr, t, p, lower and upper, by name (or by target and name)."""
+        import pandas as pd
+
+        index = pd.Index(self.names)
+        if self.coef.ndim == 2:
+            index = pd.MultiIndex.from_product([self._targets or range(self.coef.shape[1]), self.names])
+        return pd.DataFrame({name: getattr(self, name).T.ravel() for name in _COLUMNS}, index)
 
     def _tables(self) -> Iterator[tuple[str, list[Sequence[str]]]]:
         """Each target's title and cells."""
         columns = (self.coef, self.stderr, self.t, self.p, self.lower, self.upper, self.identified)
         values = np.stack(columns, axis=-1).reshape(len(self.names), len(self._titles), len(columns))
         for target, title in enumerate(self._titles):
-            rows: list[Sequence[str]] = [_HEADS]
+            rows: list[Sequence[str]] = [
+                ["", *_COLUMNS[:4], f"{50 - 50 * self._level:.6g}%", f"{50 + 50 * self._level:.6g}%"]
+            ]
             for name, (coef, error, t, p, lower, upper, known) in zip(
                 self.names, values[:, target], strict=True
             ):
-                rest = [f"{error:.5g}", f"{t:.4g}", f"{p:.3g}", f"{lower:.6g}", f"{upper:.6g}"]
+                rest = [
+                    f"{error:.5g}",
+                    f"{t:.4g}",
+                    f"<{_LEAST_P:g}" if p < _LEAST_P else f"{p:.3g}",
+                    f"{lower:.6g}",
+                    f"{upper:.6g}",
+                ]
                 rows.append([name, f"{coef:.6g}", *(rest if known else [_UNIDENTIFIED, "", "", "", ""])])
             yield title, rows
 
@@ -77,7 +99,7 @@ class Summary(Stored):
             parts.append("<p>" + html.escape(title).replace("\n", "<br>") + "</p>")
             body = "".join(line(row, "td") for row in rows)
             parts.append(f"<table><thead>{line(heads, 'th')}</thead><tbody>{body}</tbody></table>")
-        parts += [f"<p>{note}</p>" for note in self._notes]
+        parts += [f"<p>{html.escape(note)}</p>" for note in self._notes]
         # The class keeps MathJax from reading two dollar signs in the names as a formula.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
@@ -91,46 +113,72 @@ class Estimates(NamedTuple):
     noise: Doubles
     residual_dof: Doubles
     n_rows: Any
+    overall_squares: Doubles | None  # Of y, if effects were absorbed.
 
 
 def summarise(
     fit: Estimates,
     inference: Inference,
-    feature_names: tuple[str, ...] | None,
+    feature_names: tuple[str, ...],
     target_names: tuple[str, ...] | None,
+    level: float,
+    first_notes: list[str],
 ) -> Summary:
     from scipy.special import stdtr, stdtrit
 
     noise, dof, unit = fit.noise, fit.residual_dof, inference.unit_errors()
     p, k = len(fit.coef), len(noise)
-    names = ["intercept", *(feature_names or (f"x{j}" for j in range(p)))]
+    names = ["intercept", *feature_names]
     shown = np.append(inference.fit_intercept, inference.shown(p))
     coef = np.vstack([np.ravel(fit.intercept), fit.coef.reshape(p, k)])[shown]
     errors = np.vstack([unit.intercept, unit.coef])[shown]
-    stderr, identified, left = errors * noise, ~np.isnan(errors), np.where(dof > 0, dof, np.nan)
-    total, centred = inference.total_squares()
+    stderr, identified = np.vstack(inference.standard_errors(noise)[::-1])[shown], ~np.isnan(errors)
+    left, tested = (np.where(each > 0, each, np.nan) for each in (dof, inference.test_dof(dof)))
+    (total, centred), within = inference.total_squares(), None
     with np.errstate(divide="ignore", invalid="ignore"):
         t = coef / stderr
+        if fit.overall_squares is not None:
+            within, total, centred = (
+                np.where(total > 0, 1 - fit.rss / total, np.nan),
+                fit.overall_squares,
+                True,
+            )
         r2 = np.where(total > 0, 1 - fit.rss / total, np.nan)
     adjusted = 1 - (1 - r2) * (fit.n_rows - centred) / left
-    reach = stdtrit(left, 0.975) * stderr
+    reach = stdtrit(tested, (1 + level) / 2) * stderr
 
     alphas, titles = np.broadcast_to(inference.alpha, k), []
     n_rows, about_mean = np.broadcast_to(fit.n_rows, k), np.broadcast_to(centred, k)
-    for i, target in enumerate(target_names or [f"y{i}" if k > 1 else "y" for i in range(k)]):
+    targets = target_names or tuple(f"y{i}" if k > 1 else "y" for i in range(k))
+    for i, target in enumerate(targets):
         model = f"Ridge (alpha {alphas[i]:.6g})" if alphas[i] else "Least squares"
         titles.append(
-            f"{model} of {target} on {n_rows[i]:,} rows, {dof[i]:,.10g} residual degrees of freedom\n"
+            f"{model} of {target} on {n_rows[i]:,} rows, "
+            f"{round(dof[i], 2):,.12g} residual degrees of freedom\n"
             f"{'' if about_mean[i] else 'uncentred '}R² {r2[i]:.6g}, adjusted {adjusted[i]:.6g}, "
-            f"residual sd {noise[i]:.6g}"
+            f"{'' if within is None else f'within {within[i]:.6g}, '}residual sd {noise[i]:.6g}"
         )
-    applies = (not identified.all(), (dof <= 0).any(), alphas.any())
-    tables: list[Any] = [coef, stderr, t, 2 * stdtr(left, -np.abs(t)), coef - reach, coef + reach, identified]
+    applies = (
+        not identified.all(),
+        (dof <= 0).any(),
+        alphas.any(),
+        (np.isnan(stderr) & identified & (dof > 0)).any(),
+    )
+    tables: list[Any] = [
+        coef,
+        stderr,
+        t,
+        2 * stdtr(tested, -np.abs(t)),
+        coef - reach,
+        coef + reach,
+        identified,
+    ]
     figures: list[Any] = [r2, adjusted, noise, dof]
     if fit.coef.ndim == 1:
         tables, figures = [table[:, 0] for table in tables], [float(figure[0]) for figure in figures]
-    notes = [note for note, wanted in zip(_NOTES.values(), applies, strict=True) if wanted]
+        within = None if within is None else within.item()
+    notes = first_notes + [note for note, wanted in zip(_NOTES.values(), applies, strict=True) if wanted]
     notes += [inference.note] if inference.note else []
     kept = tuple(name for name, wanted in zip(names, shown, strict=True) if wanted)
-    fields: list[Any] = [kept, *tables, *figures, titles, notes]
+    fields: list[Any] = [kept, *tables, *figures, titles, notes, within, level, targets]
     return Summary(*fields)

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastls import _native
+from fastls._inputs._parts import Positions
 from fastls.linear.results._inference import Doubles
 from fastls.linear.selection._errors import AMPLIFICATION, TOLERANCE, Errors, Rounding, exact_errors, measure
 from fastls.linear.selection._held_out import held_out
 from fastls.linear.solving._problem import Dual, Primal, RidgeProblem, training_problem
-from fastls.linear.solving._sample import Positions
 from fastls.linear.solving._spectrum import Spectrum, residual_squares, spectra
 
 # If float64 serves only the rows with 1 − leverage above this, all are measured exactly.

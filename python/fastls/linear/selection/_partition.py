@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastls import _native
+from fastls._inputs._parts import Positions, consecutive
 from fastls.linear.solving._problem import Primal, RidgeProblem, problem_of, training_problem
-from fastls.linear.solving._sample import Positions, Sample, consecutive
+from fastls.linear.solving._sample import Sample
 
 Split = tuple[Positions, Positions]
 

@@ -18,7 +18,9 @@ from fastls.linear.solving._sample import Sample, refuse_bad_cells
 _LISTED = 8
 
 
-def solve(x: Table, y: Any, alpha: Any, fit_intercept: Any, sample_weight: Any) -> Fit:
+def solve(
+    x: Table, y: Any, alpha: Any, fit_intercept: Any, sample_weight: Any, notes: tuple[str, ...] = ()
+) -> Fit:
     """Check the other arguments, and fit."""
     sample = Sample.checked(x, y, sample_weight)
     alpha = as_alpha(alpha, sample.y.n_columns)
@@ -29,7 +31,7 @@ def solve(x: Table, y: Any, alpha: Any, fit_intercept: Any, sample_weight: Any) 
     inference = inference_by(
         found["method"], found["moments"], alpha=alpha, fit_intercept=fit_intercept, known_rank=found["rank"]
     )
-    return fit_of(sample, found, inference, found["rows"])
+    return fit_of(sample, found, inference, found["rows"], notes=notes)
 
 
 def fit_rows(sample: Sample, alpha: float | Doubles, fit_intercept: bool) -> _native.core.RowsFit:
@@ -58,7 +60,9 @@ def warn_of_doubt(x: Table | Header, features: Sequence[int]) -> None:
     )
 
 
-def fit_of(sample: Sample, solution: _native.core.Solution, inference: Inference, n_rows: int) -> Fit:
+def fit_of(
+    sample: Sample, solution: _native.core.Solution, inference: Inference, n_rows: int, **extras: Any
+) -> Fit:
     return Fit(
         solution,
         inference,
@@ -67,6 +71,7 @@ def fit_of(sample: Sample, solution: _native.core.Solution, inference: Inference
         feature_names=sample.x.names,
         target_names=sample.y.names,
         header=sample.x.header,
+        **extras,
     )
 
 

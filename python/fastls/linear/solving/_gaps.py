@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from fastls import _native
 from fastls._inputs import Table, as_choice, as_targets, as_weights
+from fastls._inputs._parts import Positions, take_rows
 from fastls._inputs._rows import aligned_table
 from fastls._inputs._table import refuse_cell
-from fastls.linear.solving._sample import Positions, take_rows
 
 
 def drops_gaps(missing: Any) -> bool:
@@ -49,3 +49,8 @@ def complete_rows(
 def require_rows(x: Table) -> None:
     if x.n_rows == 0:
         raise ValueError("there is nothing to fit: every row has a missing value")
+
+
+def gaps_note(count: int) -> tuple[str, ...]:
+    """For the summary."""
+    return (f"{count:,} row(s) with a missing value dropped.",) if count else ()

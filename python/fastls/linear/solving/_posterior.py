@@ -4,9 +4,9 @@ import numpy as np
 
 from fastls import _native
 from fastls._inputs import Table
+from fastls._inputs._parts import blocks_of, take_rows
 from fastls.linear.results._fit import Fit, inference_of, noise_of
 from fastls.linear.results._inference import Classical, Doubles
-from fastls.linear.solving._sample import blocks_of, take_rows
 
 
 def predictive_deviations(fit: Fit, x: Table) -> Doubles:

@@ -8,10 +8,11 @@ import numpy as np
 
 from fastls import _native
 from fastls._inputs import Table
+from fastls._inputs._parts import Positions, consecutive
 from fastls.linear.results._fit import Fit
 from fastls.linear.results._inference import Classical, Doubles, Inference, inference_by
 from fastls.linear.solving._fitting import fit_of, fit_rows, solve, warn_of_doubt
-from fastls.linear.solving._sample import Positions, Sample, columns_of, consecutive
+from fastls.linear.solving._sample import Sample, columns_of
 from fastls.linear.solving._spectrum import Spectrum
 
 # The squared norms of the dual's rows are steep if the largest is this many times a small one.

@@ -1,0 +1,73 @@
+"""The rows that a fit is asked about, held to its columns."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from fastls import _native
+from fastls._inputs import Header, Table, as_table, as_targets, check_features, check_finite
+from fastls._inputs._parts import Positions, take_rows
+from fastls._inputs._table import refuse_cell
+from fastls.linear.formula._design import Design
+from fastls.linear.results._covariance import Doubles
+from fastls.linear.results._effects import Effects
+
+if TYPE_CHECKING:
+    from fastls._inputs._factors import Factor
+    from fastls.linear.formula._data import Data
+
+
+class NewRows(NamedTuple):
+    """A formula's `data` may have gaps, and `x` then holds only its `complete` rows."""
+
+    x: Table
+    factors: list[Factor]
+    data: Data | None = None
+    complete: Positions | None = None
+
+    def spread(self, values: Doubles) -> Doubles:
+        """For all the rows, from the complete ones."""
+        if self.data is None or self.complete is None:
+            return values
+        every = np.full((self.data.n_rows, *values.shape[1:]), np.nan)
+        every[self.complete] = values
+        return every
+
+    def targets(self, y: Any, design: Design | None) -> Doubles:
+        if design and self.data and y is None:
+            return design.targets(self.data).to_numpy()
+        targets = as_targets(y, self.data.n_rows if self.data else self.x)
+        check_finite(targets)
+        return targets.to_numpy()
+
+
+def new_rows(X: Any, absorb: Any, design: Design | None, effects: Effects | None, header: Header) -> NewRows:
+    if (absorb is not None) != bool(effects and not design):
+        raise ValueError(
+            "absorb must have the rows' keys after lstsq with absorbed effects, and be left out otherwise"
+        )
+    if design:
+        return _of_formula(X, design, header)
+    x = as_table(X, "X", allow_empty=True, categorical=bool(header.levels))
+    x = check_features(x, header.count, None, "this fit", header)
+    if not effects:
+        return NewRows(x, [])
+    from fastls._inputs._factors import as_factors
+
+    return NewRows(x, as_factors(absorb, "absorb", x.n_rows, False, x.index))
+
+
+def _of_formula(frame: Any, design: Design, header: Header) -> NewRows:
+    from fastls.linear.formula._data import Data
+
+    data = Data(frame, gaps=True)
+    x, gaps = design.features(data), np.zeros(data.n_rows, np.uint8)
+    if infinite := _native.core.mark_gaps(x.data, gaps):
+        refuse_cell(x, *infinite)
+    complete = np.flatnonzero(gaps == 0) if gaps.any() else None
+    x = check_features(
+        x if complete is None else take_rows(x, complete), header.count, None, "this fit", header
+    )
+    return NewRows(x, design.effects(data), data, complete)

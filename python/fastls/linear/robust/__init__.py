@@ -1,0 +1,1 @@
+"""Robust and clustered errors, and absorbed effects."""

@@ -1,0 +1,112 @@
+"""Absorbed effects give the fit of their dummies."""
+
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import fastls
+
+
+def without_singletons(keys, counted):
+    while True:
+        alone = counted & np.any([np.bincount(each, counted)[each] == 1 for each in keys.T], axis=0)
+        if not alone.any():
+            return counted
+        counted = counted & ~alone
+
+
+@given(
+    seed=st.integers(0, 2**32),
+    count=st.integers(1, 4),
+    p=st.sampled_from([1, 3, 10]),
+    weighted=st.booleans(),
+    parts=st.sampled_from([1, 3]),
+)
+def test_the_fit_is_that_of_the_dummies(isa, seed, count, p, weighted, parts):
+    rng = np.random.default_rng(seed)
+    n = int(rng.integers(300, 900))
+    # No level is in two parts, so the parts are not connected.
+    keys = rng.geometric(rng.uniform(0.03, 0.5, count), (n, count)) * parts + rng.integers(0, parts, (n, 1))
+    X = rng.normal(size=(n, p)) + np.sin(keys[:, :1])
+    Y = X[:, :1] + np.cos(keys).sum(axis=1, keepdims=True) + rng.normal(size=(n, 2))
+    w = rng.integers(0, 9, n) * 10 ** rng.uniform(-1, 1, n) if weighted else np.ones(n)
+    fit = fastls.lstsq(X + 1.7e6, Y, absorb=keys, sample_weight=w if weighted else None)
+    fit = pickle.loads(pickle.dumps(fit))
+
+    rows = without_singletons(keys, w > 0)
+    dummies = pd.get_dummies(pd.DataFrame(keys[rows]).astype("category")).to_numpy()
+    A = np.c_[X[rows] + 1.7e6 - 1.7e6, dummies]
+    wanted = fastls.lstsq(A, Y[rows], sample_weight=w[rows], fit_intercept=True)
+    assert fit.n_rows == wanted.n_rows
+    assert_allclose(fit.coef, wanted.coef[:p], atol=1e-9)
+    assert_allclose([fit.rss, fit.r2], [wanted.rss, wanted.r2], rtol=1e-9)
+    assert_allclose(
+        fit.residuals(X[rows] + 1.7e6, Y[rows], absorb=keys[rows]), wanted.residuals(A, Y[rows]), atol=1e-6
+    )
+    scaled = [each.stderr[:p] / each.summary().residual_sd for each in (fit, wanted)]
+    assert_allclose(*scaled, rtol=1e-7)
+
+
+@pytest.fixture
+def panel():
+    rng = np.random.default_rng(0)
+    worker, year = np.divmod(np.arange(6000), 6)
+    firm = (worker // 10 + (rng.random(6000) < 0.1) * rng.integers(1, 3, 6000)) % 100
+    data = pd.DataFrame({"worker": worker, "firm": firm, "year": year + 2000, "x": rng.normal(size=6000)})
+    return data.assign(
+        y=data.x + np.sin(worker) + firm / 9 + rng.normal(size=6000), born=rng.normal(1970, 9, 1000)[worker]
+    )
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4"])
+def test_what_the_effects_absorb_is_not_identified(isa, panel, dtype):
+    data = panel.assign(age=(panel.year - panel.born).astype(dtype), size=np.sqrt(panel.firm), z=panel.x**2)
+    data = data.assign(twin=data.z + data["size"])
+    fit = fastls.ols("y ~ x + born + age + size + z + twin | worker + firm + year", data, cluster="firm")
+    assert fit.summary().identified.tolist() == [True] + [False] * 5
+    assert str(fit.summary()).count("not identified") == 5
+    wanted = fastls.ols("y ~ x + z | worker + firm + year", data, cluster="firm")
+    assert_allclose([fit.coef[0], fit.stderr[0]], [wanted.coef[0], wanted.stderr[0]], rtol=1e-8)
+
+
+def test_the_effects_can_be_read_and_predict(panel):
+    fit = fastls.ols("y ~ x | firm + year", panel)
+    effects = fit.fixed_effects
+    total = (
+        fit.intercept
+        + fit.coef[0] * panel.x
+        + panel.firm.map(effects["firm"])
+        + panel.year.map(effects["year"])
+    )
+    assert_allclose(fit.predict(panel), total, atol=1e-12)
+    assert abs(panel.year.map(effects["year"]).mean()) < 1e-14
+    with pytest.warns(UserWarning, match="'year' has 1 level.* such as 2050"):
+        assert_allclose(
+            fit.predict(panel.assign(year=2050)), total - panel.year.map(effects["year"]), atol=1e-12
+        )
+    with pytest.raises(ValueError, match="absorb must have the rows' keys"):
+        fastls.lstsq(panel.x, panel.y, absorb=panel.firm).predict(panel.x)
+
+
+def test_crossed_effects_and_effects_alone(panel):
+    fit = fastls.ols("y ~ 1 | firm:year", panel)
+    assert_allclose(fit.predict(panel), panel.groupby(["firm", "year"]).y.transform("mean"), atol=1e-12)
+    assert (0, 2000) in fit.fixed_effects["firm:year"]
+
+
+def test_a_chain_too_long_to_converge_is_a_warning_with_the_figure():
+    from sklearn.exceptions import ConvergenceWarning
+
+    rows = np.arange(100_000)
+    with pytest.warns(ConvergenceWarning, match=r"did not converge: \d\.\de-\d+ of a column"):
+        fastls.lstsq(np.sin(rows**2), np.cos(rows**2), absorb=[rows // 4, (rows + 2) // 4])
+
+
+def test_only_singletons_are_refused():
+    with pytest.raises(ValueError, match="every row is alone"):
+        fastls.lstsq([1, 2, 3], [1, 2, 4], absorb=[[0, 0, 1], [0, 1, 1]])
