@@ -15,9 +15,9 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastls
+from fastls._inputs import _parts
 from fastls.linear import _ridge_cv
 from fastls.linear.selection import _held_out
-from fastls.linear.solving import _sample
 from reference import choosing as reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:the best alpha lies on the edge")
@@ -85,8 +85,8 @@ SPLITTERS = [
 @pytest.mark.parametrize("shape", [(24, 3, None), (24, 20, 2), (24, 40, 30)])
 @pytest.mark.parametrize("fit_intercept", [True, False])
 def test_folds_equal_refits(isa, monkeypatch, cv, shape, fit_intercept):
-    monkeypatch.setattr(_sample, "_BLOCK_VALUES", 0)
-    monkeypatch.setattr(_sample, "_LEAST_BLOCK_ROWS", 5)
+    monkeypatch.setattr(_parts, "_BLOCK_VALUES", 0)
+    monkeypatch.setattr(_parts, "_LEAST_BLOCK_ROWS", 5)
     X, y = data(*shape)
     options = {"weights": np.arange(24) % 5 * 0.5, "fit_intercept": fit_intercept}
     splits, alphas = list(model_selection.check_cv(cv).split(X)), [0, *ALPHAS]

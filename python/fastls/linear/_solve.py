@@ -3,7 +3,6 @@
 from typing import Any
 
 from fastls._inputs import as_flag, as_table, is_dask
-from fastls.linear._moments import solve_dask
 from fastls.linear.results._fit import Fit
 from fastls.linear.solving._fitting import solve
 from fastls.linear.solving._gaps import complete_rows, drops_gaps, gaps_note, require_rows
@@ -70,6 +69,7 @@ def lstsq(
     drop, errors = drops_gaps(missing), Errors.checked(cov, cluster, lags)
     if is_dask(X):
         from fastls.linear._dask_errors import check_dask_errors, with_dask_errors
+        from fastls.linear._moments import solve_dask
 
         check_dask_errors(errors, absorb, drop and cluster is not None)
         fit = solve_dask(X, y, 0.0, fit_intercept, sample_weight, drop)
@@ -127,6 +127,8 @@ def ridge(
     """
     drop = drops_gaps(missing)
     if is_dask(X):
+        from fastls.linear._moments import solve_dask
+
         return solve_dask(X, y, alpha, fit_intercept, sample_weight, drop)
     x = as_table(X, "X", categorical=True)
     if not drop:

@@ -13,7 +13,7 @@ from fastls._inputs._table import check_no_infinity
 def fitted_values(x: Table, coef: Any, intercept: Any) -> NDArray[np.float64]:
     """X · coef + intercept, where `coef` is features, or features × targets."""
     coef = np.asarray(coef, dtype=np.float64)
-    matrix = coef[:, None] if coef.ndim == 1 else coef
+    matrix = coef.reshape(-1, 1) if coef.ndim < 2 else coef
     intercepts = np.full(matrix.shape[1], intercept, dtype=np.float64)
     try:
         values = _native.core.predict(x.data, matrix, intercepts)
