@@ -79,7 +79,8 @@ def main() -> None:
     for name in map(":".join, chosen):
         print(f"\n{name}", flush=True)
         command = [sys.executable, "-m", "bench", "--here", name] + ["--quick"] * options.quick
-        if subprocess.run(command, cwd=ROOT, env=environment).returncode:
+        isa = {"FASTLS_ISA": "avx2"} if name.endswith("-avx2") else {}
+        if subprocess.run(command, cwd=ROOT, env=environment | isa).returncode:
             failed.append(name)
     if not options.parts:
         page.write(results, results if options.quick else ROOT / "docs")

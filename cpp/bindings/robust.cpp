@@ -7,9 +7,9 @@
 namespace fastls::bindings {
 namespace {
 
-using Codes = std::pair<Array<std::int32_t>, Index>;
+using LevelCodes = std::pair<Array<std::int32_t>, Index>;
 
-const std::int32_t* checked_codes(const Codes& given, Index rows) {
+const std::int32_t* checked_codes(const LevelCodes& given, Index rows) {
   require_shape(given.first, {rows}, "the codes");
   const std::int32_t* const codes = given.first.data();
   std::uint32_t highest = 0;
@@ -31,11 +31,11 @@ Scores to_scores(const Rows& rows, const ScoreArrays& arrays) {
   return {basis.shape(1), shift.data(), basis.data(), coef.data()};
 }
 
-py::dict absorb(py::handle x, py::handle y, py::handle weights, const std::vector<Codes>& given) {
+py::dict absorb(py::handle x, py::handle y, py::handle weights, const std::vector<LevelCodes>& given) {
   const Rows rows = to_rows(x, y, weights);
   require(rows.count() > 0 && rows.y.cols > 0 && !given.empty(), "there must be rows, a target and a factor");
   std::vector<effects::Levels> factors;
-  for (const Codes& codes : given) factors.push_back({checked_codes(codes, rows.count()), codes.second});
+  for (const LevelCodes& codes : given) factors.push_back({checked_codes(codes, rows.count()), codes.second});
   effects::Absorbed out = without_gil([&] { return effects::absorb(rows, factors); });
 
   const Index m = rows.x.cols + rows.y.cols;
@@ -74,12 +74,12 @@ void register_robust(py::module_& module) {
   });
 
   module.def("cluster_scores", [](py::handle x, py::handle y, py::handle weights, const ScoreArrays& arrays,
-                                  const std::vector<Codes>& given) {
+                                  const std::vector<LevelCodes>& given) {
     const Rows rows = to_rows(x, y, weights);
     const Scores scores = to_scores(rows, arrays);
     std::vector<Array<double>> sums;
     std::vector<Clustering> clusterings;
-    for (const Codes& codes : given) {
+    for (const LevelCodes& codes : given) {
       const std::int32_t* const checked = checked_codes(codes, rows.count());
       require_memory(8.0 * codes.second * rows.y.cols * scores.rank, "the clusters' scores");
       Array<double>& each =
