@@ -10,6 +10,7 @@ ROOT = Path(__file__).parent.parent
 # A folder's own files stand at ".". Two `__init__.py` gather public names from everywhere: see below.
 PYTHON_LEVELS = {
     "fastls": [". _native", "_inputs", "linear factorization fmlp", "tune", "plot"],
+    "fastls/_inputs": [".", "keys"],
     # Linear models
     "fastls/linear": ["formula", "results", "solving", "selection robust", ".", "descent"],
     # Recommending

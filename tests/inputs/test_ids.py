@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastls._inputs._ids import encode_ids
+from fastls._inputs.keys._ids import encode_ids
 
 NUMBERS = [30, 10, 30, 20, 10]
 WORDS = ["c", "a", "c", "b", "a"]

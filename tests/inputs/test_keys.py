@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastls._inputs._keys import encode_keys
+from fastls._inputs.keys._keys import encode_keys
 
 FRAMES = [pd.DataFrame, pl.DataFrame, pa.table, pa.record_batch]
 LEVELS = ["low", "mid", "high"]

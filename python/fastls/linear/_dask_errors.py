@@ -10,9 +10,9 @@ import numpy as np
 
 from fastls import _native
 from fastls._inputs import Header, as_table, as_targets, as_weights
-from fastls._inputs._factors import as_factors, crossed
 from fastls._inputs._header import header_of
 from fastls._inputs._levels import relevelled
+from fastls._inputs.keys._factors import as_factors, crossed
 from fastls.linear._dask import add_chunks
 from fastls.linear.results._fit import Fit, header_of_fit, inference_of, with_inference
 from fastls.linear.results._inference import Doubles

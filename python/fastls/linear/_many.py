@@ -20,10 +20,10 @@ from fastls._inputs import (
     as_weights,
     check_finite,
 )
-from fastls._inputs._keys import Keys, encode_keys
 from fastls._inputs._rows import aligned_table, check_order
 from fastls._inputs._table import check_no_infinity, index_of
-from fastls._inputs._times import Times, as_span, as_times
+from fastls._inputs.keys._keys import Keys, encode_keys
+from fastls._inputs.keys._times import Times, as_span, as_times
 from fastls.linear.results._fit_keys import FitKeys
 from fastls.linear.results._fits import Fits
 from fastls.linear.solving._fitting import warn_of_doubt

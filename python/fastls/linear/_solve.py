@@ -62,7 +62,7 @@ def lstsq(
     """
     if absorb is None and cov is None and cluster is None and lags is None:
         return ridge(X, y, 0.0, fit_intercept=fit_intercept, sample_weight=sample_weight, missing=missing)
-    from fastls._inputs._factors import as_factors
+    from fastls._inputs.keys._factors import as_factors
     from fastls.linear.robust._errors import Errors
     from fastls.linear.robust._regression import regress
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastls._inputs._ids import object_array
+from fastls._inputs.keys._ids import object_array
 from fastls.tune.experience._cells import Cells
 from fastls.tune.experience._frames import make_frame
 from fastls.tune.experience._run_table import RunTable

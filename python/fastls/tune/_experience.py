@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastls._inputs import as_flag
-from fastls._inputs._ids import object_array
+from fastls._inputs.keys._ids import object_array
 from fastls._stored import Stored
 from fastls.tune import _display
 from fastls.tune.experience import _imports

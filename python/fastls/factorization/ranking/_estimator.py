@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 
 from fastls._inputs import is_sparse
-from fastls._inputs._ratings import Pairs, as_events, require_some
+from fastls._inputs.keys._ratings import Pairs, as_events, require_some
 from fastls._stored import damaged
 from fastls.factorization.ranking._als import Factors
 from fastls.factorization.ranking._ease import Dual, Primal

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
-from fastls._inputs._ids import Ids
+from fastls._inputs.keys._ids import Ids
 from fastls.factorization.serving._lists import Codes, Floats, Lists, Rows
 
 WEIGHTINGS = ("binary", "log", "linear")

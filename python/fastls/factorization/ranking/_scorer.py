@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
-from fastls._inputs._ratings import NEGATIVE
+from fastls._inputs.keys._ratings import NEGATIVE
 from fastls.factorization.ranking._events import Events, Weighting, merged, transposed
 from fastls.factorization.serving._change import Change
 from fastls.factorization.serving._index import UNKNOWN

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastls import _native
-from fastls._inputs._ratings import Ratings
+from fastls._inputs.keys._ratings import Ratings
 
 # The two axes. Whatever exists for both is a sequence in this order.
 USERS, ITEMS = 0, 1

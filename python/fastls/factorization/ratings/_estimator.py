@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from fastls._inputs import as_flag, is_sparse
-from fastls._inputs._ratings import as_pairs, as_ratings
+from fastls._inputs.keys._ratings import as_pairs, as_ratings
 from fastls._stored import State, damaged
 from fastls.factorization.ratings._folding import FoldIn
 from fastls.factorization.ratings._recipe import as_recipe

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastls import _native
-from fastls._inputs._ratings import Ratings, as_ratings, require_some
+from fastls._inputs.keys._ratings import Ratings, as_ratings, require_some
 from fastls._progress import Progress
 from fastls._warnings import warn
 from fastls.factorization.ratings._biases import Biases

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls._inputs._ids import Ids
+from fastls._inputs.keys._ids import Ids
 from fastls.factorization.serving._index import UNKNOWN, in_one_type
 from fastls.factorization.serving._lists import Codes, Floats, Lists, Offsets, Rows
 from fastls.factorization.serving._workspace import Workspace

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls._inputs._ids import object_array
+from fastls._inputs.keys._ids import object_array
 from fastls._warnings import warn
 from fastls.factorization.serving._lists import Codes
 

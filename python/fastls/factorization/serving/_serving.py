@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from fastls._inputs import as_count, as_flag, check_features, is_sparse, remember_features
-from fastls._inputs._ratings import Pairs, as_pairs, as_ratings
+from fastls._inputs.keys._ratings import Pairs, as_pairs, as_ratings
 from fastls._stored import Stored, damaged, require_shapes
 from fastls.factorization.serving._change import Batch, Change
 from fastls.factorization.serving._index import UNKNOWN, IdIndex, ids_at

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.model_selection import BaseCrossValidator
 
 from fastls._inputs import as_count
-from fastls._inputs._ratings import as_pairs
+from fastls._inputs.keys._ratings import as_pairs
 
 
 class LeaveLastOut(BaseCrossValidator):  # type: ignore[misc]

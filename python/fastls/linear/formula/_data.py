@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from fastls._inputs import is_dask
-from fastls._inputs._factors import Factor, as_factor, crossed
 from fastls._inputs._frames import Categorical, Column, as_frame, categorical, read_column
-from fastls._inputs._keys import as_series
 from fastls._inputs._table import index_of
+from fastls._inputs.keys._factors import Factor, as_factor, crossed
+from fastls._inputs.keys._keys import as_series
 
 
 class Data:

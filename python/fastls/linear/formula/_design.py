@@ -16,7 +16,7 @@ from fastls._inputs import Header, Table
 from fastls._stored import Stored
 
 if TYPE_CHECKING:
-    from fastls._inputs._factors import Factor
+    from fastls._inputs.keys._factors import Factor
     from fastls.linear.formula._data import Data
     from fastls.linear.formula._parsing import Parts, Term
 

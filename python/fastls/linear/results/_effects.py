@@ -12,7 +12,7 @@ from fastls._stored import Stored, damaged, require_shapes
 from fastls._warnings import warn
 
 if TYPE_CHECKING:
-    from fastls._inputs._factors import Factor
+    from fastls._inputs.keys._factors import Factor
 
 
 @dataclass(eq=False)
@@ -32,9 +32,17 @@ class Effects(Stored):
         """One for the constant, and one for each level but the first of each factor."""
         return 1 + sum(len(each) - 1 for each in self.labels)
 
+    def by_level(self, flat: bool) -> dict[str, dict[Any, Any]]:
+        from fastls._inputs.keys._ids import as_values
+
+        return {
+            name: dict(zip(as_values(labels), values[:, 0].tolist() if flat else values.copy(), strict=True))
+            for name, labels, values in zip(self.names, self.labels, self.values, strict=True)
+        }
+
     def total(self, factors: list[Factor]) -> NDArray[np.float64]:
         """The sum of each row's effects, or NaN where a key is missing."""
-        from fastls._inputs._keys import places_among
+        from fastls._inputs.keys._keys import places_among
 
         if len(factors) != len(self.names):
             raise ValueError(f"absorb must have {len(self.names)} key column(s): {list(self.names)}")

@@ -139,18 +139,7 @@ class Fit(Stored):
 
         With several factors, only their sum is unique in each group of levels that rows connect.
         """
-        if (effects := self._effects) is None:
-            return {}
-        return {
-            name: dict(
-                zip(
-                    labels if labels.dtype.kind in "mM" else labels.tolist(),
-                    values[:, 0].tolist() if self.coef.ndim == 1 else values.copy(),
-                    strict=True,
-                )
-            )
-            for name, labels, values in zip(effects.names, effects.labels, effects.values, strict=True)
-        }
+        return self._effects.by_level(self.coef.ndim == 1) if self._effects else {}
 
     def predict(self, X: Any, *, absorb: Any = None) -> Doubles:
         """The fitted values for new rows, which must have the columns of the fit.

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls._inputs._ids import object_array
-from fastls._inputs._keys import encode_keys, places_among
+from fastls._inputs.keys._ids import as_tuples
+from fastls._inputs.keys._keys import encode_keys, places_among
 from fastls._warnings import warn
 
 Places = NDArray[np.int64]
@@ -24,9 +24,7 @@ class FitKeys(NamedTuple):
 
     def labels(self) -> NDArray[Any]:
         """One for each fit: a tuple if there are several columns."""
-        columns = self.columns
-        plain = (each if each.dtype.kind in "mM" else each.tolist() for each in columns)
-        labels = columns[0] if len(columns) == 1 else object_array(zip(*plain, strict=True))
+        labels = self.columns[0] if len(self.columns) == 1 else as_tuples(self.columns)
         return labels if self.codes is None else labels[self.codes]
 
     def sliced(self, part: slice) -> "FitKeys":

@@ -15,7 +15,7 @@ from fastls.linear.results._covariance import Doubles
 from fastls.linear.results._effects import Effects
 
 if TYPE_CHECKING:
-    from fastls._inputs._factors import Factor
+    from fastls._inputs.keys._factors import Factor
     from fastls.linear.formula._data import Data
 
 
@@ -54,7 +54,7 @@ def new_rows(X: Any, absorb: Any, design: Design | None, effects: Effects | None
     x = check_features(x, header.count, None, "this fit", header)
     if not effects:
         return NewRows(x, [])
-    from fastls._inputs._factors import as_factors
+    from fastls._inputs.keys._factors import as_factors
 
     return NewRows(x, as_factors(absorb, "absorb", x.n_rows, False, x.index))
 

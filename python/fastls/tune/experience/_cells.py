@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls._inputs._ids import object_array
+from fastls._inputs.keys._ids import object_array
 from fastls.tune.space._dimensions import is_number, label_of
 
 NO_LABEL = -1

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls._frames import frame_library
-from fastls._inputs._ids import object_array
+from fastls._inputs.keys._ids import object_array
 from fastls.tune.experience._cells import factorize, folded, is_whole, spelling
 
 

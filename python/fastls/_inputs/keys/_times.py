@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls._inputs._keys import as_series
+from fastls._inputs.keys._keys import as_series
 
 _SECONDS = {
     name: Fraction(seconds)

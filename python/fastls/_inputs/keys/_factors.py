@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
-from fastls._inputs._ids import MissingId, object_array
-from fastls._inputs._keys import as_series, encode_keys, key_columns
 from fastls._inputs._rows import check_order
 from fastls._inputs._table import index_of
+from fastls._inputs.keys._ids import MissingId, as_tuples
+from fastls._inputs.keys._keys import as_series, encode_keys, key_columns
 
 
 class Factor(NamedTuple):
@@ -93,9 +93,6 @@ def crossed(factors: Sequence[Factor]) -> Factor:
         return factors[0]
     firsts, codes = crossed_codes(factors)
     known = np.min([factor.codes[firsts] for factor in factors], axis=0, initial=0) >= 0
-    parts = (factor.labels[factor.codes[firsts[known]]] for factor in factors)
-    labels = object_array(
-        zip(*(each if each.dtype.kind in "mM" else each.tolist() for each in parts), strict=True)
-    )
+    labels = as_tuples(factor.labels[factor.codes[firsts[known]]] for factor in factors)
     places = np.where(known, known.cumsum() - 1, -1).astype(np.int32)
     return Factor(":".join(factor.name for factor in factors), labels, places[codes])

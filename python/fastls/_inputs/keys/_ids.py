@@ -54,6 +54,15 @@ def object_array(values: Iterable[Any]) -> NDArray[Any]:
     return np.fromiter(values, dtype=object)
 
 
+def as_values(keys: NDArray[Any]) -> list[Any]:
+    """Python's own, but for times, which `tolist` would turn into integers in some units."""
+    return list(keys) if keys.dtype.kind in "mM" else list(keys.tolist())
+
+
+def as_tuples(columns: Iterable[NDArray[Any]]) -> NDArray[Any]:
+    return object_array(zip(*map(as_values, columns), strict=True))
+
+
 class MissingId(ValueError):
     rows: NDArray[np.bool_]
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls._inputs._ids import Ids, encode_ids
 from fastls._inputs._rows import as_targets
 from fastls._inputs._table import Table, as_table, check_finite, is_sparse
+from fastls._inputs.keys._ids import Ids, encode_ids
 from fastls._warnings import warn
 
 # Factors and scores are float32, which ends at 3e38.

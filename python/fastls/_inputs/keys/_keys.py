@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
-from fastls._inputs._ids import encode_ids, merged_ids, missing_id, object_array
+from fastls._inputs.keys._ids import encode_ids, merged_ids, missing_id, object_array
 
 
 class Keys(NamedTuple):

@@ -1,0 +1,1 @@
+"""Ids, key columns and times as codes."""
