@@ -92,7 +92,6 @@ def tall(shape: tuple[int, int], quick: bool) -> Iterator[Race]:
         )
         for row in (rows[0], best, unpenalised):
             row.note = f"{limit / row.seconds:.0%} of the limit ({bound})"
-    rows[0].headline = best.headline = unpenalised.headline = shape == (1_000_000, 30)
     yield from (rows[0], best, unpenalised)
 
 

@@ -24,8 +24,8 @@ threads, after one untimed call that gives the answers to compare and the peak m
 peer's time over ours: the median over the turns, then the lowest and highest. Memory is the most that a
 call added to the resident set, ours and then the peer's. "Answers" is the relative difference of the two
 results, unless it says otherwise. The targets were set on two cores with about 200 GFLOP/s and 30 GB/s;
-**missed** marks each one that this machine did not reach. It is a shared virtual machine, on which the time
-of one call can vary by half from minute to minute.
+**missed** marks each one that the machine named under a section did not reach. These are shared virtual
+machines, on which the time of one call can vary by half from minute to minute.
 """
 
 

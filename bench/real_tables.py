@@ -48,6 +48,7 @@ def _on_array(name: str, turns: int) -> tuple[Race, Race, float, float]:
         )
     others = {"Gaussian": partial(ridge, *table(*X.shape)), "errors": partial(_with_errors, X, y)}
     gaussian, errors = race(case, ours, others, agree=lambda *different_fits: "", turns=turns)
+    usual.headline = True
     best = fastest(rest, None)
     best.note = f"{1 / gaussian.ratio:.2f}× the time of Gaussian columns"
     return usual, best, 1 / gaussian.ratio, errors.ratio
