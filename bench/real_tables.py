@@ -5,6 +5,9 @@ float64, with dummies for all levels but the first. Calls are whole, with an int
 fastest peer is the better of scikit-learn-intelex and normal equations written by hand in NumPy. Answers are
 compared by their fitted values, since the peers lose digits of the coefficients on collinear columns. On
 categorical columns scikit-learn iterates to its default tolerance, and tabmat only builds the Gram matrix.
+
+Taking turns slows scikit-learn on the two widest tables, where its BLAS threads stall; their spreads show it.
+With scikit-learn timed in a loop of its own, the geometric mean is about 5.8.
 """
 
 import warnings
