@@ -35,7 +35,7 @@ format: $(VENV)/.lint
 	$(BIN)/ruff format .
 	@$(BIN)/clang-format -i $(CPP)
 
-bench: build $(VENV)/.bench $(VENV)/.libmf
+bench: build $(VENV)/.bench $(VENV)/.libmf $(VENV)/.adelie
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m bench $(ARGS)
 
 wheel: $(VENV)/.wheel
@@ -82,6 +82,11 @@ LIBMF_FLAGS := -O3 -march=native -DUSEAVX -DUSEOMP -fopenmp
 $(VENV)/.libmf: | $(VENV)/.pip
 	CFLAGS="$(LIBMF_FLAGS)" CXXFLAGS="$(LIBMF_FLAGS)" LDFLAGS=-fopenmp $(BIN)/python -m pip install --quiet \
 		--no-cache-dir --no-binary libmf --no-deps --force-reinstall libmf==0.9.2
+	@touch $@
+
+# adelie asks for NumPy 1, which would hold back every other package, and it works with NumPy 2.
+$(VENV)/.adelie: | $(VENV)/.pip
+	$(BIN)/python -m pip install --quiet --no-deps adelie==1.1.52
 	@touch $@
 
 # One stamp for each dependency group, each with the package's own requirements.

@@ -24,6 +24,7 @@ TOPICS = [
     "sweep",
     "regression",
     "choosing",
+    "lasso",
     "many_fits",
     "descent",
     "ratings",

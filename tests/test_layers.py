@@ -12,7 +12,7 @@ PYTHON_LEVELS = {
     "fastls": [". _native", "_inputs", "linear factorization fmlp", "tune", "plot"],
     "fastls/_inputs": [".", "keys"],
     # Linear models
-    "fastls/linear": ["formula", "results", "solving", "selection robust", ".", "descent"],
+    "fastls/linear": ["formula", "results", "solving", "selection robust", ".", "descent penalised"],
     # Recommending
     "fastls/factorization": ["serving", "ratings ranking", "."],
     # Tuning
@@ -30,7 +30,7 @@ CPP_LEVELS = {
         "solve",
         "methods",
         "inference",
-        "batched selection descent",
+        "batched selection descent penalised",
         "effects",
     ],
     "cpp/linear/batched": ["rows", "lanes", "."],

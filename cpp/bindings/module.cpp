@@ -15,6 +15,7 @@ void register_runtime(pybind11::module_& module);
 void register_moments(pybind11::module_& module);
 void register_linear(pybind11::module_& module);
 void register_choosing(pybind11::module_& module);
+void register_penalised(pybind11::module_& module);
 
 PYBIND11_MODULE(core, module) {
   // One call for each topic.
@@ -25,6 +26,7 @@ PYBIND11_MODULE(core, module) {
   register_robust(module);
   register_many(module);
   register_choosing(module);
+  register_penalised(module);
   register_descent(module);
   register_fmlp(module);
   register_ids(module);

@@ -66,6 +66,7 @@ struct Vec {
   // a·b + c, rounded once if the instruction set has a fused multiply-add.
   FASTLS_INLINE friend Vec madd(Vec a, Vec b, Vec c) { return Vec(packets::pmadd(a.raw, b.raw, c.raw)); }
   FASTLS_INLINE friend Vec abs(Vec a) { return Vec(packets::pabs(a.raw)); }
+  FASTLS_INLINE friend Vec square_root(Vec a) { return Vec(packets::psqrt(a.raw)); }
   FASTLS_INLINE friend Vec min(Vec a, Vec b) { return Vec(packets::pmin(a.raw, b.raw)); }
   FASTLS_INLINE friend Vec max(Vec a, Vec b) { return Vec(packets::pmax(a.raw, b.raw)); }
   FASTLS_INLINE friend T sum(Vec a) { return packets::predux(a.raw); }

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from fastls.linear._subsets import BestSubset
     from fastls.linear.descent._adaline import Adaline
     from fastls.linear.descent._perceptron import Perceptron
+    from fastls.linear.penalised._cv import ElasticNetCV, LassoCV
+    from fastls.linear.penalised._estimators import ElasticNet, Lasso
+    from fastls.linear.penalised._path import elastic_net_path
     from fastls.linear.results._fits import Fits
     from fastls.tune.integrations._search import SMBOSearchCV
 
@@ -28,9 +31,13 @@ __version__ = "0.1.0"
 __all__ = [
     "Adaline",
     "BestSubset",
+    "ElasticNet",
+    "ElasticNetCV",
     "FMLPRegressor",
     "Fit",
     "Fits",
+    "Lasso",
+    "LassoCV",
     "LeaveLastOut",
     "LinearRegression",
     "MatrixFactorization",
@@ -41,6 +48,7 @@ __all__ = [
     "RidgeCV",
     "SMBOSearchCV",
     "config",
+    "elastic_net_path",
     "grouped",
     "lstsq",
     "ols",
@@ -73,6 +81,11 @@ _LAZY: dict[str, str] = {
     "RidgeCV": "fastls.linear._ridge_cv",
     "BestSubset": "fastls.linear._subsets",
     "ridge_path": "fastls.linear._path",
+    "Lasso": "fastls.linear.penalised._estimators",
+    "ElasticNet": "fastls.linear.penalised._estimators",
+    "LassoCV": "fastls.linear.penalised._cv",
+    "ElasticNetCV": "fastls.linear.penalised._cv",
+    "elastic_net_path": "fastls.linear.penalised._path",
     "ols": "fastls.linear._ols",
     "table": "fastls.linear._ols",
 }

@@ -145,6 +145,18 @@ def path(n, p, count):
     return partial(fastls.ridge_path, table(n, p), target(n), np.geomspace(1, 1e3, count))
 
 
+def net_path(n, p, count, k=None):
+    return partial(fastls.elastic_net_path, table(n, p), target(n, k), count, l1_ratio=0.9)
+
+
+def iterative_net(n, p, eps):
+    return partial(fastls.elastic_net_path, sparse_table(n, p, 2), target(n), 3, eps=eps)
+
+
+def non_negative(n, p):
+    return partial(fastls.lstsq, table(n, p), target(n), positive=True)
+
+
 def groups(n, p, count):
     return partial(fastls.grouped, table(n, p), target(n), np.arange(n) % count)
 
@@ -322,6 +334,16 @@ CALLS = {
     ),
     "RidgeCV, wide and repeated": Call(repeated_row, (6, 20), (60, K), (3 * K, 4 * K), None, 0.5),
     "RidgeCV, wide": Call(partial(fit, fastls.RidgeCV()), (6, 20), (60, 3 * K), (3 * K, 4 * K), (K, M), 0.5),
+    "Lasso": Call(partial(fit, fastls.Lasso(0.01)), (30, 3), (9 * K, 40), TALL, BROAD),
+    "LassoCV": Call(partial(fit, fastls.LassoCV(alphas=4)), (30, 3), (9 * K, 40), TALL, BROAD),
+    "ElasticNetCV, wide": Call(
+        partial(fit, fastls.ElasticNetCV(alphas=3, cv=2)), (6, 20), (60, 5 * K), (4 * K, 9 * K), (K, M), 1.0
+    ),
+    "elastic_net_path": Call(net_path, (30, 3, 4), (K, 90, 9, 5), (2 * K, 1500, 2 * K), (30, 9, M, K), 0.5),
+    "elastic_net_path, iterative": Call(
+        iterative_net, (9, 2100, 0.1), (9 * K, 9 * K, 0.05), (200 * K, 200 * K, 1e-9), (9, K * M, 0.1), 1.0
+    ),
+    "lstsq, positive": Call(non_negative, (30, 3), (9 * K, 40), (3 * K, 7 * K), BROAD, 1.0),
     "BestSubset": Call(partial(fit, fastls.BestSubset(cv=2)), (30, 3), (9 * K, 12), (20 * M, 40), (K * M, 3)),
     "grouped": Call(groups, (30, 2, 3), (30 * K, 4, 500), (M, K, 50), (200 * K, 900, 200 * K)),
     "rolling": Call(windows, (30, 2, 9), (20 * K, 4, 700), (40 * K, 200, 400), (K * M, 3, 9)),

@@ -34,6 +34,22 @@ def test_the_choice_is_marked_at_the_lowest_error(ax, model):
     assert curve.get_xdata()[np.argmin(curve.get_ydata())] == mark.get_xdata()[0]
 
 
+@pytest.mark.parametrize("model", [fastls.LassoCV(), fastls.ElasticNetCV(l1_ratio=[0.1, 1])])
+def test_a_lasso_shows_the_standard_errors_of_its_folds(ax, model):
+    curve, mark = plot.cross_validation(model.fit(X, y), ax=ax).lines
+    assert curve.get_xdata()[np.argmin(curve.get_ydata())] == mark.get_xdata()[0] == model.alpha_
+    errors = model.mse_path_.reshape(-1, 100, 5)[-1]
+    low, high = np.transpose(ax.collections[0].get_segments())[1]
+    assert_allclose([(high + low) / 2, (high - low) / 2], [errors.mean(1), errors.std(1, ddof=1) / 5**0.5])
+
+
+@pytest.mark.parametrize("against", ["alpha", "dof"])
+def test_a_lasso_path_draws_the_features_that_ever_enter(ax, against):
+    path = fastls.elastic_net_path(X, np.c_[y, -y], 9, eps=0.3)
+    plot.coefficient_path(path, against=against, target=1, ax=ax)
+    assert len(ax.lines) == len(ax.get_legend().texts) == path.coef[..., 1].any(axis=0).sum() < 12
+
+
 def test_residuals_of_one_of_several_targets(ax):
     targets = np.c_[y, y**2]
     fit = fastls.lstsq(X, targets)

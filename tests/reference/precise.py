@@ -10,7 +10,7 @@ import pandas as pd
 _VANISHING = Decimal("1e-120")
 
 
-def _in_300_digits(function):
+def in_300_digits(function):
     @wraps(function)
     def call(*args, **options):
         with localcontext(Context(prec=300)):
@@ -19,7 +19,7 @@ def _in_300_digits(function):
     return call
 
 
-def _decimals(values):
+def decimals(values):
     """Without passing an integer through a float."""
     columns = [column.tolist() for _, column in pd.DataFrame(values).items()]
     return np.array([[Decimal(value) for value in column] for column in columns], dtype=object).T
@@ -38,11 +38,11 @@ def _inverse(matrix):
 class Precise:
     """The fit of an `Awkward` table. Parameters are the coefficients, and then the intercept if any."""
 
-    @_in_300_digits
+    @in_300_digits
     def __init__(self, table, alpha=0.0):
         self.table, self.alpha, self.p = table, alpha, table.X.shape[1]
         self._design, self._y = self._rows(table)
-        self._w = _decimals(np.ones(len(table.y)) if table.weights is None else table.weights)[:, 0]
+        self._w = decimals(np.ones(len(table.y)) if table.weights is None else table.weights)[:, 0]
         weighted = self._design.T * self._w
         self._penalty = Decimal(alpha) or _VANISHING
         self._gram, self._side = weighted @ self._design, weighted @ self._y
@@ -76,7 +76,7 @@ class Precise:
     @staticmethod
     def _rows(table):
         X = table.X.assign(ones=1) if table.fit_intercept else table.X
-        return _decimals(X), _decimals(table.y)[:, 0]
+        return decimals(X), decimals(table.y)[:, 0]
 
     @property
     def rank(self):
@@ -84,7 +84,7 @@ class Precise:
         return round(self.effective_dof)
 
     @cached_property
-    @_in_300_digits
+    @in_300_digits
     def basis(self):
         """Columns that span the others, and the least part of one outside the rest: a norm for each."""
         order = np.roll(np.arange(len(self._gram)), self.table.fit_intercept)
@@ -97,17 +97,17 @@ class Precise:
         outside = _inverse(self._gram[np.ix_(kept, kept)]).diagonal().astype(float) ** -0.5
         return {j: norm for j, norm in zip(kept, outside, strict=True) if j < self.p}
 
-    @_in_300_digits
+    @in_300_digits
     def errors_on(self, other):
         design, y = self._rows(other)
         return (y - design @ self._solution).astype(float)
 
-    @_in_300_digits
+    @in_300_digits
     def left_out_errors(self):
         leverages = self._w * ((self._design @ self._inverse) * self._design).sum(axis=1)
         return (self._residuals / (1 - leverages)).astype(float)
 
-    @_in_300_digits
+    @in_300_digits
     def rss_of(self, features):
         kept = [*features, *range(self.p, len(self._gram))]
         system = self._gram[np.ix_(kept, kept)] + np.eye(len(kept), dtype=int) * _VANISHING

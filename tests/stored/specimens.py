@@ -89,6 +89,15 @@ def of_streamed_model(model):
     return of_linear_model(model) + of_linear_model(model.partial_fit(NEW, Y[:4]))
 
 
+def of_net(model):
+    summary = model.summary()
+    return [model.predict(NEW), model.coef_, summary.names, summary.r2, model.result_.rss]
+
+
+def of_validated_net(model):
+    return [model.alpha_, model.alphas_, model.mse_path_, *of_net(model)]
+
+
 def of_descent(model, y=Y):
     # A later version may take other steps, but it must be able to go on.
     return [model.predict(NEW), np.isfinite(model.partial_fit(X, y).predict(NEW))]
@@ -182,6 +191,18 @@ SPECIMENS = {
     "RidgeCV": (
         lambda: fastls.RidgeCV().fit(X, Y),
         lambda model: [model.alpha_, model.cv_scores_, *of_linear_model(model)],
+    ),
+    "Ridge-positive": (
+        lambda: fastls.Ridge(positive=True).fit(X, Y),
+        lambda model: of_net(model) + of_net(model.partial_fit(NEW, Y[:4])),
+    ),
+    "Lasso": (lambda: fastls.Lasso(0.1).fit(X, Y), of_net),
+    "ElasticNet": (lambda: fastls.ElasticNet(0.1).fit(X, Y), of_net),
+    "LassoCV": (lambda: fastls.LassoCV(alphas=4).fit(X, Y), of_validated_net),
+    "ElasticNetCV": (lambda: fastls.ElasticNetCV(l1_ratio=[0.5, 1], alphas=4).fit(X, Y), of_validated_net),
+    "Fits-lasso": (
+        lambda: fastls.elastic_net_path(X, Y, 4),
+        lambda fits: [fits.alphas, fits.predict(NEW), fits.effective_dof, fits[2].summary().names],
     ),
     "BestSubset": (
         lambda: fastls.BestSubset().fit(X, Y),

@@ -13,8 +13,8 @@ namespace fastls {
 
 inline double square(double x) { return x * x; }
 
-template <class T>
-T dot(const T* a, const T* b, Index n) {
+template <class T, class U>
+T dot(const T* a, const U* b, Index n) {
   T total = 0.0;
   Index i = 0;
   if constexpr (std::is_same_v<T, double>) {

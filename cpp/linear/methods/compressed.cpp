@@ -7,9 +7,6 @@
 namespace fastls {
 namespace {
 
-// A column is far from zero if no value strays from the first by this share of it.
-constexpr double kFar = 0.25;
-
 EntryReader reader_of(const Table& table) {
   std::vector<Index> all(table.cols);
   std::iota(all.begin(), all.end(), 0);
@@ -47,7 +44,7 @@ std::vector<double> far_offsets(const Rows& rows) {
       for (Index e = entries.begin[i]; e < entries.end[i]; ++e) {
         double& offset = offsets[entries.columns[e]];
         if (seen == 0) offset = entries.values[e];
-        const bool near = std::abs(entries.values[e] - offset) < kFar * std::abs(offset);
+        const bool near = is_far_with(entries.values[e], offset);
         if (near && (seen == 0 || std::binary_search(far.begin(), far.end(), entries.columns[e])))
           still.push_back(entries.columns[e]);
       }

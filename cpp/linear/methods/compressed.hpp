@@ -5,6 +5,11 @@
 
 namespace fastls {
 
+// A column is far from zero if this holds for each value and the first. Their difference is then exact.
+inline bool is_far_with(double value, double first) {
+  return std::abs(value - first) < 0.25 * std::abs(first);
+}
+
 // For each column that lies far from zero in all the rows that count, one of its values; else zero. Centring
 // such a column after a product would cancel.
 std::vector<double> far_offsets(const Rows& rows);

@@ -31,7 +31,7 @@ void Solution::require_finite() const {
   const auto finite = [](double value) { return std::isfinite(value); };
   if (!std::all_of(coef.begin(), coef.end(), finite) ||
       !std::all_of(intercept.begin(), intercept.end(), finite)) {
-    throw std::invalid_argument("the coefficients overflow float64: bring X and y to less extreme units");
+    refuse_overflow();
   }
 }
 

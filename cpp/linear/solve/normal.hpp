@@ -39,12 +39,10 @@ class Normal {
       const double unit = norm > 0 ? std::ldexp(1.0, -std::ilogb(norm)) : 1;
       const double step = std::sqrt(scaling.weight_scale) * (scaling.scale[j] * unit);
       const double penalty = alpha > 0 ? alpha * step * step : 0;
-      const double spacing = kRoundings * moments.epsilon[j];
       // A penalised fit takes the numbers as they are.
-      const double inputs = alpha > 0
-                                ? 0
-                                : spacing * spacing * raw +
-                                      kAbsentSquare * (fit_intercept ? centred : moments.squares(j, true));
+      const double inputs = alpha > 0 ? 0
+                                      : absent_squares(moments.epsilon[j], raw,
+                                                       fit_intercept ? centred : moments.squares(j, true));
       features[j] = {unit, penalty, size * unit * unit + penalty, raw * unit * unit,
                      (inputs + kExactFloor * std::max(centred, shifted)) * unit * unit};
     }

@@ -14,6 +14,12 @@ namespace fastls {
 inline constexpr double kRoundings = 2;
 // So is one under 1e-13 of the centred columns: a scaler keeps their rounding, and hides how large they were.
 inline constexpr double kAbsentSquare = 1e-26;
+// The most squares that count as absent from a column with this spacing, and these squares about zero and
+// about its mean.
+inline double absent_squares(double epsilon, double raw, double centred) {
+  const double spacing = kRoundings * epsilon;
+  return spacing * spacing * raw + kAbsentSquare * centred;
+}
 // What the sums and their factorization leave uncertain, relative to the diagonal: 128 roundings in float64
 // and 1024 in double-double.
 inline constexpr double kFloat64Floor = 0x1p-46, kExactFloor = 0x1p-96;
@@ -40,6 +46,10 @@ inline constexpr double kRowsRssFloor = 0x1p-116, kMomentsRssFloor = 0x1p-100;
 // A ridge path from one eigendecomposition meets the accuracy promise within these limits: the condition, the
 // growth of the error on moving the intercept to the caller's zero, and the rss as a share of y's squares.
 inline constexpr double kPathCondition = 100, kPathGrowth = 4, kPathCancels = 1e-5;
+
+// The optimality conditions of a lasso hold to this share of its penalty. A violation under the second share
+// is left alone, so that a penalty computed as the least that keeps a coefficient zero does keep it so.
+inline constexpr double kOptimality = 1e-9, kNegligibleViolation = 1e-12;
 
 // Sizes, as rows × columns². Exact moments take about 0.05 ms, 1 ms and 5 ms.
 inline constexpr double kSmall = 3e5, kCheap = 1e7, kModerate = 1e8;
@@ -95,6 +105,10 @@ inline constexpr double kLastBit = 0x1p-60;
 inline constexpr double kDualTolerance = 0x1p-80;
 inline double refinement_tolerance(double condition) {
   return std::max(1e-14, kLastBit * std::sqrt(condition));
+}
+
+[[noreturn]] inline void refuse_overflow() {
+  throw std::invalid_argument("the coefficients overflow float64: bring X and y to less extreme units");
 }
 
 // What an inverse of the Gram matrix is wanted for.

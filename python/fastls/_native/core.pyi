@@ -98,6 +98,30 @@ def best_subsets(
     moments: Moments, fit_intercept: bool, most: int, /
 ) -> tuple[NDArray[np.uint8], _Doubles]: ...
 
+# penalised
+
+class NetPath(TypedDict):
+    """`coef` is fits × features × targets, and the other arrays are fits × targets."""
+
+    coef: _Doubles
+    intercept: _Doubles
+    rss: _Doubles
+    duality_gap: _Doubles
+    steps: NDArray[np.intp]
+    converged: bool
+
+class Columns: ...
+
+def columns_origin(columns: Columns, positive: bool, /) -> tuple[float, float, _Doubles]: ...
+def columns_path(columns: Columns, penalties: _Doubles, positive: bool, /) -> NetPath: ...
+def copy_columns(x: _Table, y: _Table, weights: NDArray[Any] | None, fit_intercept: bool, /) -> Columns: ...
+def net_origin(moments: Moments, fit_intercept: bool, positive: bool, /) -> tuple[float, float, _Doubles]: ...
+
+# None if the moments must be made exact first.
+def net_path(
+    moments: Moments, fit_intercept: bool, penalties: _Doubles, positive: bool, /
+) -> NetPath | None: ...
+
 # fmlp
 
 # A table, its shifts and scales, and each row's indicator.

@@ -12,7 +12,8 @@ from fastls._inputs import as_flag, as_number, estimator_features, estimator_tab
 from fastls._inputs._features import check_header, remembered_header
 from fastls._inputs._table import header_of_table
 from fastls._stored import Stored
-from fastls.linear._moments import Moments, moments_of_fit, solve_dask, sums_of
+from fastls.linear._moments import Moments, filled, moments_of_fit, solve_dask
+from fastls.linear._net import fit_net
 from fastls.linear.results._fit import Fit, header_of_fit, inference_of
 from fastls.linear.results._predict import fitted_values
 from fastls.linear.results._summary import Summary
@@ -21,6 +22,11 @@ from fastls.linear.solving._fitting import solve
 from fastls.linear.solving._posterior import predictive_deviations
 from fastls.linear.solving._problem import Gram, problem_of
 from fastls.linear.solving._sample import Sample
+
+
+def estimator_rows(X: Any) -> Any:
+    """X as a table, unless it is a Dask collection."""
+    return X if is_dask(X) and X.ndim == 2 else estimator_table(X, categorical=True)
 
 
 class LinearModel(Stored, MultiOutputMixin, RegressorMixin, BaseEstimator):  # type: ignore[misc]
@@ -71,14 +77,23 @@ class StreamedModel(LinearModel):
     """An estimator that needs only the `Moments` of its rows, which may so come in chunks."""
 
     fit_intercept: bool
+    positive: bool
 
     def _solve(self, X: Any, y: Any, alpha: Any, sample_weight: Any) -> Fit:
+        if as_flag(self.positive, "positive"):
+            return fit_net(estimator_rows(X), y, sample_weight, alpha, None, self.fit_intercept, True)[0]
         if is_dask(X) and X.ndim == 2:
             return solve_dask(X, y, alpha, self.fit_intercept, sample_weight)
         return solve(estimator_table(X, categorical=True), y, alpha, self.fit_intercept, sample_weight)
 
+    def _alpha_for(self, moments: Moments) -> Any:
+        return 0.0
+
     def _solve_moments(self, moments: Moments) -> Fit:
-        return moments.solve(fit_intercept=self.fit_intercept)
+        alpha = self._alpha_for(moments)
+        if as_flag(self.positive, "positive"):
+            return fit_net(moments, None, None, alpha, None, self.fit_intercept, True)[0]
+        return moments.solve(alpha, fit_intercept=self.fit_intercept)
 
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Add rows to those of the last `fit` and of every `partial_fit` since, and fit them all.
@@ -100,13 +115,15 @@ class LinearRegression(StreamedModel):
     Parameters
     ----------
     fit_intercept : bool, default True
+    positive : bool, default False
+        Whether to hold every coefficient at or above zero. Such a fit has no standard errors.
 
     Attributes
     ----------
     coef_ : ndarray of shape (features,) or (targets, features)
     intercept_ : float or ndarray of shape (targets,)
     rank_ : int
-        The rank of X, leaving the intercept out.
+        The rank of X, leaving the intercept out. None with `positive`.
     result_ : Fit
         The whole fit, with its standard errors.
 
@@ -119,8 +136,9 @@ class LinearRegression(StreamedModel):
 
     __module__ = "fastls"
 
-    def __init__(self, *, fit_intercept: bool = True) -> None:
+    def __init__(self, *, fit_intercept: bool = True, positive: bool = False) -> None:
         self.fit_intercept = fit_intercept
+        self.positive = positive
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X (rows × features) and y, with the inputs and weights that `lstsq` takes."""
@@ -143,6 +161,8 @@ class Ridge(StreamedModel):
     effective_dof : float, optional
         In place of `alpha`: the degrees of freedom that the penalty is to leave, above 0 and at most the
         rank of X. They are the trace of the hat matrix, leaving the intercept out.
+    positive : bool, default False
+        Whether to hold every coefficient at or above zero. Such a fit has no standard errors.
 
     Attributes
     ----------
@@ -163,11 +183,17 @@ class Ridge(StreamedModel):
     __module__ = "fastls"
 
     def __init__(
-        self, alpha: Any = 1.0, *, fit_intercept: bool = True, effective_dof: float | None = None
+        self,
+        alpha: Any = 1.0,
+        *,
+        fit_intercept: bool = True,
+        effective_dof: float | None = None,
+        positive: bool = False,
     ) -> None:
         self.alpha = alpha
         self.effective_dof = effective_dof
         self.fit_intercept = fit_intercept
+        self.positive = positive
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X (rows × features) and y, with the inputs and weights that `ridge` takes."""
@@ -181,16 +207,17 @@ class Ridge(StreamedModel):
             problem = problem_of(sample, fit_intercept)
             return self._adopt(problem.fit(alpha_of_dof(problem, dof)))
 
-    def _solve_moments(self, moments: Moments) -> Fit:
-        alpha = self.alpha
-        if self.effective_dof is not None and moments.n_rows:
-            gram = Gram(sums_of(moments), as_flag(self.fit_intercept, "fit_intercept"))
-            alpha = alpha_of_dof(gram, self._checked_dof())
-        return moments.solve(alpha, fit_intercept=self.fit_intercept)
+    def _alpha_for(self, moments: Moments) -> Any:
+        if self.effective_dof is None:
+            return self.alpha
+        gram = Gram(filled(moments).sums, as_flag(self.fit_intercept, "fit_intercept"))
+        return alpha_of_dof(gram, self._checked_dof())
 
     def _checked_dof(self) -> float:
         if not np.array_equal(self.alpha, 1):
             raise ValueError("give alpha or effective_dof, not both: each sets the penalty")
+        if as_flag(self.positive, "positive"):
+            raise ValueError("effective_dof is that of a fit without a bound: with positive=True, give alpha")
         return as_number(self.effective_dof, "effective_dof", positive=True)
 
     @property

@@ -25,7 +25,7 @@ from fastls._inputs._header import header_of
 from fastls._inputs._table import header_of_table
 from fastls._stored import State, Stored
 from fastls.linear.results._fit import Fit, header_of_fit, inference_of, target_names_of
-from fastls.linear.results._inference import Classical, moments_of_format_1
+from fastls.linear.results._inference import Classical, Kept, moments_of_format_1
 from fastls.linear.solving._fitting import warn_of_doubt
 from fastls.linear.solving._gaps import complete_rows
 
@@ -42,6 +42,20 @@ class _Held(NamedTuple):
         """With these levels, of which the new ones have had no row."""
         same = (x.levels, x.reduced) == (self.x.levels, self.x.reduced)
         return self._replace(x=x, sums=self.sums if same else self.sums.with_features(x.sources(self.x)))
+
+    def for_alphas(self, alphas: Any, fit_intercept: bool) -> _Held:
+        """Without the reference levels, if no alpha is a penalty."""
+        return self if np.any(alphas) else self.with_header(self.x.with_reference_levels(fit_intercept))
+
+    def layout(self) -> dict[str, Any]:
+        """The arguments of `Fit` and `Fits` that describe the rows and the columns."""
+        return {
+            "flat": self.flat,
+            "n_rows": self.sums.rows,
+            "feature_names": self.x.feature_names() if self.x.levels else self.x.names,
+            "target_names": self.y.names,
+            "header": self.x if self.x.levels or self.x.labels != self.x.names else None,
+        }
 
 
 class Moments(Stored):
@@ -101,24 +115,15 @@ class Moments(Stored):
             The ridge penalty, for all targets or for each.
         fit_intercept : bool, default False
         """
-        held = self._held
-        if held is None or held.sums.rows == 0:
-            raise ValueError("there is nothing to fit: no row of positive weight has been seen")
-        alpha = as_alpha(alpha, held.sums.targets)
-        fit_intercept = as_flag(fit_intercept, "fit_intercept")
-        if not np.any(alpha):
-            held = held.with_header(held.x.with_reference_levels(fit_intercept))
+        held = filled(self)
+        alpha, fit_intercept = as_alpha(alpha, held.sums.targets), as_flag(fit_intercept, "fit_intercept")
+        held = held.for_alphas(alpha, fit_intercept)
         found = _native.core.solve_moments(held.sums, alpha, fit_intercept)
         warn_of_doubt(held.x, found["doubtful"])
-        return Fit(
-            found,
-            Classical(alpha=alpha, fit_intercept=fit_intercept, known_rank=found["rank"], moments=held.sums),
-            flat=held.flat,
-            n_rows=held.sums.rows,
-            feature_names=held.x.feature_names() if held.x.levels else held.x.names,
-            target_names=held.y.names,
-            header=held.x if held.x.levels or held.x.labels != held.x.names else None,
+        inference = Classical(
+            alpha=alpha, fit_intercept=fit_intercept, known_rank=found["rank"], moments=held.sums
         )
+        return Fit(found, inference, **held.layout())
 
     def _absorb(self, part: _Held | None) -> Self:
         while True:
@@ -171,13 +176,17 @@ class Moments(Stored):
         return state | {"_held": held}
 
 
-def solve_dask(X: Any, y: Any, alpha: Any, fit_intercept: Any, sample_weight: Any, drop: bool = False) -> Fit:
-    """Fit a Dask collection. The options are checked first, since the pass may take hours."""
+def dask_moments(X: Any, y: Any, sample_weight: Any, drop: bool = False) -> Moments:
     from fastls.linear._dask import add_chunks
 
+    return add_chunks(partial(_of_chunk, drop), X, y, sample_weight)
+
+
+def solve_dask(X: Any, y: Any, alpha: Any, fit_intercept: Any, sample_weight: Any, drop: bool = False) -> Fit:
+    """Fit a Dask collection. The options are checked first, since the pass may take hours."""
     alpha = as_alpha(alpha, np.size(alpha))
     fit_intercept = as_flag(fit_intercept, "fit_intercept")
-    return add_chunks(partial(_of_chunk, drop), X, y, sample_weight).solve(alpha, fit_intercept=fit_intercept)
+    return dask_moments(X, y, sample_weight, drop).solve(alpha, fit_intercept=fit_intercept)
 
 
 def moments_of_fit(fit: Fit) -> Moments:
@@ -188,6 +197,8 @@ def moments_of_fit(fit: Fit) -> Moments:
         sums = _native.core.reopen_moments(
             inference.moments, coef, rss, inference.alpha, inference.fit_intercept
         )
+    elif isinstance(inference, Kept):
+        sums = inference.moments
     if sums is None:
         raise ValueError(
             f"partial_fit cannot go on from this fit: its X was too {cause} for fit to keep exact sums "
@@ -201,10 +212,11 @@ def moments_of_fit(fit: Fit) -> Moments:
     return Moments()._absorb(_Held(sums, fit.coef.ndim == 1, replace(x, reduced=()), y))
 
 
-def sums_of(moments: Moments) -> _native.core.Moments:
-    """For moments that have seen rows."""
-    assert moments._held is not None
-    return moments._held.sums
+def filled(moments: Moments) -> _Held:
+    held = moments._held
+    if held is None or held.sums.rows == 0:
+        raise ValueError("there is nothing to fit: no row of positive weight has been seen")
+    return held
 
 
 def _of_chunk(drop: bool, X: Any, y: Any, sample_weight: Any) -> Moments:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastls import _native
-from fastls._inputs import as_flag, as_number, as_table, with_reference_levels
+from fastls._inputs import as_flag, as_number, as_table
 from fastls.linear.results._fits import Fits
 from fastls.linear.results._inference import Doubles
 from fastls.linear.solving._problem import Path, Primal, solve_as_targets
@@ -45,8 +45,7 @@ def ridge_path(
     sample = Sample.checked(as_table(X, "X", categorical=True), y, sample_weight)
     alphas = as_alphas(alphas)
     fit_intercept = as_flag(fit_intercept, "fit_intercept")
-    if not alphas.any():
-        sample = sample._replace(x=with_reference_levels(sample.x, fit_intercept))
+    sample = sample.for_alphas(alphas, fit_intercept)
     x, p = sample.x, sample.x.n_columns
     _native.core.require_memory(24.0 * len(alphas) * p * sample.y.n_columns, "the path's coefficients")
     with sample.naming_bad_cells():
@@ -58,14 +57,11 @@ def ridge_path(
         path.coef,
         path.intercept,
         path.rss,
-        flat=sample.y.flat,
         n_rows=sample.count(),
         alpha=alphas,
         fit_intercept=fit_intercept,
         shared=path.inference,
-        feature_names=x.names,
-        target_names=sample.y.names,
-        header=x.header,
+        **sample.layout(),
     )
 
 

@@ -19,6 +19,7 @@ def lstsq(
     cov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
+    positive: bool = False,
 ) -> Fit:
     """Minimise Σ wᵢ (yᵢ − b − xᵢᵀβ)², as accurately as QR.
 
@@ -48,6 +49,9 @@ def lstsq(
         In place of `cov`: errors that allow any dependence within a cluster.
     lags : int, optional
         For "HAC", the longest lag that counts.
+    positive : bool, default False
+        Whether to hold every coefficient, but not the intercept, at or above zero. Such a fit has no
+        standard errors.
 
     Returns
     -------
@@ -61,7 +65,20 @@ def lstsq(
     (array([2., 3.]), 1.0)
     """
     if absorb is None and cov is None and cluster is None and lags is None:
-        return ridge(X, y, 0.0, fit_intercept=fit_intercept, sample_weight=sample_weight, missing=missing)
+        return ridge(
+            X,
+            y,
+            0.0,
+            fit_intercept=fit_intercept,
+            sample_weight=sample_weight,
+            missing=missing,
+            positive=positive,
+        )
+    if as_flag(positive, "positive"):
+        raise ValueError(
+            "positive=True gives no standard errors and absorbs no effects: leave out absorb, cov, cluster "
+            "and lags"
+        )
     from fastls._inputs.keys._factors import as_factors
     from fastls.linear.robust._errors import Errors
     from fastls.linear.robust._regression import regress
@@ -104,12 +121,13 @@ def ridge(
     fit_intercept: bool = False,
     sample_weight: Any = None,
     missing: str = "raise",
+    positive: bool = False,
 ) -> Fit:
     """Minimise Σ wᵢ (yᵢ − b − xᵢᵀβ)² + α‖β‖², as accurately as QR.
 
     Parameters
     ----------
-    X, y, fit_intercept, sample_weight, missing
+    X, y, fit_intercept, sample_weight, missing, positive
         As for `lstsq`. The intercept is not penalised; to penalise it, pass a column of ones instead.
         With a penalty, every level of a categorical column has an indicator.
     alpha : float or array of shape (targets,)
@@ -126,6 +144,10 @@ def ridge(
     Fit(coef=[1.], intercept=3., n_rows=3)
     """
     drop = drops_gaps(missing)
+    if as_flag(positive, "positive"):
+        from fastls.linear._net import fit_net
+
+        return fit_net(X, y, sample_weight, alpha, None, fit_intercept, True, drop)[0]
     if is_dask(X):
         from fastls.linear._moments import solve_dask
 

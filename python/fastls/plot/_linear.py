@@ -9,6 +9,7 @@ from fastls._inputs._rows import check_order
 from fastls._inputs._table import index_of
 from fastls.linear._ridge_cv import score_name_of
 from fastls.linear._subsets import criterion_of
+from fastls.linear.penalised._cv import ValidatedNet, curve_of
 from fastls.linear.results._fits import Fits
 from fastls.plot._axes import one_axes, plain
 
@@ -36,7 +37,7 @@ def coefficient_path(
     Parameters
     ----------
     path : Fits
-        From `fastls.ridge_path`.
+        From `fastls.ridge_path` or `fastls.elastic_net_path`.
     against : {"alpha", "dof"}, default "alpha"
         The horizontal axis: the penalty, or the effective degrees of freedom.
     target : int, optional
@@ -56,15 +57,20 @@ def coefficient_path(
     'effective degrees of freedom'
     """
     if not isinstance(path, Fits) or path.alphas is None:
-        raise TypeError(f"path must be the result of fastls.ridge_path, not this {type(path).__name__}")
+        raise TypeError(
+            f"path must be the result of ridge_path or elastic_net_path, not this {type(path).__name__}"
+        )
     if against not in ("alpha", "dof"):
         raise ValueError(f"against must be 'alpha' or 'dof', not {against!r:.60}")
     places = path.alphas if against == "alpha" else path.effective_dof
     if places is None:
-        raise ValueError("an iterative path has no degrees of freedom: use against='alpha'")
-    order = np.argsort(places)
+        raise ValueError("an iterative path or an elastic net has no degrees of freedom: use against='alpha'")
+    places = _one_target(places, target) if places.ndim > 1 else places
+    order = np.argsort(path.alphas)[:: 1 if against == "alpha" else -1]
     coef = _one_target(path.coef.reshape(*path.coef.shape[:2], -1), target)[order]
     largest = np.argsort(-np.abs(coef).max(axis=0), kind="stable")
+    # A lasso leaves most of a wide table at zero throughout.
+    largest = largest[: max(np.count_nonzero(coef.any(axis=0)), 1)]
     named = np.sort(largest[:_COLOURS])
 
     ax = one_axes(ax)
@@ -85,7 +91,8 @@ def cross_validation(model: Any, *, target: int | None = None, ax: "Axes | None"
 
     Parameters
     ----------
-    model : fitted RidgeCV or BestSubset
+    model : fitted RidgeCV, LassoCV, ElasticNetCV or BestSubset
+        The bars of a lasso or an elastic net are one standard error of the mean over the folds.
     target : int, optional
         Which target to draw, if each has its own alpha.
     ax : matplotlib.axes.Axes, optional
@@ -102,7 +109,16 @@ def cross_validation(model: Any, *, target: int | None = None, ax: "Axes | None"
     >>> fastls.plot.cross_validation(model).get_ylabel()
     'held-out mean squared error'
     """
-    if hasattr(model, "cv_scores_"):
+    places: Any
+    bars = None
+    if isinstance(model, ValidatedNet) and hasattr(model, "mse_path_"):
+        (places, errors), chosen = curve_of(model), model.alpha_
+        values, label = _one_target(errors.mean(axis=1, keepdims=True), target), _CRITERION_LABELS["cv"]
+        bars = errors.std(axis=1, ddof=1) / np.sqrt(errors.shape[1]) if errors.shape[1] > 1 else None
+        choice = f"chosen: {chosen:.3g}" + (
+            f", l1_ratio {model.l1_ratio_:g}" if hasattr(model, "l1_ratio_") else ""
+        )
+    elif hasattr(model, "cv_scores_"):
         order, name = np.argsort(model.alphas_), score_name_of(model)
         places = model.alphas_[order]
         values = _one_target(model.cv_scores_.reshape(len(places), -1), target)[order]
@@ -118,13 +134,18 @@ def cross_validation(model: Any, *, target: int | None = None, ax: "Axes | None"
             f"chosen: {chosen}",
         )
     else:
-        raise TypeError("model must be a fitted RidgeCV, or a fitted BestSubset that chose its own size")
+        raise TypeError(
+            "model must be a fitted RidgeCV, LassoCV or ElasticNetCV, or a fitted BestSubset that chose its "
+            "own size"
+        )
 
     ax = one_axes(ax)
     ax.plot(places, values, marker="o", markersize=3)
+    if bars is not None:
+        ax.errorbar(places, values, bars, fmt="none", ecolor="0.7", elinewidth=0.7, zorder=1)
     ax.axvline(chosen, color="tab:orange", linestyle="--", linewidth=1, label=choice)
     ax.set(xlabel="number of features", ylabel=label)
-    if hasattr(model, "cv_scores_"):
+    if hasattr(model, "alphas_"):
         _alpha_axis(ax, places)
     else:
         ax.locator_params(axis="x", integer=True)

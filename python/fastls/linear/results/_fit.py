@@ -16,12 +16,13 @@ from fastls.linear.results._effects import Effects
 from fastls.linear.results._inference import (
     Doubles,
     Inference,
+    Kept,
     fit_inference_of_format_1,
     load_inference,
 )
 from fastls.linear.results._new_rows import NewRows, new_rows
 from fastls.linear.results._predict import fitted_values
-from fastls.linear.results._summary import Estimates, Summary, summarise
+from fastls.linear.results._summary import Estimates, Summary, list_kept, summarise
 
 if TYPE_CHECKING:
     from fastls.linear.results._wald import WaldTest
@@ -83,7 +84,7 @@ class Fit(Stored):
 
     @property
     def rank(self) -> Any:
-        """The rank of X, leaving the intercept out. None if an iterative fit could not tell."""
+        """The rank of X, leaving the intercept out. None for a lasso, a non-negative or an iterative fit."""
         return self._inference.rank()
 
     @property
@@ -91,19 +92,20 @@ class Fit(Stored):
         """The trace of the hat matrix, leaving the intercept out: the rank, less what the penalty takes.
 
         It is an array if each target has its own alpha, and None if an iterative fit could not tell.
+        For a lasso or non-negative least squares it counts each target's coefficients that are not zero.
         """
         alpha, rank = self._inference.alpha, self._inference.known_rank
         if np.ndim(alpha) == 0 and alpha == 0 and isinstance(rank, int):
             return float(rank)
         dof = self._inference.effective_dof()
-        return None if dof is None else dof.copy() if np.ndim(alpha) or np.ndim(rank) else float(dof[0])
+        return None if dof is None else dof.copy() if self._inference.dof_by_target() else float(dof[0])
 
     @property
     def stderr(self) -> Doubles:
         """The standard errors of `coef`; for ridge, the posterior standard deviations.
 
         NaN marks a coefficient that the data cannot identify, and all of them if no degree of freedom is
-        left to estimate the noise. A dual or iterative fit has none, and raises `ValueError`.
+        left to estimate the noise. A lasso, a non-negative, dual or iterative fit raises `ValueError`.
         """
         return self._inference.standard_errors(noise_of(self)).coef.reshape(self.coef.shape)
 
@@ -210,7 +212,8 @@ class Fit(Stored):
     def summary(self, level: float = 0.95) -> Summary:
         """The coefficients with their standard errors, t and p values and intervals of this level, and R².
 
-        It prints as a table, in a terminal or a notebook. A dual or iterative fit raises `ValueError`.
+        It prints as a table, in a terminal or a notebook. A dual or iterative fit raises `ValueError`. A
+        lasso or a non-negative fit has no standard errors, and lists the coefficients that are not zero.
 
         Returns
         -------
@@ -231,6 +234,12 @@ class Fit(Stored):
         x0          0.9  0.21213  4.243  0.0513  -0.0127305  1.81273
         """
         self._require_rows()
+        level = _as_level(level)
+        if isinstance(self._inference, Kept):
+            values = np.vstack([np.ravel(self.intercept), self.coef.reshape(len(self.coef), -1)])
+            return list_kept(
+                values, self.r2, self.n_rows, self._inference, self._names(), self._target_names, self._notes
+            )
         noise, dof = noise_of(self), self._residual_dof()
         estimates = Estimates(
             self.coef,
@@ -245,9 +254,7 @@ class Fit(Stored):
             self._design or self._effects or self._inference.errors_name() not in ("classical", "posterior")
         )
         notes = [f"Standard errors: {self._inference.errors_name()}."] * bool(named) + list(self._notes)
-        return summarise(
-            estimates, self._inference, self._names(), self._target_names, _as_level(level), notes
-        )
+        return summarise(estimates, self._inference, self._names(), self._target_names, level, notes)
 
     def _names(self) -> tuple[str, ...]:
         names = self.feature_names or (self._header and self._header.feature_names())

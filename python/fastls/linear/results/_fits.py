@@ -1,6 +1,5 @@
 """The results of many linear fits with the same columns."""
 
-import dataclasses
 import operator
 from collections.abc import Iterator
 from functools import cached_property
@@ -32,7 +31,7 @@ _CACHED = ("groups", "stderr", "intercept_stderr", "_each")
 
 
 class Fits(Stored):
-    """Many fitted linear models, as `grouped`, `rolling` and `ridge_path` return them.
+    """Many fitted linear models, as `grouped`, `rolling` and the paths return them.
 
     It has the fields of `Fit`, with a first axis that runs over the fits, and ``fits[i]`` is a `Fit`.
     A fit that lacks rows is NaN throughout, and has rank 0.
@@ -44,7 +43,7 @@ class Fits(Stored):
     n_rows : ndarray of shape (fits,)
         With ``missing="drop_each"`` this, `rank` and `effective_dof` have the shape of `rss`.
     alphas : ndarray of shape (fits,), or None
-        Each fit's penalty, from `ridge_path`.
+        Each fit's penalty, from `ridge_path` or `elastic_net_path`.
     feature_names : tuple of str, or None
 
     Examples
@@ -129,7 +128,7 @@ class Fits(Stored):
         if "effective_dof" in self._known:
             return self._known["effective_dof"]
         dof = [fit.effective_dof for fit in self._each]
-        return None if None in dof else np.array(dof)
+        return None if any(each is None for each in dof) else np.array(dof)
 
     @cached_property
     def stderr(self) -> Doubles:
@@ -261,7 +260,7 @@ class Fits(Stored):
     def _inference(self, i: int) -> Inference:
         alpha = float(self.alphas[i]) if self.alphas is not None else self._alpha or 0.0
         if self._shared:
-            return dataclasses.replace(self._shared, alpha=alpha)
+            return self._shared.along_path(alpha, self.coef[i].reshape(-1, self._n_targets))
 
         def for_targets(name: str, axes: int = 0) -> Doubles:
             return self._by_target(np.asarray(self._known[name][i]), axes).copy()

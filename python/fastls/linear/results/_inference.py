@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -50,8 +50,15 @@ class Inference:
     # One for each target, if each kept its own rows.
     known_rank: Any = None
 
+    def along_path(self, alpha: float, coef: Doubles) -> Inference:
+        """That of another fit to the same rows, whose `coef` is features × targets."""
+        return replace(self, alpha=alpha)
+
     def rank(self) -> Any:
         return self.known_rank
+
+    def dof_by_target(self) -> bool:
+        return bool(np.ndim(self.alpha) or np.ndim(self.known_rank))
 
     def effective_dof(self) -> Doubles | None:
         """One for each target, or one for all."""
@@ -247,6 +254,58 @@ class Unavailable(Inference):
         return _describe(self.moments, np.atleast_1d(self.alpha), centred=False)
 
 
+@dataclass(eq=False, kw_only=True)
+class Kept(Inference):
+    """A lasso, an elastic net or a non-negative fit: the rows chose which coefficients are not zero."""
+
+    kind = "kept"
+    # None if alpha is ridge's.
+    l1_ratio: float | None
+    positive: bool
+    # For each target: y's squares, and the coefficients that are not zero.
+    squares: Doubles
+    counts: NDArray[np.intp]
+    # Only for `partial_fit`.
+    moments: _native.core.Moments | None = None
+
+    @property
+    def reason(self) -> str:
+        cause = "the penalty" if self.l1_ratio and np.any(self.alpha) else "the bound" * self.positive
+        if not cause:
+            return "fastls.ridge gives them for a fit without a penalty on ‖β‖₁"
+        return f"{cause} sets coefficients to zero by the same rows, so the usual ones would mislead"
+
+    def model(self, alpha: float) -> str:
+        if self.l1_ratio is None:
+            name = f"ridge (alpha {alpha:.6g})" if alpha else "least squares"
+        elif self.l1_ratio == 1:
+            name = f"lasso (alpha {alpha:.6g})"
+        else:
+            name = f"elastic net (alpha {alpha:.6g}, l1_ratio {self.l1_ratio:.6g})"
+        return f"Non-negative {name}" if self.positive else name.capitalize()
+
+    def along_path(self, alpha: float, coef: Doubles) -> Inference:
+        return replace(self, alpha=alpha, counts=np.count_nonzero(coef, axis=0))
+
+    def dof_by_target(self) -> bool:
+        return len(self.counts) > 1
+
+    def effective_dof(self) -> Doubles | None:
+        """The count is an unbiased estimate, unless ‖β‖² is penalised too (Zou, Hastie and Tibshirani)."""
+        return self.counts.astype(np.float64) if self.l1_ratio == 1 or not np.any(self.alpha) else None
+
+    def unit_errors(self) -> UnitErrors:
+        raise NoInference(f"this fit has no standard errors: {self.reason}")
+
+    def total_squares(self) -> tuple[Doubles, bool]:
+        return self.squares, self.fit_intercept
+
+    def check(self, owner: object, n_features: int, n_targets: int) -> None:
+        require_shapes(owner, (n_targets,), squares=self.squares, counts=self.counts)
+        if self.moments and (self.moments.features, self.moments.targets) != (n_features, n_targets):
+            raise damaged(owner, "its moments and its coefficients differ in their columns")
+
+
 def _describe(moments: _native.core.Moments, alphas: Doubles, centred: bool) -> _Described:
     distinct, which = np.unique(alphas, return_inverse=True)
     each = [_native.core.describe(moments, float(alpha), centred) for alpha in distinct]
@@ -265,7 +324,7 @@ def inference_by(method: str, moments: _native.core.Moments | None, **options: A
 
 
 _KINDS: dict[str, type[Inference]] = {
-    each.kind: each for each in (Classical, Sandwich, Selected, Precomputed, Unavailable)
+    each.kind: each for each in (Classical, Sandwich, Selected, Precomputed, Unavailable, Kept)
 }
 
 

@@ -2,14 +2,15 @@
 
 import html
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastls._stored import Stored
-from fastls.linear.results._inference import Doubles, Inference
+from fastls.linear.results._inference import Doubles, Inference, Kept
 
 _COLUMNS = ("coef", "stderr", "t", "p", "lower", "upper")
 _LEAST_P = 1e-300
@@ -46,6 +47,8 @@ class Summary(Stored):
     within_r2: Any = None
     _level: float = 0.95
     _targets: tuple[str, ...] = ()
+    # Without them, each target lists the coefficients that are not zero.
+    _has_errors: bool = True
 
     def to_frame(self) -> Any:
         """A pandas frame of coef, stderr, t, p, lower and upper, by name (or by target and name)."""
@@ -75,6 +78,8 @@ class Summary(Stored):
                     f"{upper:.6g}",
                 ]
                 rows.append([name, f"{coef:.6g}", *(rest if known else [_UNIDENTIFIED, "", "", "", ""])])
+            if not self._has_errors:
+                rows = [row[:2] for row, coef in zip(rows, [1, *values[:, target, 0]], strict=True) if coef]
             yield title, rows
 
     def __repr__(self) -> str:
@@ -149,7 +154,7 @@ def summarise(
 
     alphas, titles = np.broadcast_to(inference.alpha, k), []
     n_rows, about_mean = np.broadcast_to(fit.n_rows, k), np.broadcast_to(centred, k)
-    targets = target_names or tuple(f"y{i}" if k > 1 else "y" for i in range(k))
+    targets = _named(target_names, k)
     for i, target in enumerate(targets):
         model = f"Ridge (alpha {alphas[i]:.6g})" if alphas[i] else "Least squares"
         titles.append(
@@ -182,3 +187,39 @@ def summarise(
     kept = tuple(name for name, wanted in zip(names, shown, strict=True) if wanted)
     fields: list[Any] = [kept, *tables, *figures, titles, notes, within, level, targets]
     return Summary(*fields)
+
+
+def list_kept(
+    values: Doubles,
+    r2: Any,
+    n_rows: int,
+    inference: Kept,
+    feature_names: tuple[str, ...],
+    target_names: tuple[str, ...] | None,
+    notes: tuple[str, ...],
+) -> Summary:
+    """`values` has the intercept and then the coefficients, for each target."""
+    k, shown = values.shape[1], np.append(inference.fit_intercept, values[1:].any(axis=1))
+    targets, alphas = _named(target_names, k), np.broadcast_to(inference.alpha, k)
+    titles = [
+        f"{inference.model(alphas[i])} of {target} on {n_rows:,} rows, "
+        f"{inference.counts[i]:,} of {len(feature_names):,} features kept\n"
+        f"{'' if inference.fit_intercept else 'uncentred '}R² {np.ravel(r2)[i]:.6g}"
+        for i, target in enumerate(targets)
+    ]
+    coef = values[shown] if np.ndim(r2) else values[shown, 0]
+    fields: list[Any] = [
+        tuple(compress(("intercept", *feature_names), shown)),
+        coef,
+        *(np.full_like(coef, np.nan) for _ in _COLUMNS[1:]),
+        np.ones(coef.shape, dtype=bool),
+        r2,
+        *(r2 * np.nan for _ in range(3)),
+        titles,
+        [*notes, f"No standard errors: {inference.reason}."],
+    ]
+    return replace(Summary(*fields), _targets=targets, _has_errors=False)
+
+
+def _named(target_names: tuple[str, ...] | None, k: int) -> tuple[str, ...]:
+    return target_names or tuple(f"y{i}" if k > 1 else "y" for i in range(k))

@@ -12,7 +12,7 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
 from fastls import _native
-from fastls._inputs import as_count
+from fastls._inputs import as_count, check_finite
 from fastls._inputs._parts import Positions, take_rows
 from fastls._inputs._rows import check_order
 from fastls._inputs._table import index_of
@@ -32,6 +32,9 @@ def check_sample(sample: Sample) -> None:
     if sample.count() < 2:
         raise ValueError("cross-validation needs 2 or more rows of positive weight, but there is 1 sample")
     _native.core.require_memory(16.0 * sample.x.n_rows, "cross-validation")
+    if sample.count() < sample.x.n_rows:
+        # No fold will read the rows of no weight.
+        check_finite(sample.x, sample.y)
 
 
 def check_units(sample: Sample, squares: Doubles) -> None:

@@ -84,12 +84,16 @@ def _reach(
 
 
 def _by_products(products: Doubles, spectrum: Spectrum, loadings: Doubles) -> Doubles | None:
-    """Σ w e² = yᵀy − 2 βᵀXᵀy + βᵀXᵀXβ, or None if that cancels."""
-    p, fits = len(spectrum.basis), len(spectrum.filters)
     filtered = spectrum.filters.T[:, :, None] * loadings[:, None]
     coef = _native.core.multiply(spectrum.basis, filtered.reshape(len(loadings), -1))
-    image = _native.core.multiply(products[:p, :p], coef).reshape(p, fits, -1)
-    coef, total = coef.reshape(image.shape), products[p, p + 1 :]
+    return squares_from(products, coef.reshape(len(coef), len(spectrum.filters), -1))
+
+
+def squares_from(products: Doubles, coef: Doubles) -> Doubles | None:
+    """Σ w e² = yᵀy − 2 βᵀXᵀy + βᵀXᵀXβ, or None if that cancels. `coef` is features × fits × targets."""
+    p = len(coef)
+    image = _native.core.multiply(products[:p, :p], coef.reshape(p, -1)).reshape(coef.shape)
+    total = products[p, p + 1 :]
     squares: Doubles = total + np.einsum("jat,jat->at", coef, image - 2 * products[:p, None, p + 1 :])
     magnitude = total + np.einsum("jat,jat,j->at", coef, coef, products[p, :p])
     return squares if (TOLERANCE * squares >= 8 * ROUNDOFF * magnitude).all() else None

@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from fastls import _native
-from fastls._inputs import Header, Table, as_alpha, as_flag, with_reference_levels
+from fastls._inputs import Header, Table, as_alpha, as_flag
 from fastls._warnings import warn
 from fastls.linear.results._fit import Fit
 from fastls.linear.results._inference import Doubles, Inference, inference_by
@@ -25,8 +23,7 @@ def solve(
     sample = Sample.checked(x, y, sample_weight)
     alpha = as_alpha(alpha, sample.y.n_columns)
     fit_intercept = as_flag(fit_intercept, "fit_intercept")
-    if x.header and not np.any(alpha):
-        sample = sample._replace(x=with_reference_levels(sample.x, fit_intercept))
+    sample = sample.for_alphas(alpha, fit_intercept)
     found = fit_rows(sample, alpha, fit_intercept)
     inference = inference_by(
         found["method"], found["moments"], alpha=alpha, fit_intercept=fit_intercept, known_rank=found["rank"]
@@ -63,16 +60,7 @@ def warn_of_doubt(x: Table | Header, features: Sequence[int]) -> None:
 def fit_of(
     sample: Sample, solution: _native.core.Solution, inference: Inference, n_rows: int, **extras: Any
 ) -> Fit:
-    return Fit(
-        solution,
-        inference,
-        flat=sample.y.flat,
-        n_rows=n_rows,
-        feature_names=sample.x.names,
-        target_names=sample.y.names,
-        header=sample.x.header,
-        **extras,
-    )
+    return Fit(solution, inference, n_rows=n_rows, **sample.layout(), **extras)
 
 
 def _warn_of_iterations(converged: bool) -> None:

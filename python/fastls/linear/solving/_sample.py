@@ -8,7 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
-from fastls._inputs import Table, as_targets, as_weights, check_finite, with_seen_levels
+from fastls._inputs import (
+    Table,
+    as_targets,
+    as_weights,
+    check_finite,
+    with_reference_levels,
+    with_seen_levels,
+)
 from fastls._inputs._parts import Positions, blocks_of, consecutive, take_rows
 
 
@@ -26,6 +33,17 @@ class Sample(NamedTuple):
     def data(self) -> tuple[Any, Any, NDArray[Any] | None]:
         """The arguments of a kernel."""
         return self.x.data, self.y.data, self.weights
+
+    def layout(self) -> dict[str, Any]:
+        """The arguments of `Fit` and `Fits` that describe the columns."""
+        x, y = self.x, self.y
+        return {"flat": y.flat, "feature_names": x.names, "target_names": y.names, "header": x.header}
+
+    def for_alphas(self, alphas: Any, fit_intercept: bool) -> "Sample":
+        """Without the reference levels, if no alpha is a penalty."""
+        if self.x.header and not np.any(alphas):
+            return self._replace(x=with_reference_levels(self.x, fit_intercept))
+        return self
 
     def count(self) -> int:  # type: ignore[override]
         """The rows of positive weight."""
