@@ -11,8 +11,6 @@ constexpr Index kLeastWorking = 128;
 // Rounding could make the method cycle. No problem needs this many rounds, and so many for each active
 // feature.
 constexpr Index kSpareRounds = 200, kRoundsForFeature = 10;
-// A large fall of l1 is taken in stages of about this factor, which keeps features from entering in vain.
-constexpr double kStage = 1.6, kMostStages = 16;
 // In a penalised fit, a pivot above this share of its column is clear of the errors of those that cancel it.
 constexpr double kClearPivot = 1e-6;
 
@@ -57,10 +55,8 @@ Ending ActiveSet<T>::solve(Penalty penalty) {
     start = std::max(start, (positive_ ? pull : std::abs(pull)) / scaled.l1(j));
   }
   if (u_.size() > 0 && penalty.l1 > 0) start = penalty_.l1 / penalty.l1;
-  const double stages = std::min(std::floor(std::log(start) / std::log(kStage)), kMostStages);
-  for (double left = stages - 1; left > 0; --left) {
-    const Ending ending = optimise({penalty.l1 * std::pow(std::min(start, 1e30), left / stages), penalty.l2});
-    if (ending == Ending::too_large) return ending;
+  for (const double factor : stages_of(start)) {
+    if (optimise({penalty.l1 * factor, penalty.l2}) == Ending::too_large) return Ending::too_large;
   }
   return optimise(penalty);
 }

@@ -10,6 +10,8 @@ constexpr Index kMostSteps = 10000;
 // All features are measured this often, and in between only those whose gradient was this near to l1.
 constexpr Index kStepsInRound = 24;
 constexpr double kNear = 0.95;
+// A stage on the way to the penalty only has to find most of the support.
+constexpr double kStageTolerance = 0.05;
 // A step that stopping at zero makes worse is shortened by this factor.
 constexpr double kShorter = 0.25;
 // The features or rows of one task. A product with X is summed in kParts parts, each with its own rows.
@@ -49,19 +51,15 @@ class Descent {
   }
 
   void run() {
-    bool fresh = true;
-    for (Index age = 0;; ++steps_, fresh = false) {
-      if (age++ % kStepsInRound == 0) fresh = true, refresh();
-      Slopes slopes = measure(fresh ? all_ : working_);
-      if (!fresh && sum(slopes.unsettled) == 0) fresh = true, age = 1, refresh(), slopes = measure(all_);
-      unsettled_ = slopes.unsettled;
-      if (fresh && (sum(unsettled_) == 0 || steps_ >= kMostSteps)) return;
-      if (fresh) choose_working_set();
-      // Polak and Ribière's weight of the last direction.
-      const V weight = select(less(0.0, last_squares_), (slopes.squares - slopes.cross) / last_squares_, 0.0);
-      last_squares_ = slopes.squares;
-      step(max(weight, 0.0));
+    refresh(), measure(all_);
+    double fall = 0;
+    for (const Index j : all_) {
+      const double bound = of_lane(l1(j), 0), pull = of_lane(gradient_[j] - l2(j) * features_[j].u, 0);
+      fall = bound > 0 ? std::max(fall, (positive_ ? pull : std::abs(pull)) / bound) : fall;
     }
+    const V last = l1_;
+    for (const double factor : stages_of(fall)) l1_ = last * factor, settle(kStageTolerance);
+    l1_ = last, settle(kOptimality / 2);
   }
 
   Iterate result(int lane) const {
@@ -159,6 +157,24 @@ class Descent {
     return totals;
   }
 
+  // Until each slope is within this share of its l1.
+  void settle(double share) {
+    share_ = share, last_squares_ = 0.0;
+    bool fresh = true;
+    for (Index age = 0;; ++steps_, fresh = false) {
+      if (age++ % kStepsInRound == 0) fresh = true, refresh();
+      Slopes slopes = measure(fresh ? all_ : working_);
+      if (!fresh && sum(slopes.unsettled) == 0) fresh = true, age = 1, refresh(), slopes = measure(all_);
+      unsettled_ = slopes.unsettled;
+      if (fresh && (sum(unsettled_) == 0 || steps_ >= kMostSteps)) return;
+      if (fresh) choose_working_set();
+      // Polak and Ribière's weight of the last direction.
+      const V weight = select(less(0.0, last_squares_), (slopes.squares - slopes.cross) / last_squares_, 0.0);
+      last_squares_ = slopes.squares;
+      step(max(weight, 0.0));
+    }
+  }
+
   // The residuals anew, without the errors that the steps have left in them.
   void refresh() {
     const Index y = z_.features + target_;
@@ -186,7 +202,7 @@ class Descent {
       const V from_zero = positive_ ? max(up, 0.0) : max(up, 0.0) + min(down, 0.0);
       const V slope = select(less(0.0, f.u), up, select(less(f.u, 0.0), down, from_zero));
       const V scaled = slope * inverse_diagonal(j);
-      const V tolerance = max(bound * (kOptimality / 2), noise_ * quadratic_.columns[j].norm);
+      const V tolerance = max(bound * share_, noise_ * quadratic_.columns[j].norm);
       out[0] = madd(scaled, slope, out[0]), out[1] = madd(scaled, f.slope, out[1]);
       out[2] += select(less(tolerance, abs(slope)), 1.0, 0.0);
       f.slope = slope;
@@ -278,6 +294,7 @@ class Descent {
   // For each row: w·r, X·direction in parts, and what stopping at zero takes from the step.
   Buffer<V> wr_, image_, cut_;
   V l1_, l2_, rss_, noise_, unsettled_, last_squares_ = 0.0;
+  double share_ = 0;
   Index steps_ = 0;
 };
 

@@ -57,6 +57,17 @@ class ScaledPenalty {
   double l1_, l2_;
 };
 
+// A large fall of l1 is taken in stages, which keeps features from entering in vain. Returns their l1 as
+// multiples of the last, which is left out.
+inline std::vector<double> stages_of(double fall) {
+  constexpr double kStage = 1.6, kMostStages = 16, kMostFall = 1e30;
+  const double stages = std::min(std::floor(std::log(fall) / std::log(kStage)), kMostStages);
+  std::vector<double> factors;
+  for (double left = stages - 1; left > 0; --left)
+    factors.push_back(std::pow(std::min(fall, kMostFall), left / stages));
+  return factors;
+}
+
 // The coefficients that are not zero, in any order.
 template <class T>
 struct Support {
