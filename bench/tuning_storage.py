@@ -6,6 +6,7 @@ The stored times include both commits, each flushed to the disk. Optuna runs its
 SQLite storage. The kills are those of `python -m bench.kills`.
 """
 
+import itertools
 import json
 import sqlite3
 import statistics
@@ -43,7 +44,9 @@ def _fill(path: Path, source: tune.Study) -> None:
     rows = [(t.number, t.number + 1, json.dumps(t.params), t.score, time.time()) for t in source.trials]
     with closing(sqlite3.connect(path)) as connection, connection:
         connection.executemany(
-            "INSERT INTO trials VALUES (1, ?, ?, ?, 'complete', ?, NULL, ?, 0, NULL)", rows
+            """INSERT INTO trials (study, number, revision, params, state, score, started, duration)
+            VALUES (1, ?, ?, ?, 'complete', ?, ?, 0)""",
+            rows,
         )
 
 
@@ -61,6 +64,9 @@ def storage(quick: bool) -> Iterator[Figure]:
             _fill(path, in_memory)
             yield Figure(f"A stored trial, after {count:,}", _trial_time(_study(path)), "ms", at_most=5)
             yield Figure(f"A trial in memory, after {count:,}", _trial_time(in_memory), "ms")
+        trial, steps = (study := _study(path)).ask(), itertools.count()
+        yield Figure("A stored report", _milliseconds(lambda: trial.report(1.0, next(steps))), "ms")
+        study.tell(trial, 1.0)
         yield Figure("Resuming 10,000 trials", seconds(lambda: _study(path)), "s")
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -80,8 +86,8 @@ def storage(quick: bool) -> Iterator[Figure]:
 
 def durability(quick: bool) -> Iterator[Figure]:
     outcome = kills.run(20 if quick else 200)
-    note = f"{outcome.told:,} results told; {outcome.while_writing} kills landed inside a write"
-    yield Figure(f"Results lost in {outcome.kills} kills", outcome.lost, at_most=0, note=note)
+    note = f"{outcome.told:,} results, reports and notes; {outcome.while_writing} kills inside a write"
+    yield Figure(f"Values lost in {outcome.kills} kills", outcome.lost, at_most=0, note=note)
     yield Figure("Trials left pending by them", outcome.left_pending, at_most=0)
 
 

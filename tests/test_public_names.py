@@ -44,7 +44,7 @@ def listing():
             value, full_name = getattr(module, name), f"{module.__name__}.{name}"
             assert inspect.getdoc(value), f"{full_name} has no docstring"
             # Users get these from fastls and never construct them.
-            made_by_us = name in ("Comparison", "Exhausted", "Experience", "Fit", "Fits", "Trial")
+            made_by_us = name in ("Comparison", "Exhausted", "Experience", "Fit", "Fits", "Pruned", "Trial")
             yield full_name + ("" if made_by_us else signature(value))
             if inspect.isclass(value):
                 yield from (f"{full_name}.{member}" for member in members(value))

@@ -58,6 +58,6 @@ class TPE:
                     wish[0, slot.column] = slot.domain.at(np.array([trial.suggest_float(name, 0, 1)]))[0]
         self._study.tell(trial, state=optuna.trial.TrialState.FAIL)  # the candidate is told in its place
         assert self._pool.listed is not None
-        free = self._pool.listed[rng.permutation(self._pool.free(history))]
+        free = self._pool.listed.rows[rng.permutation(self._pool.free(history))]
         distances = np.linalg.norm(self._space.features(free) - self._space.features(wish), axis=1)
         return self._space.labels(free[distances.argmin()])

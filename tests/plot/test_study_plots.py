@@ -51,3 +51,50 @@ def test_given_axes_are_used_and_mistakes_are_named():
         plot.slices(make(), ["gamma"])
     with pytest.raises(ValueError, match="no complete trial"):
         plot.history(tune.Study(SPACE, maximize=True, strategy="random"))
+
+
+@pytest.mark.parametrize(
+    ("dimension", "labels"),
+    [
+        (tune.Int(4, 64, log=True), ["4", "8", "16", "32", "64"]),
+        (tune.Float(0.02, 0.3, log=True), ["0.02", "0.05", "0.1", "0.2"]),
+        (tune.Int(10, 1000, log=True), ["10", "30", "100", "300", "1000"]),
+    ],
+)
+def test_a_short_logarithmic_axis_has_few_and_plain_labels(dimension, labels):
+    study = tune.Study({"x": dimension}, maximize=True, strategy="random", seed=0)
+    study.optimize(lambda params: params["x"], 5)
+    (ax,) = plot.slices(study)
+    ax.figure.canvas.draw()
+    assert [label.get_text() for label in ax.get_xticklabels(which="both")] == labels
+
+
+def test_importances_are_drawn_in_order_under_the_users_names():
+    study = make()
+    ax = plot.importances(study)
+    ax.figure.canvas.draw()
+    assert [bar.get_width() for bar in ax.patches] == list(study.importances().values())
+    assert [label.get_text().replace("\\", "") for label in ax.get_yticklabels()] == list(study.importances())
+
+
+def test_trials_of_every_kind_are_told_apart_and_a_diverged_one_runs_off_the_axes():
+    def objective(params, trial):
+        trial.set_constraint("size", 1 if params["x"] == 0 else -1)
+        for step in range(3 if params["x"] > 3 else 5):
+            trial.report(1e9 if params["x"] == 9 else params["x"] + 1 / (1 + step), step)
+        if params["x"] > 3:
+            raise tune.Pruned
+        return np.nan if params["x"] == 3 else params["x"] + 0.2
+
+    study = tune.Study({"x": tune.Int(0, 9)}, maximize=False, strategy="grid")
+    with pytest.raises(ValueError, match="no reports"):
+        plot.learning_curves(study)
+    study.optimize(objective)
+    ax = plot.learning_curves(study)
+    ax.figure.canvas.draw()
+    assert [line.get_ydata().tolist() for line in ax.lines] == [[*t.reports.values()] for t in study.trials]
+    assert ax.get_legend_handles_labels()[1] == ["infeasible", "best", "complete", "failed", "pruned"]
+    assert ax.get_ylim()[1] < 20
+    ax = plot.history(study)
+    assert ax.lines[0].get_ydata().tolist() == [1.2, 1.2]
+    assert [len(marks.get_offsets()) for marks in ax.collections] == [2, 1, 1, 6]

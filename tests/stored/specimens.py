@@ -45,6 +45,23 @@ def study(**options):
     return made
 
 
+def training(params, trial):
+    trial.notes["rounds"] = [trial.number, "é"]
+    trial.set_constraint("size", params.get("depth", 0) - 3)
+    for step in range(8):
+        trial.report(objective(params) + 1 / (1 + step), step)
+        if trial.number == 2 and step == 3:
+            raise tune.Pruned
+    return objective(params)
+
+
+def study_with_reports(**options):
+    made = tune.Study(space(), maximize=False, strategy="random", seed=0, **options)
+    made.optimize(training, n_trials=4)
+    made.enqueue({"kind": "plain", "rate": 0.25})
+    return made
+
+
 def sampler():
     return tune.OptunaSampler(experience(), seed=0)
 
@@ -135,6 +152,12 @@ def of_study(stored):
     found = [stored.best_score, *(part for trial in stored.trials for part in of_trial(trial))]
     stored.optimize(objective, n_trials=1)
     return [*found, stored.trials[-1].number, stored.trials[-1].state]
+
+
+def of_study_with_reports(stored):
+    given = [repr([trial.state, trial.notes, trial.constraints]) for trial in stored.trials]
+    reports = [pair for trial in stored.trials for pair in trial.reports.items()]
+    return [given, reports, stored.best_trial.number, stored.ask().params["rate"]]
 
 
 def of_sampler(stored):
@@ -233,6 +256,7 @@ SPECIMENS = {
     "Int": (lambda: space()["depth"], lambda loaded: [loaded == space()["depth"]]),
     "Experience": (experience, of_experience),
     "Study": (lambda: study(experience=experience()), of_study),
+    "Study-reports": (study_with_reports, of_study_with_reports),
     "Trial": (lambda: study(strategy="random").trials[0], of_trial),
     "Comparison": (
         lambda: tune.compare(
@@ -249,12 +273,16 @@ DATABASE = "studies.sqlite"
 def write_database(path):
     for name in "first", "second":
         study(strategy="random", storage=path, name=name, model="example")
+    study_with_reports(storage=path, name="reports", model="network")
 
 
 def of_database(path):
     """It adds a trial to the file."""
     past = tune.Experience.open(path, model="example")
-    return of_experience(past) + of_study(tune.Study(space(), maximize=False, storage=path, name="first"))
+    found = of_experience(past) + of_study(tune.Study(space(), maximize=False, storage=path, name="first"))
+    if "reports" in tune.studies(path):  # from the second schema on
+        found += of_study_with_reports(tune.Study.load(path, "reports"))
+    return found
 
 
 # A pickled study that has `storage`, and the file that it refers to.

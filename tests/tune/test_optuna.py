@@ -1,5 +1,6 @@
 import math
 import pickle
+from unittest import mock
 
 import numpy as np
 import optuna
@@ -7,6 +8,7 @@ import pytest
 from optuna.testing import pytest_samplers
 
 from fastls import tune
+from fastls.tune.integrations import _optuna
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 
@@ -92,6 +94,55 @@ def test_a_condition_that_cannot_be_learned_causes_no_repeats():
         return 1 + x if x > 0.4 else x + trial.suggest_float("y", 0, 1)
 
     assert len({str(trial.params) for trial in run(objective, 16).trials}) >= 14
+
+
+def test_a_bound_that_depends_on_another_value_causes_no_repeats():
+    def objective(trial):
+        x = trial.suggest_float("x", 0, 1)
+        return (x - 0.3) ** 2 - trial.suggest_float("y", 0, x)
+
+    study = run(objective, 40)
+    assert len({str(trial.params) for trial in study.trials}) == 40
+    assert study.best_value == pytest.approx(-0.55, abs=0.02)
+
+
+def test_a_dependent_range_of_integers_is_covered_without_repeats():
+    study = run(lambda trial: trial.suggest_int("k", 1, n := trial.suggest_int("n", 1, 12)) / n + n, 25)
+    assert len({str(trial.params) for trial in study.trials}) == 25
+
+
+@pytest.mark.skipif(not hasattr(optuna.Trial, "set_constraint"), reason="needs Optuna 5")
+def test_it_finds_the_edge_of_a_constraint_better_than_tpe():
+    def objective(trial):
+        x, y = (trial.suggest_float(name, 0, 10) for name in "xy")
+        trial.set_constraint("c", 8 - x - y)
+        return x**2 + y**2
+
+    peer = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0))
+    peer.optimize(objective, 30)
+    assert 32 <= run(objective, 30).best_value < min(peer.best_value, 32.5)
+
+
+@pytest.mark.parametrize("experienced", [False, True])
+def test_under_hyperband_it_sees_every_bracket_and_the_pruned_curves(experienced, monkeypatch):
+    def objective(trial):
+        limit = (trial.suggest_float("x", 0, 1) - 0.3) ** 2 + (trial.suggest_float("y", 0, 1) - 0.6) ** 2
+        for step in range(27):
+            trial.report(limit + 1 / (1 + step), step)
+            if trial.should_prune():
+                raise optuna.TrialPruned
+        return limit + 1 / 27
+
+    past = tune.Experience.from_optuna(run(objective, 20, strategy="random")) if experienced else None
+    monkeypatch.setattr(_optuna, "make_strategy", built := mock.Mock(wraps=_optuna.make_strategy))
+    sampler, pruner = tune.OptunaSampler(past, seed=0), optuna.pruners.HyperbandPruner(max_resource=27)
+    study = optuna.create_study(sampler=sampler, pruner=pruner, study_name="brackets")
+    study.optimize(objective, 30)
+    assert (len({str(trial.params) for trial in study.trials}), built.call_count) == (30, 1)
+    history = sampler._proposer._history
+    assert history.having("pruned").any()
+    assert np.isfinite(history.estimates()[0]).all()
+    assert study.best_value < 1 / 27 + 0.03**2
 
 
 def test_running_trials_keep_suggestions_apart():

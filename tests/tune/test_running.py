@@ -42,7 +42,8 @@ def test_failures_are_recorded_and_the_study_goes_on(n_jobs, tmp_path):
         return [None, float("nan"), None, 1.0][params["x"]]
 
     study = make(3, storage=tmp_path / "runs.db", name="a")
-    study.optimize(objective, n_jobs=n_jobs)
+    with pytest.warns(UserWarning, match="failed with (OS|Type)Error"):
+        study.optimize(objective, n_jobs=n_jobs)
     assert states(study) == ["failed", "failed", "failed", "complete"]
     assert [trial.error[:9] for trial in study.trials[:3]] == ["OSError: ", "the score", "TypeError"]
 
@@ -51,14 +52,42 @@ def test_failures_are_recorded_and_the_study_goes_on(n_jobs, tmp_path):
 @pytest.mark.parametrize("n_trials", [2, 99])
 @pytest.mark.parametrize(
     ("objective", "error"),
-    [(lambda p: p["y"], KeyError), (lambda p: float("nan"), ValueError), (lambda p: None, TypeError)],
+    [(lambda p: p["y"], KeyError), (lambda p: None, TypeError)],
 )
 def test_the_cause_is_raised_if_all_early_trials_fail(n_jobs, n_trials, objective, error):
     study = make()
-    with pytest.raises(error, match="trials failed"):
+    with pytest.warns(UserWarning, match="failed with"), pytest.raises(error, match="trials failed"):
         study.optimize(objective, n_trials, n_jobs=n_jobs)
     assert set(states(study)) == {"failed"}
     assert len(study.trials) < _optimize.EARLY_FAILURES + n_jobs
+
+
+@both_ways
+def test_the_first_failure_of_each_kind_warns_and_all_keep_their_tracebacks(n_jobs, tmp_path):
+    def objective(params):
+        return params["typo"] if params["x"] % 3 == 1 else 1 / (params["x"] % 3)
+
+    with pytest.warns(UserWarning, match="Traceback") as caught:
+        make(8, storage=tmp_path / "runs.db", name="a").optimize(objective, n_jobs=n_jobs)
+    assert [warning.filename for warning in caught] == [__file__] * 2
+    trials = tune.Study.load(tmp_path / "runs.db", "a").trials
+    assert ["in objective" in (trial.traceback or "") for trial in trials] == [True, True, False] * 3
+
+
+@pytest.mark.parametrize("bad", [float("inf"), float("nan")])
+def test_scores_that_are_not_finite_never_end_the_search(bad):
+    study = make()
+    with pytest.warns(UserWarning, match="none of the 15 trials gave a finite score"):
+        study.optimize(lambda params: bad, 15)
+    study.optimize(lambda params: 1.0 if params["x"] == 40 else bad, 30)
+    assert study.best_params == {"x": 40}
+
+
+def test_a_timeout_that_the_default_number_of_trials_forestalls_gives_a_warning():
+    with pytest.warns(UserWarning, match="n_trials=None"):
+        make().optimize(value, timeout=3600)
+    make().optimize(value, 30, timeout=3600)
+    make(9).optimize(value, timeout=3600)
 
 
 def test_no_trial_starts_after_the_timeout(monkeypatch):

@@ -65,6 +65,7 @@ def test_results_equal_a_grid_searchs(options):
         {},
         [{}, DEPTHS],
         {"max_features": [1, 1.0]},
+        [{"max_features": [1]}, {"max_features": [1.0]}],
         {"max_depth": range(1, 3)},
         {"class_weight": [{0: 1, 1: 9, 2: 1}, None]},
     ],
@@ -235,7 +236,17 @@ def test_experience_from_searches():
     assert frame["max_depth"].tolist() == [1, 2, None]
     assert frame["score"].tolist() == search.cv_results_["mean_test_accuracy"].tolist()
     halving = HalvingGridSearchCV(TREE, DEPTHS, cv=2, random_state=0).fit(X, y)
-    assert len(tune.Experience.from_search(halving, dataset="iris")) == 3 < len(halving.cv_results_["params"])
+    assert len(tune.Experience.from_search(halving, dataset="iris")) == 3 < sum(halving.n_candidates_)
+    if not hasattr(halving, "all_cv_results_"):  # As scikit-learn 1.10 leaves it.
+        rounds = halving.all_cv_results_ = halving.cv_results_
+        halving.cv_results_ = {key: values[3:] for key, values in rounds.items()}
+        assert len(tune.Experience.from_search(halving, dataset="iris")) == 3
+
+
+@pytest.mark.parametrize("values", [[0.01, 0.1, 0.5], [1, 4, 9]])
+def test_a_discrete_distribution_keeps_its_values_and_their_type(values):
+    (space,) = as_alternatives({"a": stats.rv_discrete(values=(values, [0.2, 0.3, 0.5]))}, "space")
+    assert list(map(repr, space["a"].values)) == list(map(repr, values))
 
 
 @pytest.mark.parametrize(

@@ -50,11 +50,6 @@ def test_objects_are_handed_out_themselves_and_stored_as_text():
     assert [space.check({"x": o})["x"] for o in objects[:3]] == ["<lambda>", "<lambda> #2", "<object object>"]
 
 
-def from_json(text):
-    kinds = {"Float": Float, "Int": Int, "Choice": Choice}
-    return Space([{name: kinds[d.pop("kind")](**d) for name, d in each.items()} for each in json.loads(text)])
-
-
 @pytest.mark.parametrize(("plain", "size"), [(NESTED, 9), (ALTERNATIVES, 8)])
 def test_grid_samples_json_and_pickle_agree(plain, size):
     space = Space(plain)
@@ -62,7 +57,10 @@ def test_grid_samples_json_and_pickle_agree(plain, size):
     assert len(set(row_keys(grid))) == len(grid) == size
     assert set(row_keys(space.sample(500, np.random.default_rng(0)))) == set(row_keys(grid))
     assert len(np.unique(space.features(grid), axis=0)) == size
-    for twin in from_json(json.dumps(space.to_json())), pickle.loads(pickle.dumps(space)):
+    for twin in (
+        Space.from_json(json.loads(json.dumps(space.to_json())))[0],
+        pickle.loads(pickle.dumps(space)),
+    ):
         assert twin.to_json() == space.to_json()
         np.testing.assert_array_equal([twin.row(labels) for labels in space.labels_of_each(grid)], grid)
 

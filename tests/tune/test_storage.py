@@ -6,15 +6,16 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
-from pathlib import Path
+import threading
+from contextlib import closing, nullcontext
+from pathlib import Path, PureWindowsPath
 
 import pytest
 
 from fastls import tune
-from fastls.tune.storage import _database
+from fastls.tune.storage import _database, _forks
 from fastls.tune.study import _trial_log
-from fastls.tune.study._trial import Outcome
+from fastls.tune.study._outcome import Outcome
 
 SPACE = {"x": tune.Float(0, 1), "kind": tune.Choice({"small": (1,), "big": (9, 9)})}
 forks = pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
@@ -102,7 +103,9 @@ def test_experience_is_one_models_other_studies(path):
     filled(path, 3, name="b", maximize=False, meta_features={"rows": 20})
     filled(path, 4, name="c", model="other")
     past = tune.Experience.open(path, model="m")
-    assert (past.datasets, len(past), len(tune.Experience.open(path, model="new"))) == (["a", "b"], 5, 0)
+    assert (past.datasets, len(past)) == (["a", "b"], 5)
+    with pytest.warns(UserWarning, match=r"no study of model 'new', only of \['m', 'other'\]"):
+        assert len(tune.Experience.open(path, model="new")) == 0
     copied = tune.Experience.open(shutil.copy(path, path.parent / "copy.db"), model="m")
     seen = make(path, experience=past + copied)._engine.problem
     assert (seen.past.names, seen.past.meta_features["rows"].tolist()) == (["b"], [20])
@@ -242,6 +245,45 @@ def test_a_trial_takes_as_many_database_steps_among_many_as_among_few(path):
     few = cost()
     study.optimize(lambda params: 1.0, 50)
     assert 0 < cost() <= few
+
+
+@forks
+@pytest.mark.parametrize("own_study", [False, True])
+@pytest.mark.parametrize("locked", [False, True], ids=["drafting", "in a transaction"])
+def test_a_child_that_is_forked_during_ask_works_or_fails_at_once(path, locked, own_study, monkeypatch):
+    monkeypatch.setattr(_forks, "WAIT_SECONDS", 0.01)
+    inside, release, parent = threading.Event(), threading.Event(), os.getpid()
+
+    def constraint(params):
+        if os.getpid() == parent and study._engine._log.stored.database._connection.in_transaction == locked:
+            inside.set()
+            release.wait()
+        return True
+
+    def work():
+        expected = pytest.raises(RuntimeError, match="forked while") if locked else nullcontext()
+        with expected:
+            (make(path) if own_study else study).optimize(lambda params: 1.0, 1)
+
+    study = make(path, constraint=constraint)
+    filled(path, 1)  # News, for which the suggestion is made again inside the transaction.
+    asking = threading.Thread(target=study.ask)
+    asking.start()
+    try:
+        assert inside.wait(60)
+        in_processes(work)
+    finally:
+        release.set()
+        asking.join()
+    assert [trial.state for trial in study.trials] == ["complete"] * (2 - locked) + ["pending"]
+
+
+@pytest.mark.parametrize(
+    ("path", "uri"),
+    [(r"\\server\share\a b.db", "file:////server/share/a%20b.db"), (r"C:\a#.db", "file:///C:/a%23.db")],
+)
+def test_windows_paths_become_uris_without_a_host(path, uri):
+    assert _database._uri(PureWindowsPath(path)) == uri
 
 
 @forks

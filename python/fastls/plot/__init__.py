@@ -5,7 +5,7 @@ from fastls.plot._comparison import comparison
 from fastls.plot._descent import loss_curves
 from fastls.plot._linear import coefficient_path, cross_validation, residuals
 from fastls.plot._step import smbo_step
-from fastls.plot._study import history, slices
+from fastls.plot._study import history, importances, learning_curves, slices
 
 __all__ = [
     "coefficient_path",
@@ -13,6 +13,8 @@ __all__ = [
     "comparison",
     "cross_validation",
     "history",
+    "importances",
+    "learning_curves",
     "loss_curves",
     "residuals",
     "slices",

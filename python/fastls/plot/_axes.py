@@ -38,6 +38,24 @@ def many_axes(axes: "Sequence[Axes] | None", count: int, *, sharey: bool = False
     return list(grid.flat[:count])
 
 
+def log_ticks(ax: "Axes", low: float, high: float) -> None:
+    """Plain, spaced labels on a logarithmic x axis. On a short one, matplotlib's own run into each other."""
+    from matplotlib import ticker
+
+    if high > 300 * low:
+        return
+    locator: ticker.Locator
+    if high < 4 * low:
+        locator = ticker.MaxNLocator(4)
+    elif math.log2(low).is_integer() and math.log2(high).is_integer():
+        locator = ticker.LogLocator(2, numticks=7)
+    else:
+        locator = ticker.LogLocator(subs=(1, 2, 5) if high <= 30 * low else (1, 3))
+    ticks = [tick for tick in locator.tick_values(low, high) if low / 1.001 <= tick <= high * 1.001]
+    ax.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+    ax.set_xticks([], minor=True)
+
+
 def plain(text: object) -> str:
     """A user's text as matplotlib shows it unchanged: two dollar signs would start a formula."""
     return str(text).replace("$", r"\$")

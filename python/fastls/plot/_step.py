@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastls.plot._axes import many_axes, plain
+from fastls.plot._axes import log_ticks, many_axes, plain
 from fastls.tune import Study
 from fastls.tune._study import engine_of
 from fastls.tune.space._dimensions import Array
 from fastls.tune.strategies.inputs._scores import Observations, scaled
-from fastls.tune.strategies.surrogates._transfer import PORTFOLIO_SIZE
+from fastls.tune.strategies.surrogates._transfer import MIN_RESULTS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,13 +46,13 @@ def smbo_step(study: Study, *, axes: "Sequence[Axes] | None" = None) -> "list[Ax
     space, (axis, *others) = engine.problem.space, engine.problem.space.axes.values()
     if others or axis.labels:
         raise ValueError(f"study must have one hyperparameter, a number, but it has {list(space.axes)}")
-    surrogate, history = engine.surrogate()
+    surrogate, history = engine.surrogate(), engine.history()
     if surrogate is None:
         raise ValueError(f"study has no surrogate to draw: its strategy is {engine.method!r}")
     complete = history.having("complete")
     tried, scores = history.rows[complete, 0], history.scores[complete]
-    if len(scores) < PORTFOLIO_SIZE or scores.min() == scores.max():
-        raise ValueError(f"study needs {PORTFOLIO_SIZE} complete trials whose scores are not all equal")
+    if len(scores) < MIN_RESULTS or scores.min() == scores.max():
+        raise ValueError(f"study needs {MIN_RESULTS} complete trials whose scores are not all equal")
     surrogate.fit(Observations.of(history, space), np.random.default_rng(engine.problem.seed))
     unit = np.linspace(0, 1, _N_POINTS)
     x = np.unique(np.concatenate([branch.at(unit[:, None]) for branch in space.branches]))
@@ -74,7 +74,10 @@ def smbo_step(study: Study, *, axes: "Sequence[Axes] | None" = None) -> "list[Ax
     improvement.set_ylabel("relative expected improvement")
     for ax in panels:
         ax.axvline(x[logs.argmax()], color="tab:green", linestyle=":")
-        ax.set(xlabel=plain(axis.name), xscale="log" if axis.log and axis.low > 0 else "linear")
+        ax.set_xlabel(plain(axis.name))
+        if axis.log and axis.low > 0:
+            ax.set_xscale("log")
+            log_ticks(ax, axis.low, axis.high)
     return panels
 
 

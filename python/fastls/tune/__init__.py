@@ -4,12 +4,13 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from fastls.tune._experience import Experience
-from fastls.tune._study import Study
+from fastls.tune._study import Study, studies
 from fastls.tune.comparison._comparison import Comparison
 from fastls.tune.comparison._replay import compare
 from fastls.tune.experience._meta_features import meta_features
 from fastls.tune.space._dimensions import Choice, Float, Int
 from fastls.tune.strategies import Exhausted
+from fastls.tune.study._outcome import Pruned
 from fastls.tune.study._trial import Trial
 
 if TYPE_CHECKING:
@@ -23,10 +24,12 @@ __all__ = [
     "Float",
     "Int",
     "OptunaSampler",
+    "Pruned",
     "Study",
     "Trial",
     "compare",
     "meta_features",
+    "studies",
 ]
 
 

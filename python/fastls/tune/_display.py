@@ -12,6 +12,7 @@ from fastls.tune.experience._cells import Cells
 from fastls.tune.experience._frames import make_frame
 from fastls.tune.experience._run_table import RunTable
 from fastls.tune.study._engine import Snapshot
+from fastls.tune.study._notes import copied
 
 # A summary stays within one screen.
 SHOWN_ROWS = 5
@@ -54,6 +55,19 @@ def trials_frame(study: Snapshot) -> Any:
         "duration": np.array([record.duration for record in records], np.float64),
         "error": object_array([record.error for record in records]),
     }
+    if any(record.reports for record in records):
+        last = [max(record.reports.items(), default=(math.nan, math.nan)) for record in records]
+        fixed["last_step"], fixed["last_report"] = np.array(last, np.float64).T
+    if keys := dict.fromkeys(key for record in records for key in record.constraints):
+        fixed["feasible"] = np.array([record.feasible for record in records])
+        for key in keys:
+            fixed[f"constraint_{key}"] = np.array([r.constraints.get(key, math.nan) for r in records])
+    notes = [copied(record.notes) for record in records]
+    for name in dict.fromkeys(name for each in notes for name in each):
+        column = name
+        while column in fixed or column in names:
+            column = f"note_{column}"
+        fixed[column] = object_array([each.get(name, math.nan) for each in notes])
     params = {n: Cells.from_values([r.labels.get(n, math.nan) for r in records]).to_array() for n in names}
     return make_frame(fixed, params)
 
@@ -72,10 +86,14 @@ def study_overview(study: Snapshot) -> Overview:
         )
     if study.path is not None:
         lines.append(f"Storage: {study.path}")
+    if study.queue:
+        lines.append(f"Enqueued: {_count(len(study.queue), 'configuration')}")
     errors = [trial.error for trial in trials if trial.error]
     if errors:
         lines.append(f"Last failure: {_cell(errors[-1], 4 * CELL_WIDTH)}")
-    complete = study.having("complete")
+    complete = [record for record in study.having("complete") if record.feasible]
+    if infeasible := len(study.having("complete")) - len(complete):
+        lines.append(f"Infeasible: {_count(infeasible, 'complete trial')}")
     best = sorted(complete, key=lambda record: record.score or 0.0, reverse=study.maximize)[:SHOWN_ROWS]
     names = list(study.problem.space.axes)
     if not best:

@@ -1,6 +1,7 @@
 """Past tuning runs, from wherever they are kept."""
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
@@ -15,6 +16,7 @@ from fastls.tune.experience._frames import dataset_name, make_frame, read_column
 from fastls.tune.experience._run_table import RunTable
 from fastls.tune.space._space import SpaceLike
 from fastls.tune.storage._database import Database
+from fastls.tune.storage._stored_study import model_names
 
 
 class Experience(Stored):
@@ -72,7 +74,7 @@ class Experience(Stored):
 
     @classmethod
     def from_optuna(cls, studies: Any, *, meta_features: Any = None) -> Self:
-        """Read the complete trials of Optuna studies, each on a data set of its own.
+        """Read the complete, feasible trials of Optuna studies, each on a data set of its own.
 
         Parameters
         ----------
@@ -104,18 +106,23 @@ class Experience(Stored):
 
     @classmethod
     def open(cls, path: str | os.PathLike[str], *, model: str | None = None) -> Self:
-        """Read the complete trials that a storage file holds now. A study's name is its data set's.
+        """Read the complete, feasible trials that a storage file holds. A study's name is its data set's.
 
         Parameters
         ----------
         path : path
             The `storage` of earlier studies. It must exist.
         model : str, optional
-            Read only this model's studies, of which there may be none yet. A file of several models needs it.
+            Read only this model's studies. A file of several models needs it. If the file has only other
+            models, the experience is empty and a warning lists them.
         """
         if model is not None and not isinstance(model, str):
             raise TypeError(f"model must be a string, not {model!r}")
-        return cls._of(_imports.stored_runs(Database(path, create=False), model))
+        database = Database(path, create=False)
+        if model is not None and (models := model_names(database)) and model not in models:
+            message = f"storage {database.path!r} has no study of model {model!r}, only of {models}"
+            warnings.warn(message, UserWarning, stacklevel=2)
+        return cls._of(_imports.stored_runs(database, model))
 
     @classmethod
     def bundled(cls, name: str) -> "Experience":

@@ -81,7 +81,7 @@ def measure(
             warnings.warn(note, UserWarning, stacklevel=3)
         engine.register()
         arguments = options | {"X": X, "y": y, "cv": folds[name]}
-        optimize(engine, partial(_score, estimator, arguments), n_trials=None)
+        optimize(engine, partial(_score, estimator, arguments), n_trials=None, warn=False)
         sources.append(_runs(engine, name, features[name]))
     return sources
 

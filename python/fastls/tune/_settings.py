@@ -1,7 +1,7 @@
 """Checks of the arguments that `Study`, `SMBOSearchCV` and `OptunaSampler` share."""
 
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from fastls._inputs import as_count
@@ -18,6 +18,20 @@ def checked_text(argument: str, text: str | None) -> str | None:
 
 def checked_seed(seed: object) -> int:
     return secrets.randbits(31) if seed is None else as_count(seed, "seed", minimum=0, maximum=2**64 - 1)
+
+
+def checked_pruner(pruner: object) -> bool:
+    """Whether to prune."""
+    if pruner is not None and not (isinstance(pruner, str) and pruner == "auto"):
+        raise ValueError(f"pruner must be 'auto' or None, not {pruner!r:.60}")
+    return pruner is not None
+
+
+def checked_constraint(constraint: Any) -> Callable[[dict[str, Any]], bool] | None:
+    if constraint is None or callable(constraint):
+        checked: Callable[[dict[str, Any]], bool] | None = constraint
+        return checked
+    raise TypeError(f"constraint must be a function of a dict of hyperparameters, not {constraint!r:.60}")
 
 
 def checked_candidates(candidates: Iterable[Mapping[str, Any]] | None, space: Space) -> list[Labels] | None:

@@ -5,20 +5,31 @@ import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from fastls._inputs import as_flag
 from fastls._stored import Stored
 from fastls.tune import _display
 from fastls.tune._experience import Experience, tables_of
-from fastls.tune._settings import checked_candidates, checked_seed, checked_text
+from fastls.tune._settings import (
+    checked_candidates,
+    checked_constraint,
+    checked_pruner,
+    checked_seed,
+    checked_text,
+)
 from fastls.tune.experience import _meta_table
 from fastls.tune.experience._alignment import Omissions
+from fastls.tune.space._dimensions import Dimension
 from fastls.tune.space._space import Space, SpaceLike
+from fastls.tune.storage._database import Database
+from fastls.tune.storage._stored_study import study_names
 from fastls.tune.storage._workers import this_worker
+from fastls.tune.strategies._importances import importances
 from fastls.tune.study._engine import Engine, engine_state
-from fastls.tune.study._optimize import optimize
-from fastls.tune.study._trial import Outcome, Trial, checked_score
+from fastls.tune.study._optimize import DEFAULT_TRIALS, optimize
+from fastls.tune.study._outcome import Outcome, checked_score
+from fastls.tune.study._trial import Trial
 
 
 class Study(Stored):
@@ -47,6 +58,11 @@ class Study(Stored):
         What is being tuned. `Experience.open` reads the studies of one model.
     seed : int, optional
         Makes a sequential study repeat.
+    pruner : "auto" or None, default "auto"
+        What answers `trial.should_prune()`: a forecast from the trial's reports, or nothing ("no").
+    constraint : callable, optional
+        `constraint(params)` is True for the configurations that may be proposed. For what only a trial can
+        measure, see `Trial.set_constraint`.
 
     Examples
     --------
@@ -72,6 +88,8 @@ class Study(Stored):
         name: str | None = None,
         model: str | None = None,
         seed: int | None = None,
+        pruner: Literal["auto"] | None = "auto",
+        constraint: Callable[[dict[str, Any]], bool] | None = None,
     ) -> None:
         checked, omissions = Space(space), Omissions()
         self._engine = Engine.open(
@@ -86,11 +104,44 @@ class Study(Stored):
             candidates=checked_candidates(candidates, checked),
             meta_features=None if meta_features is None else _meta_table.one_dataset(meta_features),
             storage=storage,
+            prunes=checked_pruner(pruner),
+            constraint=checked_constraint(constraint),
         )
         notes = [omissions.describe("past runs"), self._engine.misfits.describe("trials of another space")]
         if any(notes):
             warnings.warn(". ".join(filter(None, notes)), UserWarning, stacklevel=2)
         self._engine.register()
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], name: str) -> "Study":
+        """Open a stored study without its space. The file changes only if the study then goes on.
+
+        It goes on with its candidates, seed, pruner and strategy ("auto" in place of a regressor), and no
+        experience. It cannot if it had a `constraint` or objects in its space, which a file does not hold.
+        Labels stand for such objects.
+
+        Parameters
+        ----------
+        path : path
+            The study's `storage`.
+        name : str
+            One of `tune.studies(path)`.
+
+        Examples
+        --------
+        >>> import os, tempfile
+        >>> from fastls import tune
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = os.path.join(folder, "runs.db")
+        ...     study = tune.Study({"x": tune.Int(0, 3)}, maximize=True, storage=path, name="a")
+        ...     study.optimize(lambda params: -abs(params["x"] - 2))
+        ...     del study
+        ...     tune.Study.load(path, "a").best_params
+        {'x': 2}
+        """
+        study = cls.__new__(cls)
+        study._engine = Engine.load(path, name)
+        return study
 
     def ask(self) -> Trial:
         """Start a trial. Until its result is told, other suggestions keep away from it.
@@ -102,9 +153,34 @@ class Study(Stored):
         """
         return self._engine.ask(this_worker())
 
-    def tell(self, trial: Trial | int, score: float) -> None:
-        """Give a trial, or the trial of that number, its score. NaN or infinity marks it as failed."""
-        self._engine.tell(trial, Outcome.of_score(checked_score(score)))
+    def tell(
+        self, trial: Trial | int, score: float | None = None, *, state: Literal["pruned"] | None = None
+    ) -> None:
+        """Give a trial, or the trial of that number, its score. NaN or infinity marks it as failed.
+
+        For a trial that was stopped early, pass `state="pruned"` and no score.
+        """
+        if state is not None and (state != "pruned" or score is not None):
+            raise ValueError(f"state can only be 'pruned', without a score; got {state!r} and {score!r}")
+        self._engine.tell(trial, Outcome("pruned") if state else Outcome.of_score(checked_score(score)))
+
+    def enqueue(self, params: Mapping[str, Any]) -> None:
+        """Have a configuration tried next, in turn and also if it has been before.
+
+        The strategy fills in what `params` leave out. With `storage`, any worker may take it.
+
+        Examples
+        --------
+        >>> from fastls import tune
+        >>> study = tune.Study({"rate": tune.Float(0, 1), "depth": tune.Int(1, 9)}, maximize=True)
+        >>> study.enqueue({"rate": 0.1})
+        >>> study.ask().params["rate"]
+        0.1
+        """
+        try:
+            self._engine.enqueue(params)
+        except ValueError as error:
+            raise ValueError(f"params: {error}") from None
 
     def add(self, params: Mapping[str, Any], score: float) -> Trial:
         """Record a result obtained elsewhere. `params` must be in the space."""
@@ -117,8 +193,8 @@ class Study(Stored):
 
     def optimize(
         self,
-        objective: Callable[[dict[str, Any]], float],
-        n_trials: int | None = 30,
+        objective: Callable[..., float],
+        n_trials: int | None = DEFAULT_TRIALS,
         timeout: float | None = None,
         n_jobs: int | None = 1,
         executor: Executor | None = None,
@@ -126,15 +202,17 @@ class Study(Stored):
     ) -> None:
         """Run trials until `n_trials` more are done, the time is up or the space runs out.
 
-        A trial whose objective raises or returns NaN is recorded as failed. If the first ten fail, or all
-        of a shorter run, and the study has no result yet, the cause is raised. Ctrl-C keeps what is done.
+        A trial whose objective raises or returns NaN is recorded as failed, and the first exception of each
+        type gives a warning. If the first ten trials raise, or all of a shorter run, and the study has no
+        result yet, the cause is raised. Ctrl-C keeps what is done.
 
         Parameters
         ----------
         objective : callable
-            Takes a dict of hyperparameters and returns the score.
+            Takes a dict of hyperparameters and returns the score. A second parameter named `trial` gets the
+            `Trial`, for reports, pruning, notes and constraints.
         n_trials : int or None, default 30
-            None sets no limit.
+            None sets no limit. Pruned and failed trials count.
         timeout : float, optional
             No trial starts after this many seconds. Running ones finish.
         n_jobs : int, default 1
@@ -156,19 +234,67 @@ class Study(Stored):
         return self._engine.trials()
 
     @property
+    def best_trial(self) -> Trial:
+        """The first of the feasible trials with the best score."""
+        self._engine.refresh()
+        if self._engine.best is None:
+            if count := len(self._engine.snapshot().having("complete")):
+                raise ValueError(
+                    f"the study has no feasible trial yet: {count} complete ones break a constraint"
+                )
+            raise ValueError("the study has no complete trial yet")
+        return self._engine.best
+
+    @property
     def best_params(self) -> dict[str, Any]:
-        """The hyperparameters of the first trial with the best score."""
-        return self._engine.params(self._best().number)
+        """The hyperparameters of the best trial."""
+        return self._engine.params(self.best_trial.number)
 
     @property
     def best_score(self) -> float:
-        """The best score so far."""
-        score = self._best().score
+        """The score of the best trial."""
+        score = self.best_trial.score
         assert score is not None
         return score
 
+    @property
+    def space(self) -> dict[str, Dimension] | list[dict[str, Dimension]]:
+        """Each name's dimension; a list of such dicts if there are alternatives."""
+        alternatives = [dict(each) for each in self._engine.problem.space.alternatives]
+        return alternatives if len(alternatives) > 1 else alternatives[0]
+
+    @property
+    def name(self) -> str | None:
+        """The study's name, if it has one."""
+        return self._engine.name
+
+    @property
+    def maximize(self) -> bool:
+        """Whether a higher score is better."""
+        return self._engine.maximize
+
+    def importances(self) -> dict[str, float]:
+        """How much each hyperparameter moves the score over the space: shares of 1, the largest first.
+
+        A share is the variance that drawing only this hyperparameter anew would cause, by a Gaussian process
+        on the complete and pruned trials. A conditional one counts where it exists. All are 0 if the scores
+        are equal.
+
+        Examples
+        --------
+        >>> from fastls import tune
+        >>> study = tune.Study({"x": tune.Float(0, 1), "y": tune.Float(0, 1)}, maximize=True, seed=0)
+        >>> study.optimize(lambda params: params["x"] + 3 * params["y"], n_trials=12)
+        >>> {name: round(share, 1) for name, share in study.importances().items()}
+        {'y': 0.9, 'x': 0.1}
+        """
+        return importances(self._engine.history(), self._engine.problem.space)
+
     def to_frame(self) -> Any:
-        """The trials as a pandas frame (polars, if only that is installed), with labels for objects."""
+        """The trials and their notes as a pandas frame (polars, if only that is installed).
+
+        Labels stand for objects.
+        """
         return _display.trials_frame(self._engine.snapshot())
 
     def __repr__(self) -> str:
@@ -191,11 +317,21 @@ class Study(Stored):
             state["_engine"] = engine_state(problem, method, maximize, name, *state.pop("_ledger"))
         return state
 
-    def _best(self) -> Trial:
-        self._engine.refresh()
-        if self._engine.best is None:
-            raise ValueError("the study has no complete trial yet")
-        return self._engine.best
+
+def studies(path: str | os.PathLike[str]) -> list[str]:
+    """List the names of the studies in a storage file, oldest first. The file does not change.
+
+    Examples
+    --------
+    >>> import os, tempfile
+    >>> from fastls import tune
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = os.path.join(folder, "runs.db")
+    ...     tune.Study({"x": tune.Int(0, 3)}, maximize=True, storage=path, name="churn").enqueue({"x": 2})
+    ...     tune.studies(path)
+    ['churn']
+    """
+    return study_names(Database(path, create=False))
 
 
 def engine_of(study: object) -> Engine:

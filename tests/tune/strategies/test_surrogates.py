@@ -5,7 +5,7 @@ import math
 import mpmath
 import numpy as np
 import pytest
-from scipy.optimize import approx_fprime
+from scipy.optimize import approx_fprime, rosen
 from sklearn.gaussian_process.kernels import Matern
 from sklearn.linear_model import BayesianRidge, Ridge
 
@@ -113,6 +113,27 @@ def test_auto_gets_close_with_any_experience(past, n_trials):
     study.optimize(lambda params: bowl(**params), n_trials)
     # Random search needs 90 trials for an even chance to come this close.
     assert study.best_score > -(0.05**2)
+
+
+@pytest.mark.parametrize("others", [0, 2], ids=["alone", "among other data sets"])
+def test_last_weeks_winner_is_among_the_first_three_trials(others, tmp_path):
+    space = {f"x{i}": tune.Float(0, 1) for i in range(9)}
+    for week in range(others + 1):
+        options = {"strategy": "auto" if week == others else "random", "seed": week, "name": f"week {week}"}
+        last = tune.Study(space, maximize=False, storage=tmp_path / "runs.db", **options)
+        centre = np.random.default_rng(week).uniform(0.2, 0.8, 9)
+        last.optimize(lambda params, centre=centre: math.dist(params.values(), centre) ** 2, 60)
+    study = tune.Study(space, maximize=False, experience=tune.Experience.open(tmp_path / "runs.db"), seed=0)
+    study.optimize(lambda params: math.dist(params.values(), centre) ** 2, 3)
+    assert last.best_params in [trial.params for trial in study.trials]
+
+
+def test_a_long_study_goes_on_improving_along_a_narrow_valley():
+    study = tune.Study({f"x{i}": tune.Float(-2, 2) for i in range(4)}, maximize=False, seed=0)
+    study.optimize(lambda params: rosen([*params.values()]), 100)
+    early = study.best_score
+    study.optimize(lambda params: rosen([*params.values()]), 150)
+    assert study.best_score < early / 10
 
 
 def test_auto_goes_on_after_a_huge_outlier_and_with_a_long_history():

@@ -17,7 +17,8 @@ from fastls.tune.space._space import Space, SpaceLike, row_key, row_keys
 from fastls.tune.strategies import Past
 from fastls.tune.study._engine import Engine
 from fastls.tune.study._loop import InBatches, run_trials
-from fastls.tune.study._trial import Outcome, Trial
+from fastls.tune.study._outcome import Outcome
+from fastls.tune.study._trial import Trial
 
 # The curves of every data set and seed are held in memory.
 MAX_TRIALS = 100_000

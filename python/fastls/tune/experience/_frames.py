@@ -1,5 +1,6 @@
 """The way in from pandas, polars and Arrow tables, and the way out."""
 
+import json
 import sys
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -72,6 +73,8 @@ def make_frame(fixed: Mapping[str, NDArray[Any]], params: Mapping[str, NDArray[A
     library = frame_library()
     if library.__name__ == "polars":
         lists = {name: [None if v != v else v for v in values.tolist()] for name, values in columns.items()}
+        # A column of polars has one type, which notes that are lists or dicts need not have.
+        lists = {n: [json.dumps(v) if isinstance(v, list | dict) else v for v in c] for n, c in lists.items()}
         return library.DataFrame(lists, strict=False)
     frame = library.DataFrame(columns).infer_objects()
     for name in columns.keys() - fixed.keys():

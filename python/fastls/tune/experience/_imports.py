@@ -9,6 +9,7 @@ from fastls.tune.experience import _meta_table
 from fastls.tune.experience._frames import dataset_name
 from fastls.tune.experience._run_table import RunTable
 from fastls.tune.storage._database import Database
+from fastls.tune.storage._record import is_feasible
 from fastls.tune.storage._stored_study import read_results
 
 
@@ -21,9 +22,21 @@ def stored_runs(database: Database, model: str | None) -> list[RunTable]:
     ]
 
 
+def optuna_trials(study: Any) -> list[Any]:
+    """All of them. Under Hyperband a sampler gets a subclass, whose own method shows one bracket."""
+    import optuna
+
+    return optuna.Study.get_trials(study, deepcopy=False)
+
+
+def optuna_constraints(trial: Any) -> Mapping[str, float]:
+    """Trials have had this attribute since Optuna 5."""
+    return getattr(trial, "constraints", {})
+
+
 def optuna_identity(study: Any) -> str:
     """What tells an Optuna study from its namesakes in other storages: when its first trial began."""
-    first = study.get_trials(deepcopy=False)[:1]
+    first = optuna_trials(study)[:1]
     return f"optuna {study.study_name} {first[0].datetime_start if first else ''}"
 
 
@@ -47,6 +60,7 @@ def optuna_runs(studies: Any, meta_features: Any) -> list[RunTable]:
             raise ValueError(f"meta_features lacks data set {name!r}")
         # A pruned trial's last value is not on the scale of the final ones.
         trials = [trial for trial in study.get_trials(deepcopy=False) if trial.state.name == "COMPLETE"]
+        trials = [trial for trial in trials if is_feasible(optuna_constraints(trial))]
         found.append(
             RunTable.from_trials(
                 name,
@@ -68,7 +82,8 @@ def search_runs(search: Any, dataset: Any, metric: str | None, meta_features: An
     name = dataset_name(dataset)
     if name is None:
         raise ValueError(f"dataset must name the search's data set, not be {dataset!r}")
-    results = search.cv_results_
+    # From scikit-learn 1.10, a halving search's cv_results_ hold only its last round.
+    results = getattr(search, "all_cv_results_", search.cv_results_)
     metrics = [key.removeprefix("mean_test_") for key in results if key.startswith("mean_test_")]
     if metric is None:
         metric = metrics[0] if len(metrics) == 1 else getattr(search, "refit", None)

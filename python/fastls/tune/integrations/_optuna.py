@@ -5,6 +5,7 @@ import threading
 import warnings
 import zlib
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -18,17 +19,23 @@ from fastls.tune._experience import Experience, experience_of, tables_of
 from fastls.tune._settings import checked_seed
 from fastls.tune.experience import _meta_table
 from fastls.tune.experience._alignment import Omissions, align
-from fastls.tune.experience._imports import optuna_identity
+from fastls.tune.experience._imports import optuna_constraints, optuna_identity, optuna_trials
 from fastls.tune.integrations._optuna_space import (
+    POSITION,
+    choice_of,
+    dependent_ranges,
     dimension_of,
     distributions_of,
     is_supported,
     labels_of,
+    position_of,
     space_of,
+    spent_choices,
+    value_at,
 )
 from fastls.tune.space._dimensions import Choice, Dimension
 from fastls.tune.space._space import Labels, Space
-from fastls.tune.strategies import STRATEGIES, Exhausted, History, Problem, Status, make_strategy
+from fastls.tune.strategies import STRATEGIES, Exhausted, History, Pool, Problem, Status, make_strategy
 
 _LOCK = threading.RLock()
 
@@ -36,7 +43,8 @@ _LOCK = threading.RLock()
 class OptunaSampler(Stored, optuna.samplers.BaseSampler):
     """A sampler for single-objective Optuna studies, with fastls's strategies and experience.
 
-    It learns the space and its conditions from the trials so far. Failed and pruned trials count as bad.
+    It learns the space and its conditions from the trials so far. It heeds their constraints, and takes
+    a pruned trial for what its reports were heading to. Failed trials count as bad.
 
     Parameters
     ----------
@@ -90,20 +98,33 @@ class OptunaSampler(Stored, optuna.samplers.BaseSampler):
             trials = _others(study, trial)
             if not search_space:
                 return {}
-            dimensions, identity = space_of(search_space, trials), optuna_identity(study)
+            dependent, identity = dependent_ranges(trials) & search_space.keys(), optuna_identity(study)
+            dimensions = space_of(search_space | dict.fromkeys(dependent, POSITION), trials)
             proposer = self._proposer
-            if proposer is None or (proposer.identity, proposer.dimensions) != (identity, dimensions):
-                proposals = proposer.proposals if proposer and proposer.identity == identity else {}
-                problem = self._problem(Space(dimensions), identity)
-                proposer = self._proposer = _Proposer(identity, self._method, problem, proposals)
-            sign = 1.0 if study.direction == optuna.study.StudyDirection.MAXIMIZE else -1.0
-            return proposer.propose(trial.number, trials, sign)
+            if proposer is None or proposer.subject != (identity, dependent, dimensions):
+                # A proposal for a range that has since turned out to be dependent is no position.
+                proposals = (
+                    proposer.proposals if proposer and proposer.subject[:2] == (identity, dependent) else {}
+                )
+                problem = self._problem(Space(dimensions), identity, dependent)
+                sign = 1.0 if study.direction == optuna.study.StudyDirection.MAXIMIZE else -1.0
+                proposer = _Proposer(identity, dependent, self._method, problem, sign, proposals)
+                self._proposer = proposer
+            proposal = proposer.propose(trial.number, trials)
+            return {name: value for name, value in proposal.items() if name not in dependent}
 
     def sample_independent(
         self, study: optuna.Study, trial: FrozenTrial, param_name: str, param_distribution: Any
     ) -> Any:
-        """A value that the strategy did not foresee: from experience on first sight, and else at random."""
-        unseen = not any(param_name in other.params for other in _others(study, trial))
+        """A value in a dependent range, or an unforeseen one: from experience at first, later at random."""
+        others, proposer = _others(study, trial), self._proposer
+        if proposer and param_name in proposer.dependent and proposer.identity == optuna_identity(study):
+            position = proposer.proposals.get(trial.number, {}).get(param_name)
+            if position is not None and is_supported(param_distribution):
+                twins = (t.params for t in others if t.params.keys() == {*trial.params, param_name})
+                taken = {twin[param_name] for twin in twins if trial.params.items() <= twin.items()}
+                return value_at(position, param_distribution, taken)
+        unseen = not any(param_name in other.params for other in others)
         if unseen and len(self._experience) and self._method not in ("random", "grid", "gp"):
             value = self._past_favourite(study, trial, param_name, param_distribution)
             if value:
@@ -115,9 +136,13 @@ class OptunaSampler(Stored, optuna.samplers.BaseSampler):
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_proposer": None}
 
-    def _problem(self, space: Space, identity: str) -> Problem:
+    def _problem(self, space: Space, identity: str, dependent: set[str]) -> Problem:
         omissions = Omissions()
-        past = align(tables_of(self._experience), space, omissions, own=identity)
+        # Past runs hold values, and not the bounds that would make positions of them.
+        aside = {name: f"{name} (value)" for name in dependent}
+        past = align(
+            [runs.renamed(aside) for runs in tables_of(self._experience)], space, omissions, own=identity
+        )
         # The objective may yet ask for other hyperparameters, and leave some of these out.
         omissions.extra.clear()
         if past is not None:
@@ -156,42 +181,76 @@ class _Proposer:
     """A strategy for one space of one study, and the history that it has seen."""
 
     def __init__(
-        self, identity: str, method: Any, problem: Problem, proposals: dict[int, dict[str, Any]]
+        self,
+        identity: str,
+        dependent: set[str],
+        method: Any,
+        problem: Problem,
+        sign: float,
+        proposals: dict[int, dict[str, Any]],
     ) -> None:
-        self.identity, self.problem, self.proposals = identity, problem, proposals
+        self.identity, self.dependent, self.problem, self.proposals = identity, dependent, problem, proposals
         self.dimensions: dict[str, Dimension] = problem.space.alternatives[0]
-        self.strategy = make_strategy(method, problem)
-        self.history = History(problem.space)
-        self.labels: dict[int, Labels] = {}
-        self.outcomes: dict[int, tuple[Status, float]] = {}
+        self.subject = identity, dependent, self.dimensions
+        self._strategy, self._sign = make_strategy(method, problem), sign
+        self._history = History(problem.space, sign)
+        self._labels: dict[int, Labels] = {}
+        self._finished: set[int] = set()
 
-    def propose(self, number: int, trials: list[FrozenTrial], sign: float) -> dict[str, Any]:
-        self._catch_up(trials, sign)
+    def propose(self, number: int, trials: list[FrozenTrial]) -> dict[str, Any]:
+        self._catch_up(trials)
         space, rng = self.problem.space, np.random.default_rng([self.problem.seed, number])
-        try:
-            labels = self.strategy.propose(self.history, rng)
-        except Exhausted:
-            labels = space.labels(space.sample(1, rng)[0])
-        self.proposals[number] = space.params(labels)
-        return dict(self.proposals[number])
+        pool = None
+        if spent := spent_choices(trials, self.dimensions.keys() - self.dependent, self.dependent):
+            # To the strategy, every position in a dependent range is new.
+            pool = Pool(
+                replace(
+                    self.problem, constraint=lambda params: choice_of(params, self.dependent) not in spent
+                )
+            )
+        labels = None
+        if pool is None or len(pool.places(1, rng)):
+            with suppress(Exhausted):
+                labels = self._strategy.propose(self._history, rng, pool)
+        self.proposals[number] = space.params(labels or space.labels(space.sample(1, rng)[0]))
+        return self.proposals[number]
 
-    def _catch_up(self, trials: list[FrozenTrial], sign: float) -> None:
+    def _catch_up(self, trials: list[FrozenTrial]) -> None:
         changed, moved = [], False
         for trial in trials:
-            number = trial.number
-            if number in self.outcomes and self.outcomes[number][0] != "pending":
-                continue
-            outcome: tuple[Status, float] = "failed" if trial.state.is_finished() else "pending", math.nan
-            if trial.state == TrialState.COMPLETE and trial.value is not None and math.isfinite(trial.value):
-                outcome = "complete", sign * trial.value
-            if labels := labels_of(trial.params, self.proposals.get(number, {}), self.dimensions):
-                moved |= self.labels.get(number, labels) != labels
-                self.labels[number], self.outcomes[number] = labels, outcome
-                changed.append(number)
+            if trial.number not in self._finished and (labels := self._labels_of(trial)):
+                moved |= self._labels.get(trial.number, labels) != labels
+                self._labels[trial.number] = labels
+                changed.append(trial)
         if moved:
-            self.history, changed = History(self.problem.space), list(self.labels)
-        for number in changed:
-            self.history.record(number, self.labels[number], *self.outcomes[number])
+            self._history = History(self.problem.space, self._sign)
+            changed = [trial for trial in trials if trial.number in self._labels]
+        for trial in changed:
+            self._record(trial)
+            if trial.state.is_finished():
+                self._finished.add(trial.number)
+
+    def _record(self, trial: FrozenTrial) -> None:
+        status: Status = "failed" if trial.state.is_finished() else "pending"
+        score = math.nan
+        if trial.state == TrialState.COMPLETE and trial.value is not None and math.isfinite(trial.value):
+            status, score = "complete", self._sign * trial.value
+        elif trial.state == TrialState.PRUNED:
+            status = "pruned"
+        self._history.record(
+            trial.number,
+            self._labels[trial.number],
+            status,
+            score,
+            trial.intermediate_values,
+            optuna_constraints(trial),
+        )
+
+    def _labels_of(self, trial: FrozenTrial) -> Labels:
+        proposal, params = self.proposals.get(trial.number, {}), dict(trial.params)
+        for name in self.dependent & params.keys():
+            params[name] = position_of(params[name], trial.distributions[name], proposal.get(name))
+        return labels_of(params, proposal, self.dimensions)
 
 
 def _others(study: optuna.Study, trial: FrozenTrial) -> list[FrozenTrial]:
@@ -200,8 +259,4 @@ def _others(study: optuna.Study, trial: FrozenTrial) -> list[FrozenTrial]:
         raise ValueError(
             "OptunaSampler does not support multi-objective studies; use one objective, not several"
         )
-    return [
-        t
-        for t in study.get_trials(deepcopy=False)
-        if t.number != trial.number and t.state != TrialState.WAITING
-    ]
+    return [t for t in optuna_trials(study) if t.number != trial.number and t.state != TrialState.WAITING]

@@ -1,12 +1,16 @@
 """Reads a space, with its conditions, from what an Optuna objective has asked for so far."""
 
+import itertools
+import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState
 
+from fastls.tune.space._branch import Slot
 from fastls.tune.space._dimensions import (
     Choice,
     Dimension,
@@ -17,22 +21,77 @@ from fastls.tune.space._dimensions import (
     label_of,
     position_in,
 )
+from fastls.tune.space._space import Space
 
 # A range is the hull of so many of its latest uses: wide enough for one that depends on a branch, and short
 # enough to follow an objective that was edited.
 RECENT_USES = 20
 # An integer with more values would explain any hyperparameter's presence by chance.
 MAX_PARENT_VALUES = 32
+# A range that changes twice within so many uses depends on other values. Nobody edits an objective so often.
+DEPENDENT_USES = 5
+# What is searched in place of such a range: the position within whatever bounds a trial gives it.
+POSITION = FloatDistribution(0, 1)
 
 
 def distributions_of(trials: Sequence[FrozenTrial]) -> dict[str, Any]:
     """Each hyperparameter that the trials have had and that leaves a choice, with its present range."""
-    uses = defaultdict(list)
-    for trial in trials:
-        for name, distribution in trial.distributions.items():
-            uses[name].append(distribution)
-    found = {name: _hull(used[-RECENT_USES:]) for name, used in uses.items()}
+    found = {name: _hull(used[-RECENT_USES:]) for name, used in _uses(trials).items()}
     return {name: d for name, d in found.items() if not d.single() and is_supported(d)}
+
+
+def dependent_ranges(trials: Sequence[FrozenTrial]) -> set[str]:
+    """The hyperparameters whose bounds move from trial to trial, as those of y in [0, x] do."""
+    found = set()
+    for name, used in _uses(trials).items():
+        changes = np.flatnonzero([a != b for a, b in itertools.pairwise(used)])
+        ranges = all(not isinstance(d, CategoricalDistribution) for d in used)
+        if ranges and (np.diff(changes) < DEPENDENT_USES).any() and all(map(is_supported, used)):
+            found.add(name)
+    return found
+
+
+def position_of(value: float, distribution: Any, proposed: float | None) -> float:
+    """Where a value lies in its range: at the proposed position, if that is what it came from."""
+    domain = _slot(distribution).domain
+    if proposed is not None and (distribution.single() or domain.at(np.array([proposed]))[0] == value):
+        return proposed
+    return float(domain.unit(np.array([float(value)]))[0])
+
+
+def value_at(position: float, distribution: Any, taken: Collection[float]) -> Any:
+    """The value at a position in a range, or else the nearest that is not taken, if there is one."""
+    slot = _slot(distribution)
+    (wanted,) = slot.domain.at(np.array([position]))
+    if wanted in taken and slot.domain.size < math.inf:
+        near = slot.nearest(wanted + distribution.step * np.arange(-len(taken), len(taken) + 1)).tolist()
+        wanted = min(near, key=lambda code: (code in taken, abs(code - wanted)))
+    return slot.value(wanted)
+
+
+def choice_of(params: Mapping[str, Any], ignored: Collection[str]) -> frozenset[tuple[str, str]]:
+    """A key for the other hyperparameters' values."""
+    return frozenset((name, repr(value)) for name, value in params.items() if name not in ignored)
+
+
+def spent_choices(
+    trials: Sequence[FrozenTrial], independent: Collection[str], dependent: Collection[str]
+) -> set[frozenset[tuple[str, str]]]:
+    """The values of the independent hyperparameters under which the dependent ranges have none left."""
+    groups = defaultdict(list)
+    for trial in trials if dependent else ():
+        if trial.state.is_finished() and not trial.params.keys().isdisjoint(dependent):
+            groups[choice_of(trial.params, trial.params.keys() - independent)].append(trial)
+    spent = set()
+    for choice, twins in groups.items():
+        taken = {choice_of(twin.params, twin.params.keys() - dependent) for twin in twins}
+        # One dependent range may bound another, so the largest count decides.
+        sizes = (
+            math.prod(_size(d) for name, d in t.distributions.items() if name in dependent) for t in twins
+        )
+        if len(taken) >= max(sizes):
+            spent.add(choice)
+    return spent
 
 
 def is_supported(distribution: Any) -> bool:
@@ -83,6 +142,18 @@ def labels_of(
     return labels
 
 
+def _uses(trials: Sequence[FrozenTrial]) -> dict[str, list[Any]]:
+    uses = defaultdict(list)
+    for trial in trials:
+        for name, distribution in trial.distributions.items():
+            uses[name].append(distribution)
+    return uses
+
+
+def _slot(distribution: Any) -> Slot:
+    return Space({"": dimension_of(distribution)}).branches[0].slots[0]
+
+
 def _hull(used: Sequence[Any]) -> Any:
     last = used[-1]
     if not isinstance(last, FloatDistribution | IntDistribution):
@@ -99,7 +170,8 @@ def _condition(
     parents: Mapping[str, Any], having: list[dict[str, Any]], lacking: list[dict[str, Any]]
 ) -> dict[str, list[Any]] | None:
     for parent, distribution in sorted(parents.items(), key=lambda entry: _size(entry[1])):
-        if _size(distribution) > MAX_PARENT_VALUES and not isinstance(distribution, CategoricalDistribution):
+        few = isinstance(distribution, IntDistribution) and _size(distribution) <= MAX_PARENT_VALUES
+        if not (few or isinstance(distribution, CategoricalDistribution)):
             continue
         if all(parent in params for params in having):
             present = {repr(params[parent]): params[parent] for params in having}
@@ -114,7 +186,9 @@ def _size(distribution: Any) -> float:
         return len(distribution.choices)
     if isinstance(distribution, IntDistribution):
         return (distribution.high - distribution.low) // distribution.step + 1
-    return float("inf")
+    if distribution.step is not None:
+        return float(round((distribution.high - distribution.low) / distribution.step) + 1)
+    return 1 if distribution.single() else math.inf
 
 
 def _allows(distribution: Any, value: Any) -> bool:

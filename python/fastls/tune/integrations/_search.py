@@ -1,12 +1,14 @@
 """A scikit-learn search that picks its candidates one after another."""
 
 import inspect
+import itertools
 import os
 import re
 import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -20,8 +22,10 @@ from fastls._stored import Stored
 from fastls.tune._experience import Experience
 from fastls.tune._study import study_of
 from fastls.tune.integrations._search_study import AS_GIVEN, open_engine
+from fastls.tune.strategies import Pool
 from fastls.tune.study._loop import InBatches, run_trials
-from fastls.tune.study._trial import Outcome, Trial
+from fastls.tune.study._outcome import Outcome
+from fastls.tune.study._trial import Trial
 
 # However many jobs there are, a search learns from its results at least this many times.
 MIN_ROUNDS = 5
@@ -144,7 +148,9 @@ class SMBOSearchCV(Stored, BaseSearchCV):  # type: ignore[misc]
         tags.target_tags.multi_output = get_tags(self.estimator).target_tags.multi_output
         return tags
 
-    def _run_search(self, evaluate_candidates: Callable[..., dict[str, Any]]) -> None:
+    def _run_search(
+        self, evaluate_candidates: Callable[..., dict[str, Any]], *, callback_ctx: Any = None
+    ) -> None:
         n_iter = as_count(self.n_iter, "n_iter")
         # Before 1.9, scikit-learn sets n_splits_ only after the search. Asking `cv` would use up a generator.
         enclosed = inspect.getclosurevars(evaluate_candidates).nonlocals
@@ -152,9 +158,18 @@ class SMBOSearchCV(Stored, BaseSearchCV):  # type: ignore[misc]
             self.n_splits_ = enclosed["n_splits"]
         engine = open_engine(self, *_DATA.get())
         width = max(min(effective_n_jobs(self.n_jobs) // max(self.n_splits_, 1), n_iter // MIN_ROUNDS), 1)
+        task = None
+        if callback_ctx is not None:  # from scikit-learn 1.9
+            listed = Pool(engine.problem).listed
+            n_fits = min(n_iter, len(listed.rows) if listed else n_iter) * self.n_splits_
+            task = callback_ctx.subcontext(task_name="search", max_subtasks=n_fits, sequential_subtasks=False)
+            task.call_on_fit_task_begin(estimator=self)
+            evaluate_candidates = partial(evaluate_candidates, callback_ctx=_Numbering(task))
         rounds = _Rounds(self, evaluate_candidates)
         evaluator = InBatches(lambda trials: list(map(self._outcome, rounds.evaluate(trials))), width)
         run_trials(engine, evaluator, n_iter)
+        if task is not None:
+            task.call_on_fit_task_end(estimator=self)
         folds = rounds.all_folds()
         # This dict is the one that scikit-learn goes on to use.
         rounds.results.clear()
@@ -226,6 +241,16 @@ class _Rounds:
             stacklevel=2,
         )
         return [{key: fold.get(key) for key in model} for fold in self.folds]
+
+
+class _Numbering:
+    """The callback context of a search, whose fits are numbered throughout and not from 0 in each round."""
+
+    def __init__(self, task: Any) -> None:
+        self._task, self._numbers = task, itertools.count()
+
+    def subcontext(self, **options: Any) -> Any:
+        return self._task.subcontext(**options | {"task_id": next(self._numbers)})
 
 
 class _SameSplits:

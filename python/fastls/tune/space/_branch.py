@@ -20,7 +20,7 @@ from fastls.tune.space._dimensions import (
     label_of,
     position_in,
 )
-from fastls.tune.space._domain import domain_of
+from fastls.tune.space._domain import Listed, domain_of
 
 # A number this close to an allowed one is that one: float32 rounds by up to 6e-8.
 TOLERANCE = 2e-7
@@ -113,12 +113,17 @@ class Branch:
             rows[:, slot.column] = np.where(slot.active(rows), slot.domain.at(unit[:, slot.column]), np.nan)
         return rows
 
-    def holds(self, rows: Array) -> NDArray[np.bool_]:
-        """Which rows are exactly configurations of this alternative."""
+    def nearest(self, rows: Array) -> Array:
+        """The configurations of this alternative that are nearest to `rows`."""
         nearest = np.full(rows.shape, np.nan)
         for slot in self.slots:
             codes = slot.nearest(np.nan_to_num(rows[:, slot.column]))
-            nearest[:, slot.column] = np.where(slot.active(rows), codes, np.nan)
+            nearest[:, slot.column] = np.where(slot.active(nearest), codes, np.nan)
+        return nearest
+
+    def holds(self, rows: Array) -> NDArray[np.bool_]:
+        """Which rows are exactly configurations of this alternative."""
+        nearest = self.nearest(rows)
         return np.asarray(((nearest == rows) | (np.isnan(nearest) & np.isnan(rows))).all(axis=1))
 
     def grid(self, row: list[float] | None = None, depth: int = 0) -> Iterator[list[float]]:
@@ -134,6 +139,25 @@ class Branch:
         else:
             yield from self.grid(row, depth + 1)
 
+    def pin(self, params: Mapping[str, Any]) -> None:
+        """Allow only these values, and of their parents only those under which they exist."""
+        allowed: dict[Slot, set[float]] = {}
+        for name, value in params.items():
+            try:
+                if name not in self.by_name:
+                    raise ValueError(f"{name!r} is not among the hyperparameters {list(self.by_name)}")
+                allowed[self.by_name[name]] = {self.by_name[name].code(value)}
+            except ValueError:
+                if not _is_empty(value):
+                    raise
+        for slot in reversed(self.slots):
+            if slot in allowed:
+                slot.domain = Listed(np.array(sorted(allowed[slot])))
+                for parent, codes in slot.conditions.items():
+                    allowed[parent] = allowed.get(parent, set(codes)) & set(codes)
+                    if not allowed[parent]:
+                        raise ValueError(f"{slot.axis.name!r} exists only when {slot.dimension.when}")
+
     def row(self, params: Mapping[str, Any]) -> list[float]:
         """The row of a configuration; a ValueError says why it is none of this alternative's."""
         row = [math.nan] * self.n_columns
@@ -145,13 +169,17 @@ class Branch:
                 row[slot.column] = slot.code(params[slot.axis.name])
                 used.add(slot.axis.name)
         for name, value in params.items():
-            # A row of a table marks an inactive hyperparameter with an empty cell.
-            if name not in used and label_of(value) not in (None, "nan", "<NA>"):
+            if name not in used and not _is_empty(value):
                 if name not in self.by_name:
                     raise ValueError(f"{name!r} is not among the hyperparameters {list(self.by_name)}")
                 when = self.by_name[name].dimension.when
                 raise ValueError(f"{name!r} is {value!r}, but it exists only when {when}")
         return row
+
+
+def _is_empty(value: object) -> bool:
+    """A row of a table marks an inactive hyperparameter with an empty cell."""
+    return label_of(value) in (None, "nan", "<NA>")
 
 
 def _condition(parent: Slot, wanted: object) -> list[float]:

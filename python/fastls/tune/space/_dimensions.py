@@ -3,6 +3,7 @@
 A *label* is the plain value (None, bool, finite number or text) under which a value is stored.
 """
 
+import copy
 import inspect
 import math
 import re
@@ -234,12 +235,7 @@ class Choice(Dimension):
             raise ValueError("values must hold at least one value")
         kept: dict[tuple[bool, Label], Any] = {}
         for first, value in pairs:
-            label, copies = first, 1
-            # Unlike values can share a label: two lambdas, or 1 and 1.0 as `max_features`.
-            while label_key(label) in kept and not _same(kept[label_key(label)], value):
-                copies += 1
-                label = f"{first} #{copies}"
-            kept.setdefault(label_key(label), value)
+            kept.setdefault(label_key(_free_label(first, value, kept)), value)
         self.labels = tuple(label for _, label in kept)
         self.values = tuple(kept.values())
         self._set_condition(when)
@@ -261,9 +257,40 @@ def position_in(choice: Choice, value: object) -> int | None:
     return next((i for test in tests for i, pair in pairs if test(*pair)), None)  # type: ignore[no-untyped-call]
 
 
+def kept_apart(choice: Choice, other: Dimension) -> Choice:
+    """The choice with new labels for its values that would pass for another of `other`, as 1.0 does for 1."""
+    known: list[tuple[Label, Any]] = []
+    if isinstance(other, Choice):
+        known = list(zip(other.labels, other.values, strict=True))
+    elif isinstance(other, Int):
+        known = [(int(v), int(v)) for v in choice.values if is_number(v) and other.low <= v <= other.high]
+    taken, labels = {label_key(label): value for label, value in known}, []
+    for label, value in zip(choice.labels, choice.values, strict=True):
+        labels.append(_free_label(label, value, taken))
+        taken[label_key(labels[-1])] = value
+    twin = copy.copy(choice)
+    twin.labels = tuple(labels)
+    return twin
+
+
+def holds_objects(dimension: Dimension) -> bool:
+    """Whether some value is not its own label."""
+    pairs = zip(dimension.values, dimension.labels, strict=True) if isinstance(dimension, Choice) else ()
+    return not all(type(value) is type(label) and value == label for value, label in pairs)
+
+
 def arguments_of(dimension: Dimension) -> dict[str, Any]:
     """Its constructor's plain arguments, without `when` and without defaults."""
     return dimension._arguments()
+
+
+def _free_label(first: Label, value: object, taken: Mapping[tuple[bool, Label], Any]) -> Label:
+    """Unlike values can share a label: two lambdas, or 1 and 1.0 as `max_features`. So they are numbered."""
+    label, copies = first, 1
+    while label_key(label) in taken and not _same(taken[label_key(label)], value):
+        copies += 1
+        label = f"{first} #{copies}"
+    return label
 
 
 def _same(a: object, b: object) -> bool:

@@ -1,12 +1,13 @@
 """Turns scikit-learn's parameter grids and scipy's distributions into a space."""
 
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from fastls.tune.space._dimensions import Choice, Dimension, Float, Int
+from fastls.tune.space._dimensions import Choice, Dimension, Float, Int, kept_apart
 from fastls.tune.space._space import Space
 
 # A distribution that is not uniform becomes so many of its quantiles: more than a search has trials.
@@ -22,7 +23,23 @@ def as_alternatives(grid: Any, argument: str) -> list[dict[str, Dimension]]:
     grids = [grid] if isinstance(grid, Mapping) else grid
     if not isinstance(grids, list | tuple) or not grids or not all(isinstance(g, Mapping) for g in grids):
         raise TypeError(f"{argument} must be a dict or a list of dicts, not {grid!r}")
-    return [{name: _dimension(f"{argument}[{name!r}]", entry) for name, entry in g.items()} for g in grids]
+    found = [{name: _dimension(f"{argument}[{name!r}]", entry) for name, entry in g.items()} for g in grids]
+    for (first, one), (second, other) in itertools.permutations(enumerate(found), 2):
+        if _may_overlap(one, other):
+            for name, dimension in other.items():
+                if isinstance(dimension, Choice) and (first < second or isinstance(one[name], Int)):
+                    other[name] = kept_apart(dimension, one[name])
+    return found
+
+
+def _may_overlap(one: dict[str, Dimension], other: dict[str, Dimension]) -> bool:
+    """Whether some labels could be a configuration of both, which would then be tried only once."""
+    if one.keys() != other.keys():
+        return False
+    pairs = [(one[name], other[name]) for name in one]
+    return all(
+        set(a.labels) & set(b.labels) for a, b in pairs if isinstance(a, Choice) and isinstance(b, Choice)
+    )
 
 
 def _dimension(where: str, entry: Any) -> Dimension:
@@ -53,7 +70,8 @@ def _distribution(entry: Any) -> Dimension:
             return Float(low, high, log=True)
     if hasattr(entry, "ppf"):
         values = entry.ppf((np.arange(QUANTILES) + 0.5) / QUANTILES)
-        return Choice(values.astype(np.int64) if hasattr(entry, "pmf") else values)
+        counts = hasattr(entry, "pmf") and (values == np.rint(values)).all()
+        return Choice(values.astype(np.int64) if counts else values)
     # The same draws every time, so that stored runs of one search meet the next one's space.
     state = np.random.RandomState(0)
     return Choice([entry.rvs(random_state=state) for _ in range(QUANTILES)])

@@ -8,17 +8,31 @@ features  what surrogates read: numbers scaled to [-1, 1] and one-hot labels, 0 
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from fastls.tune.space._axis import Axis
 from fastls.tune.space._branch import Branch, Slot
-from fastls.tune.space._dimensions import Array, Dimension, Label, arguments_of
+from fastls.tune.space._dimensions import (
+    Array,
+    Choice,
+    Dimension,
+    Float,
+    Int,
+    Label,
+    arguments_of,
+    holds_objects,
+)
 
 SpaceLike: TypeAlias = "Mapping[str, Dimension] | Sequence[Mapping[str, Dimension]] | Space"
 Labels: TypeAlias = dict[str, Label]
+
+# Release 0.1 did not note which choices held objects. These labels are what it made of listed ones.
+_OBJECT_LABEL = re.compile(r"[\w.]*[(\[{<].*[)\]}>]|.* #\d+|-?inf|nan")
 
 
 def row_keys(rows: Array) -> list[bytes]:
@@ -39,7 +53,6 @@ class Space:
     ----------
     alternatives : list of {name: dimension}
     axes : {name: Axis}, in the order of a row's columns
-    continuous : the names that have a continuous range; none in a finite space
     """
 
     def __init__(self, space: SpaceLike) -> None:
@@ -50,8 +63,12 @@ class Space:
             self.axes[name] = Axis(name, found, optional=len(found) < len(self.alternatives))
         self.n_features = sum(axis.width for axis in self.axes.values())
         self.branches = [Branch(mapping, self.axes) for mapping in self.alternatives]
+
+    @property
+    def continuous(self) -> list[str]:
+        """The names that have a continuous range; none in a finite space."""
         slots = [slot for branch in self.branches for slot in branch.slots]
-        self.continuous = list(dict.fromkeys(s.axis.name for s in slots if s.domain.size == math.inf))
+        return list(dict.fromkeys(s.axis.name for s in slots if s.domain.size == math.inf))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Space, (self.alternatives,)
@@ -60,9 +77,40 @@ class Space:
         """Lists, dicts and labels only. Objects of a `Choice` are left behind."""
         return [{name: _describe(slot) for name, slot in branch.by_name.items()} for branch in self.branches]
 
+    @classmethod
+    def from_json(cls, described: list[dict[str, Any]]) -> tuple["Space", list[str]]:
+        """The space with labels in place of any objects, and the names that held objects."""
+        entries = [pair for alternative in described for pair in alternative.items()]
+        lost = [name for name, entry in entries if _held_objects(entry)]
+        space = cls([{name: _rebuild(entry) for name, entry in each.items()} for each in described])
+        return space, list(dict.fromkeys(lost))
+
+    def pinned(self, params: Mapping[str, Any]) -> "Space":
+        """The configurations that have these values, with the same rows and features as here."""
+        narrow, causes = Space(self), []
+        for branch in [*narrow.branches]:
+            try:
+                branch.pin(params)
+            except ValueError as error:
+                causes.append(str(error))
+                narrow.branches.remove(branch)
+        if not narrow.branches:
+            raise _misfit(causes)
+        return narrow
+
+    def check_part(self, params: Mapping[str, Any]) -> Labels:
+        """The labels of some of a configuration's values. A ValueError says why none has them."""
+        _require_mapping(params)
+        with suppress(ValueError):
+            return self.check(params)
+        labels = {}
+        for name, slot in self.pinned(params).branches[0].by_name.items():
+            with suppress(KeyError, ValueError):  # not given, or an empty cell
+                labels[name] = slot.label(slot.code(params[name]))
+        return labels
+
     def _locate(self, params: Mapping[str, Any]) -> list[tuple[Slot, float]]:
-        if not isinstance(params, Mapping):
-            raise TypeError(f"a configuration must map names to values, got {params!r}")
+        _require_mapping(params)
         causes = []
         for branch in self.branches:
             try:
@@ -71,8 +119,7 @@ class Space:
                 causes.append(str(error))
             else:
                 return [(s, row[s.column]) for s in branch.by_name.values() if not math.isnan(row[s.column])]
-        prefix = "it fits no alternative of the space: " if len(causes) > 1 else ""
-        raise ValueError(prefix + "; ".join(dict.fromkeys(causes)))
+        raise _misfit(causes)
 
     def check(self, params: Mapping[str, Any]) -> Labels:
         """The labels of params or labels. A ValueError says why they are not in the space."""
@@ -92,9 +139,16 @@ class Space:
 
     def labels_of_each(self, rows: Array) -> list[Labels]:
         """The labels of rows that are in the space."""
+        return self._read(rows, Slot.label)
+
+    def params_of_each(self, rows: Array) -> list[dict[str, Any]]:
+        """What the objective would get for rows that are in the space."""
+        return self._read(rows, Slot.value)
+
+    def _read(self, rows: Array, read: Callable[[Slot, float], Any]) -> list[dict[str, Any]]:
         slots = [list(branch.by_name.values()) for branch in self.branches]
         return [
-            {s.axis.name: s.label(row[s.column]) for s in slots[index] if not math.isnan(row[s.column])}
+            {s.axis.name: read(s, row[s.column]) for s in slots[index] if not math.isnan(row[s.column])}
             for index, row in zip(self.alternative_of(rows), rows.tolist(), strict=True)
         ]
 
@@ -102,6 +156,23 @@ class Space:
         """The position of the first alternative that holds each row, or else of the last one."""
         held = [branch.holds(rows) for branch in self.branches[:-1]]
         return list(np.argmax([*held, np.ones(len(rows), dtype=bool)], axis=0))
+
+    def nearest(self, rows: Array) -> Array:
+        """The rows of the space that are nearest to these."""
+        each, wanted = np.array([branch.nearest(rows) for branch in self.branches]), self.features(rows)
+        distances = [((self.features(found) - wanted) ** 2).sum(axis=1) for found in each]
+        return np.asarray(each[np.argmin(distances, axis=0), np.arange(len(rows))])
+
+    def places(self, rows: Array, rng: np.random.Generator) -> Array:
+        """Places in the unit cube at or near `rows`; random along what is inactive."""
+        unit = rng.random((len(rows), len(self.axes) + 1))
+        picked = np.array(self.alternative_of(rows), np.intp)
+        unit[:, -1] = (picked + 0.5) / len(self.branches)
+        for index in np.unique(picked):
+            for slot in self.branches[index].slots:
+                active = (picked == index) & ~np.isnan(rows[:, slot.column])
+                unit[active, slot.column] = slot.domain.unit(rows[active, slot.column])
+        return unit
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """Random rows. The alternatives are equally likely."""
@@ -130,7 +201,32 @@ class Space:
 def _describe(slot: Slot) -> dict[str, Any]:
     when = {parent.axis.name: [parent.label(c) for c in codes] for parent, codes in slot.conditions.items()}
     entry = {"kind": type(slot.dimension).__name__, **arguments_of(slot.dimension)}
+    if isinstance(slot.dimension, Choice):
+        entry["objects"] = holds_objects(slot.dimension)
     return entry | {"when": when} if when else entry
+
+
+def _rebuild(entry: dict[str, Any]) -> Dimension:
+    kind: Any = {"Choice": Choice, "Float": Float, "Int": Int}[entry["kind"]]
+    arguments = {key: value for key, value in entry.items() if key not in ("kind", "objects")}
+    when = {name: only[0] if len(only) == 1 else only for name, only in entry.get("when", {}).items()}
+    built: Dimension = kind(**arguments | {"when": when})
+    return built
+
+
+def _held_objects(entry: dict[str, Any]) -> bool:
+    texts = [label for label in entry.get("values", ()) if isinstance(label, str)]
+    return bool(entry.get("objects", any(map(_OBJECT_LABEL.fullmatch, texts))))
+
+
+def _require_mapping(params: object) -> None:
+    if not isinstance(params, Mapping):
+        raise TypeError(f"a configuration must map names to values, got {params!r}")
+
+
+def _misfit(causes: list[str]) -> ValueError:
+    prefix = "it fits no alternative of the space: " if len(causes) > 1 else ""
+    return ValueError(prefix + "; ".join(dict.fromkeys(causes)))
 
 
 def _alternatives(space: SpaceLike) -> list[dict[str, Dimension]]:

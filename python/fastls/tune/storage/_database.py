@@ -11,8 +11,9 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePath
 
+from fastls.tune.storage._forks import holding_off_forks, is_inherited
 from fastls.tune.storage.migrations import MIGRATIONS, migrate
 
 APPLICATION_ID = int.from_bytes(b"fstl", "big")
@@ -59,7 +60,7 @@ class Database:
 
     def __del__(self) -> None:
         self._drop_copy()
-        if self._connection is not None:
+        if self._connection is not None and not is_inherited(self.path):
             if self._keeps_journal and self._opened_as[:1] == (os.getpid(),):
                 with suppress(sqlite3.Error):
                     self._connection.execute("PRAGMA journal_mode = DELETE")
@@ -81,7 +82,7 @@ class Database:
             yield connection
         # Creating and deleting the journal is a third of a commit. Only now is the file known to be ours.
         if write and not self._keeps_journal:
-            with suppress(sqlite3.Error):
+            with suppress(sqlite3.Error), holding_off_forks(self.path):
                 connection.execute("PRAGMA journal_mode = PERSIST")
                 self._keeps_journal = True
 
@@ -93,15 +94,16 @@ class Database:
     @contextmanager
     def _transaction(self, mode: str, *, write: bool) -> Iterator[sqlite3.Connection]:
         try:
-            connection = self._connect(mode)
-            try:
-                _patiently(connection, "BEGIN IMMEDIATE" if write else "BEGIN")
-                yield connection
-                _patiently(connection, "COMMIT")
-            except BaseException:
-                with suppress(sqlite3.Error):
-                    connection.rollback()
-                raise
+            with holding_off_forks(self.path):
+                connection = self._connect(mode)
+                try:
+                    _patiently(connection, "BEGIN IMMEDIATE" if write else "BEGIN")
+                    yield connection
+                    _patiently(connection, "COMMIT")
+                except BaseException:
+                    with suppress(sqlite3.Error):
+                        connection.rollback()
+                    raise
         except sqlite3.Error as error:
             raise self._translated(error) from error
         except json.JSONDecodeError as error:
@@ -121,7 +123,7 @@ class Database:
             self._connection.close()
         self._opened_as, self._keeps_journal = (), False
         self._drop_copy()
-        uri = f"{Path(self.path).as_uri()}?mode={mode}"
+        uri = f"{_uri(Path(self.path))}?mode={mode}"
         self._connection = sqlite3.connect(
             uri, uri=True, timeout=WAIT_SLICE_SECONDS, isolation_level=None, check_same_thread=False
         )
@@ -200,6 +202,12 @@ def _checked_path(storage: object, create: bool) -> str:
     if path.exists() and path.stat().st_size == 1:
         raise ValueError(f"storage {text!r} is damaged or is not a fastls database; it was left as it is")
     return str(path)
+
+
+def _uri(path: PurePath) -> str:
+    """SQLite refuses a URI that names a host, so the server of a Windows UNC path goes into the path."""
+    uri = path.as_uri()
+    return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
 
 
 def _primary_code(error: sqlite3.Error) -> int:

@@ -1,10 +1,11 @@
 """What is kept of a study and of each trial, in a file or a pickle. Every value is fit for JSON."""
 
+from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 from fastls.tune.space._space import Labels
 
-State: TypeAlias = Literal["pending", "complete", "failed", "interrupted"]
+State: TypeAlias = Literal["pending", "complete", "pruned", "failed", "interrupted"]
 
 
 class Header(NamedTuple):
@@ -15,10 +16,12 @@ class Header(NamedTuple):
     maximize: bool
     space: list[dict[str, Any]]
     meta_features: dict[str, float]
+    # What `Study.load` needs to go on as the study began. Release 0.1 kept none.
+    settings: Mapping[str, Any] = {}
 
 
 class Record(NamedTuple):
-    """One trial at one moment."""
+    """One trial at one moment. Its mappings never change."""
 
     number: int
     labels: Labels
@@ -29,3 +32,15 @@ class Record(NamedTuple):
     duration: float | None
     # Who may still report a result. It stays on a trial that was given up because its worker vanished.
     worker: str | None
+    traceback: str | None = None
+    notes: Mapping[str, Any] = {}
+    constraints: Mapping[str, float] = {}
+    reports: Mapping[int, float] = {}
+
+    @property
+    def feasible(self) -> bool:
+        return is_feasible(self.constraints)
+
+
+def is_feasible(constraints: Mapping[str, float]) -> bool:
+    return all(value <= 0 for value in constraints.values())

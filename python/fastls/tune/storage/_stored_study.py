@@ -2,21 +2,25 @@
 
 import itertools
 import json
+import math
 import sqlite3
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, get_args
 
 from fastls.tune.space._space import Labels
 from fastls.tune.storage._database import Database
-from fastls.tune.storage._record import Header, Record, State
+from fastls.tune.storage._record import Header, Record, State, is_feasible
 
-_TRIAL_COLUMNS = "number, params, state, score, error, started, duration, worker"
+_TRIAL_COLUMNS = (
+    "number, params, state, score, error, started, duration, worker, traceback, notes, constraints"
+)
 
 
 class Results(NamedTuple):
-    """The complete trials of one study."""
+    """The complete, feasible trials of one study."""
 
     name: str
     uid: str
@@ -26,11 +30,12 @@ class Results(NamedTuple):
     scores: list[float]
 
 
-class Exchange(NamedTuple):
-    """One transaction: the records that changed since the last, and those to write at its end."""
+@dataclass
+class Changes:
+    """What one transaction writes: some trials, and all configurations that still wait for their turn."""
 
-    news: list[Record]
-    writes: list[Record]
+    queue: list[Labels]
+    records: list[Record] = field(default_factory=list)
 
 
 class StoredStudy:
@@ -41,6 +46,7 @@ class StoredStudy:
 
     def __init__(self, database: Database, header: Header, uid: str | None = None, revision: int = 0) -> None:
         self.database, self.header, self.uid, self.revision = database, header, uid, revision
+        self._described = False
 
     def to_state(self) -> dict[str, Any]:
         header = self.header._asdict()
@@ -50,52 +56,101 @@ class StoredStudy:
     def from_state(cls, state: dict[str, Any]) -> "StoredStudy":
         return cls(Database.known(state["path"]), Header(**state["header"]), state["uid"], state["revision"])
 
+    @classmethod
+    def existing(cls, database: Database, name: str) -> "StoredStudy":
+        """The study as the file describes it."""
+        names = study_names(database)
+        if name not in names:
+            raise ValueError(f"name: storage {database.path!r} has no study {name!r}, only {names!r:.500}")
+        with database.transaction(write=False) as connection:
+            found = _read_header(connection, name)
+        assert found is not None
+        return cls(database, found[1], found[0])
+
     def look_up(self) -> None:
         """Adopt what the file knows of this study, and change nothing."""
         with self.database.transaction(write=False) as connection:
             self._resume(connection)
 
     def register(self) -> None:
-        """Create the study, or bring its description up to date."""
-        with self.database.transaction(write=True) as connection:
-            if self._resume(connection):
-                return
-            self.uid = self.uid or uuid.uuid4().hex
-            _write_header(connection, self.uid, self.header)
+        """Create the study if it is new. Another's description is brought up to date by its first write."""
+        if self.uid is None:
+            with self.database.transaction(write=True) as connection:
+                self._resume(connection)
+                self.uid = self.uid or uuid.uuid4().hex
+                _write_header(connection, self.uid, self.header)
 
     @contextmanager
-    def exchange(self, *, write: bool) -> Iterator[Exchange]:
-        """A transaction. The news count as delivered once it has ended; its own writes are the next news."""
+    def exchange(self, *, write: bool, again: Iterable[int] = ()) -> Iterator[tuple[list[Record], Changes]]:
+        """A transaction: the records that changed since the last, and the changes to write at its end.
+
+        The news count as delivered once it has ended; its own writes are the next news. A report makes no
+        news, so `again` names the trials to read in any case.
+        """
         with self.database.transaction(write=write) as connection:
-            found = connection.execute(
-                "SELECT id FROM studies WHERE name = ? AND uid = ?", (self.header.name, self.uid)
-            ).fetchone()
-            if found is None:
-                raise ValueError(f"storage {self.database.path!r} no longer holds study {self.header.name!r}")
+            study, text = self._row(connection)
             rows = connection.execute(
                 f"""SELECT revision, {_TRIAL_COLUMNS} FROM trials INDEXED BY trials_by_revision
                 WHERE study = ? AND revision > ? ORDER BY number""",
-                (found[0], self.revision),
+                (study, self.revision),
             ).fetchall()
             latest = max((row[0] for row in rows), default=self.revision)
-            exchange = Exchange([_record(row[1:], self.database) for row in rows], [])
-            yield exchange
-            for revision, record in enumerate(exchange.writes, latest + 1):
-                connection.execute(
-                    f"REPLACE INTO trials (study, revision, {_TRIAL_COLUMNS}) VALUES (?{', ?' * 9})",
-                    (found[0], revision, record.number, json.dumps(record.labels), *record[2:]),
-                )
+            for number in set(again) - {row[1] for row in rows}:
+                query = f"SELECT revision, {_TRIAL_COLUMNS} FROM trials WHERE study = ? AND number = ?"
+                rows += connection.execute(query, (study, number))
+            queue = json.loads(text)
+            if not isinstance(queue, list) or set(map(type, queue)) - {dict}:
+                raise self.database.damaged(f"the queue of {self.header.name!r} is unreadable")
+            changes = Changes([*queue])
+            yield [self._record(connection, study, row[1:]) for row in rows], changes
+            if write and not self._described:
+                assert self.uid is not None
+                _write_header(connection, self.uid, self.header)
+            if changes.queue != queue:
+                statement = "UPDATE studies SET queue = ? WHERE id = ?"
+                connection.execute(statement, (json.dumps(changes.queue), study))
+            for revision, record in enumerate(changes.records, latest + 1):
+                _write_record(connection, study, revision, record)
         self.revision = latest
+        self._described |= write
 
-    def _resume(self, connection: sqlite3.Connection) -> bool:
-        """Adopt what the file knows of this study. Returns whether the file is up to date."""
-        header = self.header
-        found = connection.execute(
-            "SELECT uid, model, maximize, space, meta_features FROM studies WHERE name = ?", (header.name,)
+    def report(self, number: int, step: int, score: float) -> None:
+        with self.database.transaction(write=True) as connection:
+            _write_reports(connection, self._row(connection)[0], number, [(step, score)])
+
+    def _row(self, connection: sqlite3.Connection) -> tuple[int, str]:
+        """The study's id in the file, and its queue."""
+        found: tuple[int, str] | None = connection.execute(
+            "SELECT id, queue FROM studies WHERE name = ? AND uid = ?", (self.header.name, self.uid)
         ).fetchone()
         if found is None:
-            return False
-        stored = Header(header.name, found[1], bool(found[2]), json.loads(found[3]), json.loads(found[4]))
+            raise ValueError(f"storage {self.database.path!r} no longer holds study {self.header.name!r}")
+        return found
+
+    def _record(self, connection: sqlite3.Connection, study: int, row: Sequence[Any]) -> Record:
+        number, labels, *plain, notes, constraints = row
+        query = "SELECT step, score FROM reports WHERE study = ? AND number = ? ORDER BY step"
+        reports = {s: math.nan if v is None else v for s, v in connection.execute(query, (study, number))}
+        record = Record(number, json.loads(labels), *plain)._replace(
+            notes=_loads(notes), constraints=_loads(constraints), reports=reports
+        )
+        if not (
+            record.state in get_args(State)
+            and isinstance(record.score, float) == (record.state == "complete")
+            and isinstance(record.labels, dict)
+            and isinstance(record.notes, dict)
+            and _holds_floats(record.constraints)
+            and _holds_floats(reports)
+        ):
+            raise self.database.damaged(f"trial {number} is unreadable")
+        return record
+
+    def _resume(self, connection: sqlite3.Connection) -> None:
+        """Adopt what the file knows of this study."""
+        header = self.header
+        if (found := _read_header(connection, header.name)) is None:
+            return
+        uid, stored = found
         for argument in ("maximize", "model"):
             old, new = getattr(stored, argument), getattr(header, argument)
             if None not in (old, new) and old != new:
@@ -103,11 +158,18 @@ class StoredStudy:
                     f"study {header.name!r} in {self.database.path!r} has {argument}={old!r}, not {new!r}; "
                     "pass that to resume it, or another name to start a new study"
                 )
-        self.uid = found[0]
+        self.uid = uid
         self.header = header._replace(
             model=header.model or stored.model, meta_features=header.meta_features or stored.meta_features
         )
-        return self.header == stored
+
+
+def study_names(database: Database) -> list[str]:
+    return _column(database, "name")
+
+
+def model_names(database: Database) -> list[str | None]:
+    return _column(database, "model")
 
 
 def claim_name(database: Database, header: Header) -> str:
@@ -121,7 +183,7 @@ def claim_name(database: Database, header: Header) -> str:
 
 
 def read_results(database: Database, model: str | None) -> list[Results]:
-    """The complete trials of each study of a model; with None, of the file's only model."""
+    """The results of each study of a model; with None, of the file's only model."""
     if database.blank:
         return []
     with database.transaction(write=False) as connection:
@@ -135,11 +197,13 @@ def read_results(database: Database, model: str | None) -> list[Results]:
         for study_model, study, uid, name, maximize, features in studies:
             if model in (None, study_model):
                 params, scores = [], []
-                for text, score in connection.execute(
-                    "SELECT params, score FROM trials WHERE study = ? AND state = 'complete'", (study,)
-                ):
-                    params.append(text)
-                    scores.append(score)
+                query = "SELECT params, score, constraints FROM trials WHERE study = ? AND state = 'complete'"
+                for text, score, limits in connection.execute(query, (study,)):
+                    if not _holds_floats(constraints := _loads(limits)):
+                        raise database.damaged(f"a trial of {name!r} is unreadable")
+                    if is_feasible(constraints):
+                        params.append(text)
+                        scores.append(score)
                 # One call parses them several times faster than one call each.
                 labels = json.loads(f"[{','.join(params)}]")
                 if set(map(type, labels)) - {dict} or set(map(type, scores)) - {float}:
@@ -148,19 +212,55 @@ def read_results(database: Database, model: str | None) -> list[Results]:
     return found
 
 
+def _column(database: Database, column: str) -> list[Any]:
+    """The distinct values that the studies have, oldest first."""
+    if database.blank:
+        return []
+    with database.transaction(write=False) as connection:
+        rows = connection.execute(f"SELECT {column} FROM studies ORDER BY id")
+        return list(dict.fromkeys(value for (value,) in rows))
+
+
+def _read_header(connection: sqlite3.Connection, name: str) -> tuple[str, Header] | None:
+    """The study's identity and description, if there is one of that name."""
+    found = connection.execute(
+        "SELECT uid, model, maximize, space, meta_features, settings FROM studies WHERE name = ?", (name,)
+    ).fetchone()
+    return found and (found[0], Header(name, found[1], bool(found[2]), *map(json.loads, found[3:])))
+
+
 def _write_header(connection: sqlite3.Connection, uid: str, header: Header) -> None:
-    name, model, maximize, space, features = header
     connection.execute(
-        """INSERT INTO studies (uid, name, model, maximize, space, meta_features)
-        VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (name) DO UPDATE
-        SET model = excluded.model, space = excluded.space, meta_features = excluded.meta_features""",
-        (uid, name, model, maximize, json.dumps(space), json.dumps(features)),
+        """INSERT INTO studies (uid, name, model, maximize, space, meta_features, settings)
+        VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (name) DO UPDATE
+        SET model = coalesce(excluded.model, model), space = excluded.space, settings = excluded.settings,
+            meta_features = coalesce(nullif(excluded.meta_features, '{}'), meta_features)""",
+        (uid, *header[:3], *map(json.dumps, header[3:])),
     )
 
 
-def _record(row: Sequence[Any], database: Database) -> Record:
-    record = Record(row[0], json.loads(row[1]), *row[2:])
-    scored = isinstance(record.score, float) == (record.state == "complete")
-    if not (isinstance(record.labels, dict) and record.state in get_args(State) and scored):
-        raise database.damaged(f"trial {record.number} is unreadable")
-    return record
+def _write_record(connection: sqlite3.Connection, study: int, revision: int, record: Record) -> None:
+    number, labels, *plain, notes, constraints, reports = record
+    connection.execute(
+        f"REPLACE INTO trials (study, revision, {_TRIAL_COLUMNS}) VALUES (?{', ?' * 12})",
+        (study, revision, number, json.dumps(labels), *plain, json.dumps(notes), json.dumps(constraints)),
+    )
+    if reports:
+        _write_reports(connection, study, number, record.reports.items())
+    elif record.state == "pending":  # An interrupted trial starts afresh.
+        connection.execute("DELETE FROM reports WHERE study = ? AND number = ?", (study, number))
+
+
+def _write_reports(
+    connection: sqlite3.Connection, study: int, number: int, reports: Iterable[tuple[int, float]]
+) -> None:
+    rows = ((study, number, step, score) for step, score in reports)
+    connection.executemany("INSERT OR IGNORE INTO reports VALUES (?, ?, ?, ?)", rows)
+
+
+def _loads(text: str) -> Any:
+    return {} if text == "{}" else json.loads(text)  # most are empty, and a parse takes ten times as long
+
+
+def _holds_floats(mapping: object) -> bool:
+    return isinstance(mapping, dict) and all(type(value) is float for value in mapping.values())

@@ -1,12 +1,18 @@
-"""The strategies, by name. `inputs/_protocol.py` says what they are given and what they answer."""
+"""The strategies, by name. `inputs/_protocol.py` says what they are given."""
 
 from collections.abc import Callable
 from functools import partial
+from typing import Protocol
 
+import numpy as np
+
+from fastls.tune.space._space import Labels
 from fastls.tune.strategies import _catalogue
+from fastls.tune.strategies._auto import Auto
 from fastls.tune.strategies._baselines import Grid, Random
+from fastls.tune.strategies._pool import Pool
 from fastls.tune.strategies._smbo import SMBO, Surrogate
-from fastls.tune.strategies.inputs._protocol import Exhausted, History, Past, Problem, Status, Strategy
+from fastls.tune.strategies.inputs._protocol import Exhausted, History, Past, Problem, Status
 from fastls.tune.strategies.surrogates._past import require_meta_features
 from fastls.tune.strategies.surrogates._regressor import is_regressor
 
@@ -16,6 +22,7 @@ __all__ = [
     "Exhausted",
     "History",
     "Past",
+    "Pool",
     "Problem",
     "Status",
     "Strategy",
@@ -23,8 +30,19 @@ __all__ = [
     "make_strategy",
 ]
 
+
+class Strategy(Protocol):
+    """Built from a `Problem`, quickly: any training waits for the first proposal. Not thread-safe."""
+
+    def propose(self, history: History, rng: np.random.Generator, pool: Pool | None = None) -> Labels:
+        """A configuration that is not in `history`. Raises `Exhausted` if there is none.
+
+        `pool` narrows the choice, to fill in a configuration that was enqueued in part.
+        """
+
+
 STRATEGIES: dict[str, Callable[[Problem], Strategy]] = {
-    "auto": partial(SMBO, _catalogue.auto),
+    "auto": Auto,
     "fmlp": partial(SMBO, partial(_catalogue.networks, 4)),
     "mlp": partial(SMBO, partial(_catalogue.networks, 0)),
     "gp": partial(SMBO, _catalogue.gp),

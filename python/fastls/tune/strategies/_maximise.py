@@ -8,9 +8,11 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastls.tune.space._dimensions import Array
-from fastls.tune.space._space import Space, row_keys
+from fastls.tune.space._space import row_keys
+from fastls.tune.strategies._pool import Pool
 from fastls.tune.strategies.inputs._protocol import History
 
 Objective: TypeAlias = Callable[[Array], Array]
@@ -30,49 +32,42 @@ QUICK = Effort(256, (0.15, 0.05, 0.015))
 
 
 def ranked_rows(
-    objective: Objective, space: Space, history: History, effort: Effort, rng: np.random.Generator
+    objective: Objective, pool: Pool, history: History, effort: Effort, rng: np.random.Generator
 ) -> Array:
-    """Rows of the space, by falling `objective` of their features."""
+    """Rows of the pool, by falling `objective` of their features."""
+    space = pool.space
 
-    def evaluate(unit: Array) -> tuple[Array, Array]:
-        rows = space.at(unit)
-        values = objective(space.features(rows))
-        values[[key in history.seen for key in row_keys(rows)]] = -np.inf
-        return rows, values
+    def evaluate(rows: Array, allowed: NDArray[np.bool_]) -> Array:
+        values = np.full(len(rows), -np.inf)
+        usable = allowed & np.array([key not in history.seen for key in row_keys(rows)], bool)
+        if usable.any():
+            values[usable] = objective(space.features(rows[usable]))
+        return values
 
     width = len(space.axes) + 1
-    unit = rng.random((effort.n_random, width))
-    rows, values = evaluate(unit)
+    unit = pool.places(effort.n_random, rng)
+    rows = space.at(unit)
+    values = evaluate(rows, np.ones(len(rows), bool))
     found = [(rows, values)]
-    complete = np.flatnonzero(history.having("complete"))
+    complete = np.flatnonzero(history.having("complete") & history.feasible)
     leaders = history.rows[complete[np.argsort(-history.scores[complete])[: N_CLIMBERS // 3]]]
     top = np.argsort(-values)[: N_CLIMBERS - len(leaders)]
-    places = np.vstack([unit[top], _places(space, leaders, rng)])
+    places = np.vstack([unit[top], space.places(leaders, rng)])
     heights = np.append(values[top], np.full(len(leaders), -np.inf))
-    climbers = np.arange(N_CLIMBERS)
+    climbers = np.arange(len(places))
     for step in effort.steps:
-        shape = N_CLIMBERS, N_TRIES, width
+        shape = len(places), N_TRIES, width
         moves = step * rng.standard_normal(shape) * np.exp(rng.normal(-0.5, 0.7, (*shape[:2], 1)))
         moves *= rng.random(shape) < max(0.3, 4 / width)
         tries = np.clip(places[:, None] + moves, 0, 1)
         # Small steps never leave a label or a coarse value, so some coordinates are drawn afresh.
         tries = np.where(rng.random(shape) < 0.2 / width, rng.random(shape), tries)
-        rows, values = evaluate(tries.reshape(-1, width))
+        rows = space.at(tries.reshape(-1, width))
+        values = evaluate(rows, pool.allowed(rows))
         found.append((rows, values))
         values = values.reshape(shape[:2])
         winners = values.argmax(axis=1)
         higher = values[climbers, winners] > heights
         places[higher], heights[higher] = tries[climbers, winners][higher], values[climbers, winners][higher]
     rows, values = (np.concatenate(part) for part in zip(*found, strict=True))
-    return rows[np.argsort(-values, kind="stable")]
-
-
-def _places(space: Space, rows: Array, rng: np.random.Generator) -> Array:
-    """Places in the unit cube at or near `rows`."""
-    unit = rng.random((len(rows), len(space.axes) + 1))
-    for place, row, index in zip(unit, rows, space.alternative_of(rows), strict=True):
-        place[-1] = (index + 0.5) / len(space.branches)
-        for slot in space.branches[index].slots:
-            if not np.isnan(row[slot.column]):
-                place[slot.column] = slot.domain.unit(row[slot.column, None])[0]
-    return unit
+    return rows[np.argsort(-values, kind="stable")[: np.count_nonzero(values > -np.inf)]]

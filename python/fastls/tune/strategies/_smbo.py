@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -13,8 +13,9 @@ from fastls.tune.space._space import Labels
 from fastls.tune.strategies._maximise import QUICK, THOROUGH, Objective, ranked_rows
 from fastls.tune.strategies._pool import MAX_LISTED, Pool
 from fastls.tune.strategies.inputs._protocol import History, Problem
-from fastls.tune.strategies.inputs._scores import Observations
+from fastls.tune.strategies.inputs._scores import Observations, features_of
 from fastls.tune.strategies.surrogates._acquisition import Prediction
+from fastls.tune.strategies.surrogates._feasibility import Feasibility
 from fastls.tune.strategies.surrogates._kernel import nearest_distances
 
 # Without experience the first trials spread out: this many more than there are hyperparameters.
@@ -44,62 +45,75 @@ class SMBO:
     """The strategy around a surrogate, which is built when it is first needed."""
 
     def __init__(self, build: Callable[[Problem, np.random.Generator], Surrogate], problem: Problem) -> None:
-        self._problem = problem
+        self.problem = problem
         self._build = build
-        self._pool = Pool(problem)
+        self.pool = Pool(problem)
         self._space = problem.space
         self._n_initial = min(len(problem.space.axes) + EXTRA_INITIAL, MAX_INITIAL)
+        self._surrogate: Surrogate | None = None
+        self._feasibility = Feasibility()
 
-    @cached_property
+    @property
     def surrogate(self) -> Surrogate:
-        return self._build(self._problem, np.random.default_rng(self._problem.seed))
+        if self._surrogate is None:
+            self._surrogate = self._build(self.problem, np.random.default_rng(self.problem.seed))
+        return self._surrogate
 
-    @cached_property
-    def _listed_features(self) -> Array:
-        assert self._pool.listed is not None
-        return self._space.features(self._pool.listed)
-
-    def propose(self, history: History, rng: np.random.Generator) -> Labels:
-        listed = self._pool.listed
-        free = None if listed is None else self._pool.free(history)
-        seen = Observations.of(history, self._space)
+    def propose(self, history: History, rng: np.random.Generator, pool: Pool | None = None) -> Labels:
+        pool = pool or self.pool
+        listed = pool.listed
+        free = None if listed is None else pool.free(history)
         with one_blas_thread():
-            if self.surrogate.informed or (len(seen.y) >= self._n_initial and np.ptp(seen.y) > 0):
+            seen = Observations.of(history, self._space)
+            varied = len(seen.y) >= self._n_initial and (np.ptp(seen.y) > 0 or seen.infeasible is not None)
+            if self.surrogate.informed or varied:
                 self.surrogate.fit(seen, rng)
-                objective, n_draws = self._acquisition(seen), None
+                objective, n_draws = self.acquisition(self.surrogate.predict, seen, history, rng), None
             else:
-                objective, n_draws = (
-                    partial(nearest_distances, np.vstack([seen.X, seen.pending])),
-                    INITIAL_DRAWS,
-                )
+                tried = np.vstack([seen.X, seen.pending])
+                objective, n_draws = partial(nearest_distances, tried), INITIAL_DRAWS
             if listed is not None and free is not None:
                 # The shuffle also settles ties, whatever the order of the list.
                 free = rng.permutation(free)[: n_draws or 10 * MAX_LISTED]
-                if len(listed) <= MAX_LISTED and not n_draws:
-                    values = objective(self._listed_features)[free]  # one array each time, fit for caching
+                if len(listed.rows) <= MAX_LISTED and not n_draws:
+                    values = objective(listed.features)[free]  # one array each time, fit for caching
                 else:
-                    values = objective(self._listed_features[free])
-                return self._space.labels(listed[free[np.argmax(values)]])
+                    values = objective(listed.features[free])
+                return self._space.labels(listed.rows[free[np.argmax(values)]])
             if n_draws:
-                rows = self._space.sample(n_draws, rng)
+                rows = pool.space.at(pool.places(n_draws, rng))
                 rows = rows[np.argsort(-objective(self._space.features(rows)))]
             else:
-                effort = QUICK if self.surrogate.informed else THOROUGH
-                rows = ranked_rows(objective, self._space, history, effort, rng)
-        return self._pool.first_new(rows, history, rng)
+                rows = ranked_rows(
+                    objective, pool, history, QUICK if self.surrogate.informed else THOROUGH, rng
+                )
+        return pool.first_new(rows, history, rng)
 
-    def _acquisition(self, seen: Observations) -> Objective:
+    def acquisition(
+        self,
+        predict: Callable[[Array], Prediction],
+        seen: Observations,
+        history: History,
+        rng: np.random.Generator,
+        extent: float = 1.0,
+    ) -> Objective:
         """Expected improvement, but last of all where a trial is pending or the nearest result is a failure.
 
-        That holds for any surrogate, also one whose experience outweighs a few failures.
+        That holds for any surrogate, also one whose experience outweighs a few failures. Under measured
+        constraints it is weighted by the chance to meet them, which alone counts until a trial has.
+        `extent` is the radius of the region that is searched.
         """
         failed, radius = seen.failed, max(FAILURE_RADIUS, math.sqrt(self._space.n_features) / 2)
+        if seen.infeasible is not None:
+            self._feasibility.fit(history, features_of(history, self._space), rng)
 
         def objective(X: Array) -> Array:
-            values = self.surrogate.predict(X).log_expected_improvement()
+            values = np.zeros(len(X)) if seen.infeasible is None else self._feasibility.log_weight(X)
+            if seen.infeasible is None or not (seen.infeasible | failed).all():
+                values += predict(X).log_expected_improvement()
             room = np.ones(len(X))
             if len(seen.pending):
-                room = nearest_distances(seen.pending, X) / PENDING_RADIUS
+                room = nearest_distances(seen.pending, X) / (PENDING_RADIUS * extent)
             if failed.any():
                 reach = np.clip(nearest_distances(seen.X[~failed], X), 1e-9, radius)
                 room = np.minimum(room, nearest_distances(seen.X[failed], X) / reach)

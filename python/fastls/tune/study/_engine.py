@@ -3,7 +3,7 @@
 import copy
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from numbers import Integral
 from typing import Any, NamedTuple
@@ -17,8 +17,19 @@ from fastls.tune.space._space import Labels, Space
 from fastls.tune.storage._database import Database
 from fastls.tune.storage._record import Header, Record
 from fastls.tune.storage._stored_study import StoredStudy
-from fastls.tune.strategies import SMBO, Exhausted, History, Past, Problem, Surrogate, make_strategy
-from fastls.tune.study._trial import Outcome, Trial, finished, is_of, set_record
+from fastls.tune.strategies import (
+    SMBO,
+    STRATEGIES,
+    Exhausted,
+    History,
+    Past,
+    Pool,
+    Problem,
+    Surrogate,
+    make_strategy,
+)
+from fastls.tune.study._outcome import Outcome, finished
+from fastls.tune.study._trial import Trial, hand_out, is_of, record_of, set_record, take_over
 from fastls.tune.study._trial_log import TrialLog
 
 
@@ -32,6 +43,7 @@ class Snapshot(NamedTuple):
     path: str | None
     records: list[Record]
     best: Record | None
+    queue: list[Labels]
 
     def having(self, *states: str) -> list[Record]:
         return [record for record in self.records if record.state in states]
@@ -43,14 +55,23 @@ class Engine:
     Attributes
     ----------
     method : the `strategy` argument of the study
+    lacking : what a study that was loaded would need in order to go on, and its file does not hold
     """
 
     def __init__(
-        self, problem: Problem, method: Any, maximize: bool, name: str | None, stored: StoredStudy | None
+        self,
+        problem: Problem,
+        method: Any,
+        maximize: bool,
+        name: str | None,
+        stored: StoredStudy | None,
+        prunes: bool = True,
+        lacking: Sequence[str] = (),
     ) -> None:
         self.problem, self.method, self.maximize, self.name = problem, method, maximize, name
-        self._strategy = make_strategy(method, problem)
-        self._log = TrialLog(problem.space, maximize, stored)
+        self.lacking = list(lacking)
+        self._strategy = make_strategy("random" if lacking else method, problem)
+        self._log = TrialLog(problem.space, maximize, stored, prunes)
 
     @classmethod
     def open(
@@ -67,6 +88,8 @@ class Engine:
         storage: str | os.PathLike[str] | None = None,
         name: str | None = None,
         model: str | None = None,
+        prunes: bool = True,
+        constraint: Callable[[dict[str, Any]], bool] | None = None,
     ) -> "Engine":
         """A new study or a stored one, which `register` then enters in its file.
 
@@ -76,69 +99,117 @@ class Engine:
         if storage is not None:
             if name is None:
                 raise ValueError("storage needs a name for the study, such as name='churn'")
-            header = Header(name, model, maximize, space.to_json(), features)
+            settings = {
+                "strategy": method if isinstance(method, str) else "auto",
+                "seed": seed,
+                "prunes": prunes,
+                "constraint": constraint is not None,
+                "candidates": candidates,
+            }
+            header = Header(name, model, maximize, space.to_json(), features, settings)
             stored = StoredStudy(Database(storage, create=True), header)
             stored.look_up()
             features = stored.header.meta_features
         past = align(experience, space, omissions, own=stored.uid if stored else None)
-        problem = Problem(space, candidates, past, _meta_table.renamed(features, past), seed)
-        engine = cls(problem, method, maximize, name, stored)
+        problem = Problem(space, candidates, past, _meta_table.renamed(features, past), seed, constraint)
+        engine = cls(problem, method, maximize, name, stored, prunes)
         if stored and stored.uid:
             engine._log.refresh()
+        return engine
+
+    @classmethod
+    def load(cls, storage: str | os.PathLike[str], name: str) -> "Engine":
+        """A stored study as its file describes it."""
+        stored = StoredStudy.existing(Database(storage, create=False), name)
+        header = stored.header
+        try:
+            space, objects = Space.from_json(header.space)
+            settings = {"strategy": "auto", "seed": 0, "prunes": True, **header.settings}
+            method = settings["strategy"] if settings["strategy"] in STRATEGIES else "auto"
+            candidates = settings.get("candidates") and list(map(space.check, settings["candidates"]))
+            problem = Problem(space, candidates, None, header.meta_features, int(settings["seed"]))
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise stored.database.damaged(f"the description of {name!r} is unreadable: {error}") from error
+        lacking = [f"the objects of {name!r}" for name in objects]
+        lacking += ["its constraint"] if settings.get("constraint") else []
+        engine = cls(problem, method, header.maximize, name, stored, bool(settings["prunes"]), lacking)
+        engine._log.refresh()
         return engine
 
     def register(self) -> None:
         if self._log.stored is not None:
             self._log.stored.register()
 
+    def require_whole(self) -> None:
+        if self.lacking:
+            raise ValueError(
+                f"study {self.name!r} can be read but cannot go on, as a file does not hold "
+                f"{' or '.join(self.lacking)}; resume it with the call of Study(...) that began it"
+            )
+
     def ask(self, worker: str) -> Trial:
-        """Start a trial for a worker: an interrupted one, or else the strategy's suggestion."""
+        """Start a trial for a worker: an interrupted one, an enqueued one, or the strategy's suggestion."""
+        self.require_whole()
         log = self._log
         with log.lock:
             # A suggestion can take seconds, above all the first. So draft it before locking the file, and
             # make another only if other workers have changed the study in the meantime.
-            draft, drafted_at = None, log.changes
+            draft, drafted_at = None, (log.changes, log.queue)
             if log.stored and not log.interrupted:
                 with suppress(Exhausted):
-                    draft = self._propose()
-            with log.changing() as writes:
-                if log.interrupted:
-                    number = min(log.interrupted)
+                    draft = self._suggest()
+            with log.changing() as changes:
+                resumable = (n for n in sorted(log.interrupted) if self.problem.allows(log.params(n)))
+                if (number := next(resumable, len(log.records))) < len(log.records):
                     labels = log.records[number].labels
+                    log.renew(number)
                 else:
-                    number = len(log.records)
-                    labels = draft if draft is not None and drafted_at == log.changes else self._propose()
-                writes.append(Record(number, labels, "pending", None, None, time.time(), None, worker))
-            log.trials[number].params = log.params(number)
-            return log.trials[number]
+                    fresh = drafted_at == (log.changes, log.queue)
+                    labels, changes.queue = draft if draft and fresh else self._suggest()
+                changes.records.append(
+                    Record(number, labels, "pending", None, None, time.time(), None, worker)
+                )
+            trial = log.trials[number]
+            trial.params = log.params(number)
+            hand_out(trial, log.leader())
+            return trial
+
+    def enqueue(self, params: Mapping[str, Any]) -> None:
+        """Have these values tried next. A ValueError says why no configuration can have them."""
+        labels = self.problem.space.check_part(params)
+        self._any_completion(labels, np.random.default_rng(self.problem.seed))
+        with self._log.changing() as changes:
+            changes.queue.append(labels)
 
     def tell(self, trial: Trial | int, outcome: Outcome) -> None:
         if isinstance(trial, bool) or not isinstance(trial, Trial | Integral):
             raise TypeError(f"trial must come from ask(), or be its number, not {trial!r}; see also add()")
-        number = trial.number if isinstance(trial, Trial) else int(trial)
-        with self._log.changing() as writes:
-            known = self._log.records
-            record = known[number] if 0 <= number < len(known) else None
+        log, number = self._log, trial.number if isinstance(trial, Trial) else int(trial)
+        with log.changing() as changes:
+            record = log.records[number] if 0 <= number < len(log.records) else None
             if record is None or (isinstance(trial, Trial) and not is_of(trial, record)):
                 raise ValueError(f"trial {number} was not asked of this study")
             if record.worker is None:
                 raise ValueError(f"trial {number} has already been told: it is {record.state}")
-            writes.append(finished(record, outcome, max(time.time() - record.started, 0.0)))
+            if isinstance(trial, Trial) and trial is not log.trials[number]:
+                take_over(log.trials[number], record_of(trial))
+            duration = max(time.time() - record.started, 0.0)
+            changes.records.append(finished(record_of(log.trials[number]), outcome, duration))
         if isinstance(trial, Trial):
-            set_record(trial, writes[-1])
+            set_record(trial, changes.records[-1])
 
     def add(self, labels: Labels, outcome: Outcome) -> Trial:
         """Record a result that was obtained elsewhere."""
-        with self._log.changing() as writes:
+        with self._log.changing() as changes:
             record = Record(len(self._log.records), labels, "pending", None, None, time.time(), None, None)
-            writes.append(finished(record, outcome, None))
+            changes.records.append(finished(record, outcome, None))
         return self._log.trials[record.number]
 
     def interrupt(self, worker: str) -> None:
         """Free a worker's pending trials to be handed out again."""
-        with self._log.changing() as writes:
+        with self._log.changing() as changes:
             for number in self._log.pending.get(worker, ()):
-                writes.append(self._log.records[number]._replace(state="interrupted"))
+                changes.records.append(record_of(self._log.trials[number])._replace(state="interrupted"))
 
     def refresh(self) -> None:
         """Catch up with other workers, as `ask`, `tell`, `trials` and `snapshot` do by themselves."""
@@ -146,8 +217,13 @@ class Engine:
 
     @property
     def best(self) -> Trial | None:
-        """The first of the trials with the best score."""
+        """The first of the feasible trials with the best score."""
         return self._log.best
+
+    @property
+    def has_result(self) -> bool:
+        """Whether any trial is complete or pruned, feasible or not."""
+        return self._log.has_result
 
     @property
     def uid(self) -> str | None:
@@ -176,34 +252,76 @@ class Engine:
             log.refresh()
             path = log.stored.database.path if log.stored else None
             best = log.records[log.best.number] if log.best else None
-            return Snapshot(self.name, self.maximize, self.method, self.problem, path, [*log.records], best)
+            about = self.name, self.maximize, self.method, self.problem, path
+            return Snapshot(*about, log.current(), best, [*log.queue])
 
-    def surrogate(self) -> tuple[Surrogate | None, History]:
-        """Copies of the strategy's surrogate, if it has one, and of what it would learn from."""
+    def history(self) -> History:
+        """A copy of what the strategy learns from."""
         with self._log.lock:
             self._log.refresh()
-            surrogate = self._strategy.surrogate if isinstance(self._strategy, SMBO) else None
-            return copy.deepcopy(surrogate), self._log.history.copy()
+            return self._log.history.copy()
+
+    def surrogate(self) -> Surrogate | None:
+        """A copy of the strategy's surrogate, if it has one."""
+        with self._log.lock:
+            return copy.deepcopy(self._strategy.surrogate) if isinstance(self._strategy, SMBO) else None
 
     def to_state(self) -> dict[str, Any]:
         """Plain values and public objects. The strategy is built again from them."""
         with self._log.lock:
             log = self._log
-            return engine_state(self.problem, self.method, self.maximize, self.name, log.stored, log.records)
+            state = engine_state(
+                self.problem, self.method, self.maximize, self.name, log.stored, log.current()
+            )
+            return state | {"queue": [*log.queue], "prunes": log.prunes, "lacking": self.lacking}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Engine":
         past = state["past"] and Past(**state["past"])
         space = Space(state["space"])
-        problem = Problem(space, state["candidates"], past, state["meta_features"], state["seed"])
+        problem = Problem(
+            space, state["candidates"], past, state["meta_features"], state["seed"], state["constraint"]
+        )
         stored = state["storage"] and StoredStudy.from_state(state["storage"])
-        engine = cls(problem, state["strategy"], state["maximize"], state["name"], stored)
+        engine = cls(
+            problem,
+            state["strategy"],
+            state["maximize"],
+            state["name"],
+            stored,
+            state["prunes"],
+            state["lacking"],
+        )
+        engine._log.queue = state["queue"]
         engine._log.take_in([Record(**fields) for fields in state["trials"]])
         return engine
 
-    def _propose(self) -> Labels:
-        rng = np.random.default_rng([self.problem.seed, len(self._log.records)])
-        return self._strategy.propose(self._log.history, rng)
+    def _suggest(self) -> tuple[Labels, list[Labels]]:
+        """The next configuration, and the queue that it leaves."""
+        log, rng = self._log, np.random.default_rng([self.problem.seed, len(self._log.records)])
+        for place, given in enumerate(log.queue):
+            try:
+                labels, pool = self._any_completion(given, rng)
+            except ValueError:
+                continue  # It waits for a worker whose space has it.
+            if pool is not None:
+                # With no new completion left, it repeats one, as a whole configuration would.
+                with suppress(Exhausted):
+                    labels = self._strategy.propose(log.history, rng, pool)
+            return labels, log.queue[:place] + log.queue[place + 1 :]
+        return self._strategy.propose(log.history, rng), [*log.queue]
+
+    def _any_completion(self, given: Labels, rng: np.random.Generator) -> tuple[Labels, Pool | None]:
+        """One allowed configuration that has these values, and all such, unless they are a whole one."""
+        space = self.problem.space
+        try:
+            labels = space.check(given)
+        except ValueError:
+            pool = Pool(self.problem, given)
+            return pool.draw(History(space), rng), pool
+        if not self.problem.allows(space.params(labels)):
+            raise ValueError(f"the study's constraint refuses {labels}")
+        return labels, None
 
 
 def engine_state(
@@ -221,9 +339,13 @@ def engine_state(
         "past": problem.past and dict(vars(problem.past)),
         "meta_features": problem.meta_features,
         "seed": problem.seed,
+        "constraint": problem.constraint,
         "strategy": method,
         "maximize": maximize,
         "name": name,
         "storage": stored and stored.to_state(),
         "trials": [Record(*record)._asdict() for record in records],
+        "queue": [],
+        "prunes": True,
+        "lacking": [],
     }

@@ -7,7 +7,9 @@ from contextlib import suppress
 from numbers import Integral
 from typing import Any
 
-from fastls.tune.study._trial import Outcome, Trial, outcome_of
+from fastls.tune.study._objective import Returned, evaluate_on_worker, takes_trial
+from fastls.tune.study._outcome import Outcome, outcome_of, outcome_of_exception
+from fastls.tune.study._trial import Trial
 
 # Windows delivers Ctrl-C only between waits.
 WAIT_SECONDS = 0.2
@@ -18,15 +20,20 @@ class OnExecutor:
 
     def __init__(self, objective: Callable[..., float], executor: Executor, width: int) -> None:
         self._objective, self._executor, self._width = objective, executor, width
-        self._running: dict[Future[float], Trial] = {}
-        self._done: queue.SimpleQueue[Future[float]] = queue.SimpleQueue()
+        self._takes_trial = takes_trial(objective)
+        self._running: dict[Future[Any], Trial] = {}
+        self._done: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
 
     def has_room(self) -> bool:
         # Results come first, so that each suggestion knows all there is to know.
         return len(self._running) < self._width and self._done.empty()
 
     def start(self, trial: Trial) -> None:
-        future = self._executor.submit(self._objective, dict(trial.params))
+        future: Future[Any]
+        if self._takes_trial:
+            future = self._executor.submit(evaluate_on_worker, self._objective, trial)
+        else:
+            future = self._executor.submit(self._objective, dict(trial.params))
         self._running[future] = trial
         future.add_done_callback(self._done.put)
 
@@ -35,7 +42,7 @@ class OnExecutor:
             future = self._done.get(timeout=WAIT_SECONDS)
         except queue.Empty:
             return
-        yield self._running[future], outcome_of(future.result)
+        yield self._running[future], _outcome(future, self._running[future])
         del self._running[future]
 
     def abandon(self) -> Iterator[tuple[Trial, Outcome]]:
@@ -45,7 +52,15 @@ class OnExecutor:
             if future.done() and not future.cancelled():
                 # Ctrl-C may have reached its process too.
                 with suppress(KeyboardInterrupt, SystemExit):
-                    yield trial, outcome_of(future.result)
+                    yield trial, _outcome(future, trial)
+
+
+def _outcome(future: Future[Any], trial: Trial) -> Outcome:
+    try:
+        answer = future.result()
+    except Exception as cause:
+        return outcome_of_exception(cause)
+    return answer.hand_to(trial) if isinstance(answer, Returned) else outcome_of(lambda: answer)
 
 
 def executor_and_width(executor: Any, n_jobs: int | None) -> tuple[Executor | None, int]:

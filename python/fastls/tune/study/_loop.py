@@ -2,6 +2,7 @@
 
 import math
 import secrets
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Protocol
@@ -10,7 +11,8 @@ from fastls._progress import Progress
 from fastls.tune.storage._workers import this_worker
 from fastls.tune.strategies import Exhausted
 from fastls.tune.study._engine import Engine
-from fastls.tune.study._trial import Outcome, Trial
+from fastls.tune.study._outcome import Outcome
+from fastls.tune.study._trial import Trial
 
 
 class Evaluator(Protocol):
@@ -42,7 +44,8 @@ def run_trials(
     `after` is called once a result is in the log. An exception from anywhere frees the running trials.
     """
     worker = this_worker(secrets.token_hex(4))
-    remaining, running, failures = math.inf if n_trials is None else n_trials, 0, 0
+    remaining, running = math.inf if n_trials is None else n_trials, 0
+    states: Counter[str] = Counter()
     try:
         with Progress("Tuning", n_trials, "trial") as progress:
             while True:
@@ -58,16 +61,17 @@ def run_trials(
                     return
                 for trial, outcome in evaluator.results():
                     engine.tell(trial, outcome)
-                    running, failures = running - 1, failures + (outcome.state == "failed")
+                    running -= 1
+                    states[outcome.state] += 1
                     if not quiet:
-                        progress.advance(note=_note(engine.best, failures))
+                        progress.advance(note=_note(engine.best, states))
                     after(trial, outcome)
     except BaseException:
         # If the storage is what failed, its first error is the one to show.
         for trial, outcome in evaluator.abandon():
-            with suppress(OSError, ValueError):
+            with suppress(OSError, RuntimeError, ValueError):
                 engine.tell(trial, outcome)
-        with suppress(OSError, ValueError):
+        with suppress(OSError, RuntimeError, ValueError):
             engine.interrupt(worker)
         raise
 
@@ -93,6 +97,8 @@ class InBatches:
         return iter(())
 
 
-def _note(best: Trial | None, failures: int) -> str:
+def _note(best: Trial | None, states: Counter[str]) -> str:
     notes = [f"best {best.score:.6g}"] if best else []
-    return ", ".join([*notes, f"{failures} failed"] if failures else notes)
+    return ", ".join(
+        [*notes, *(f"{states[state]} {state}" for state in ("pruned", "failed") if states[state])]
+    )

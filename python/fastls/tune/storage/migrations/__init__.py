@@ -5,9 +5,9 @@ To change the schema, add a module and list it here. A released one is never edi
 
 import sqlite3
 
-from fastls.tune.storage.migrations import _1_studies_and_trials
+from fastls.tune.storage.migrations import _1_studies_and_trials, _2_reports_and_notes
 
-MIGRATIONS: list[tuple[str, ...]] = [_1_studies_and_trials.STATEMENTS]
+MIGRATIONS: list[tuple[str, ...]] = [_1_studies_and_trials.STATEMENTS, _2_reports_and_notes.STATEMENTS]
 
 
 def migrate(connection: sqlite3.Connection, version: int) -> None:

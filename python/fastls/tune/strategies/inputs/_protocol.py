@@ -1,17 +1,18 @@
-"""What a strategy is given, and what it answers. Scores are oriented so that higher is better."""
+"""What a strategy is given. Scores are oriented so that higher is better."""
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol, TypeAlias, get_args
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastls.tune.space._dimensions import Array, Label
 from fastls.tune.space._space import Labels, Space, row_key
+from fastls.tune.strategies.inputs._curves import Curves
 
-Status: TypeAlias = Literal["pending", "complete", "failed"]
+Status: TypeAlias = Literal["pending", "complete", "pruned", "failed"]
 _STATUS_CODES = {status: code for code, status in enumerate(get_args(Status))}
 
 
@@ -58,29 +59,71 @@ class Problem:
     past: Past | None = None
     meta_features: Mapping[str, float] | None = None
     seed: int = 0
+    constraint: Callable[[dict[str, Any]], bool] | None = None
+
+    def allows(self, params: dict[str, Any]) -> bool:
+        answer = True if self.constraint is None else self.constraint(params)
+        # A number would be read the wrong way round by whoever means "at most 0".
+        if not isinstance(answer, bool | np.bool_):
+            raise TypeError(f"constraint must return True or False, but gave {answer!r:.60} for {params}")
+        return bool(answer)
 
 
 class History:
-    """This data set's trials, whoever proposed them. Recording one takes constant time."""
+    """This data set's trials, whoever proposed them. The time to record one does not grow with their number.
 
-    def __init__(self, space: Space) -> None:
+    Attributes
+    ----------
+    curves : what the complete and pruned trials reported
+    constraints : {name: {position: the value that a finished trial measured}}
+    """
+
+    def __init__(self, space: Space, sign: float = 1.0) -> None:
         self._space = space
-        self._table = np.empty((16, len(space.axes) + 2))  # a row, a status and a score
+        self._table = np.empty((16, len(space.axes) + 3))  # a row, whether it is feasible, a status, a score
         self._positions: dict[int, int] = {}
         self.keys: list[bytes] = []
         self.seen: set[bytes] = set()
+        self.curves = Curves(sign)
+        self.constraints: dict[str, dict[int, float]] = {}
 
-    def record(self, number: int, labels: Mapping[str, Label], status: Status, score: float = np.nan) -> None:
-        """Add a trial, or give a known one its outcome. The labels need not be in the space."""
+    def record(
+        self,
+        number: int,
+        labels: Mapping[str, Label],
+        status: Status,
+        score: float = np.nan,
+        reports: Mapping[int, float] = {},
+        constraints: Mapping[str, float] = {},
+    ) -> None:
+        """Add a trial, or give a known one its outcome. The labels need not be in the space.
+
+        The reports are as the objective made them: `sign` orients them.
+        """
         if number not in self._positions:
             row = self._space.row(labels)
             if len(self) == len(self._table):
                 self._table = np.concatenate([self._table, self._table])
-            self._table[len(self), :-2] = row
+            self._table[len(self)] = *row, 1, _STATUS_CODES["pending"], np.nan
             self._positions[number] = len(self)
             self.keys.append(row_key(row))
             self.seen.add(self.keys[-1])
-        self._table[self._positions[number], -2:] = _STATUS_CODES[status], score
+        position, feasible = self._positions[number], all(value <= 0 for value in constraints.values())
+        is_news = self._table[position, -2] != _STATUS_CODES[status]
+        self._table[position, -3:] = feasible, _STATUS_CODES[status], score
+        for name, value in constraints.items() if status != "pending" else ():
+            self.constraints.setdefault(name, {})[position] = value
+        if reports and is_news and status == "complete":
+            self.curves.add_complete(reports, score, feasible)
+        elif reports and is_news and status == "pruned":
+            self.curves.add_pruned(position, reports)
+
+    def estimates(self) -> tuple[Array, Array]:
+        """Scores of complete trials, forecasts of pruned ones or else NaN; their standard deviations."""
+        scores, deviations = np.where(self.having("complete"), self.scores, np.nan), np.zeros(len(self))
+        if forecasts := self.curves.forecasts():
+            scores[list(forecasts)], deviations[list(forecasts)] = np.array([*forecasts.values()]).T
+        return scores, deviations
 
     def copy(self) -> "History":
         return copy.deepcopy(self, {id(self._space): self._space})
@@ -93,16 +136,13 @@ class History:
 
     @property
     def rows(self) -> Array:
-        return self._table[: len(self), :-2]
+        return self._table[: len(self), :-3]
+
+    @property
+    def feasible(self) -> NDArray[np.bool_]:
+        return np.asarray(self._table[: len(self), -3] == 1)
 
     @property
     def scores(self) -> Array:
         """Only those of complete trials mean anything."""
         return self._table[: len(self), -1]
-
-
-class Strategy(Protocol):
-    """Built from a `Problem`, quickly: any training waits for the first proposal. Not thread-safe."""
-
-    def propose(self, history: History, rng: np.random.Generator) -> Labels:
-        """A configuration that is not in `history`. Raises `Exhausted` if there is none."""

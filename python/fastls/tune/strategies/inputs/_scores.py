@@ -69,35 +69,70 @@ def _without_cliff(values: Array) -> Array:
 
 @dataclass(frozen=True)
 class Observations:
-    """A history as surrogates read it: features and scaled scores of the finished trials."""
+    """A history as surrogates read it: features and scaled scores of the finished trials.
+
+    A pruned trial has the score that its curve was heading for. Without a curve, it counts as failed.
+    """
 
     X: Array
     y: Array
     failed: NDArray[np.bool_]
     pending: Array
+    # The trials that break a measured constraint, if any does. Their scores are not the ones to beat.
+    infeasible: NDArray[np.bool_] | None = None
+    # The standard deviation of each score, if any is a forecast.
+    doubts: Array | None = None
 
     @classmethod
     def of(cls, history: History, space: Space) -> "Observations":
-        # Trials from before a change of space can lie anywhere.
-        features, scores = np.clip(space.features(history.rows), -3, 3), history.scores
-        complete, pending = history.having("complete"), history.having("pending")
-        results = scaled(scores[complete])
+        features, done = features_of(history, space), ~history.having("pending")
+        scores, deviations = history.estimates()
+        scored = np.isfinite(scores)
+        results = scaled(scores[scored])
         # A failure counts as a mediocre result. As the worst, it would spoil its whole neighbourhood, and
         # the best settings often lie next to those that fail.
         y = np.full(len(scores), results.mean() if results.any() else -1.0)
-        y[complete] = results
-        return cls(features[~pending], y[~pending], ~complete[~pending], features[pending])
+        y[scored] = results
+        infeasible = None if history.feasible.all() else ~history.feasible[done]
+        doubts = None
+        if deviations.any() and scored.any():
+            reach = scores + np.outer([-1, 1], deviations)
+            low, high = np.interp(reach, np.sort(scores[scored]), np.sort(results))
+            doubts = np.where(scored, (high - low) / 2, 0.0)[done]
+        return cls(features[done], y[done], ~scored[done], features[~done], infeasible, doubts)
+
+    @property
+    def merits(self) -> Array:
+        """The scores, with the infeasible trials' below all others."""
+        return (
+            self.y if self.infeasible is None else np.where(self.infeasible | self.failed, self.y - 3, self.y)
+        )
 
     @property
     def best(self) -> float:
-        return float(self.y.max(initial=-1.0))
+        return float(self.merits.max(initial=-1.0))
+
+    def take(self, kept: NDArray[np.intp]) -> "Observations":
+        infeasible = None if self.infeasible is None else self.infeasible[kept]
+        doubts = None if self.doubts is None else self.doubts[kept]
+        return Observations(self.X[kept], self.y[kept], self.failed[kept], self.pending, infeasible, doubts)
+
+    def noises(self) -> Array:
+        """What its doubt adds to each score's variance, as a share of the variance of all."""
+        if self.doubts is None:
+            return np.zeros(len(self.y))
+        return np.asarray(self.doubts**2 / (self.y.var() or 1.0))
 
     def at_most(self, count: int, rng: np.random.Generator) -> "Observations":
         """The best and the latest quarter of `count`, the worst, and random others."""
         if len(self.y) <= count:
             return self
         priority = rng.random(len(self.y))
-        priority[np.argsort(self.y)[-count // 4 :]] = priority[-count // 4 :] = -1
+        priority[np.argsort(self.merits)[-count // 4 :]] = priority[-count // 4 :] = -1
         priority[self.y.argmin()] = -1  # a kernel fitted without an outlier would overshoot around it
-        kept = np.sort(np.argsort(priority)[:count])
-        return Observations(self.X[kept], self.y[kept], self.failed[kept], self.pending)
+        return self.take(np.sort(np.argsort(priority)[:count]))
+
+
+def features_of(history: History, space: Space) -> Array:
+    # Trials from before a change of space can lie anywhere.
+    return np.asarray(np.clip(space.features(history.rows), -3, 3))

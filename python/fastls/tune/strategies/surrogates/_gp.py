@@ -70,11 +70,14 @@ class GaussianProcess:
     def fit(self, seen: Observations, rng: np.random.Generator) -> None:
         if not self._n_fitted <= len(seen.y) < self._n_fitted * self._refit_growth:
             sample = seen.at_most(MAX_TRIALS_FOR_KERNEL, rng)
-            self.kernel = self.kernel.fitted([(sample.X, sample.y[:, None])], self._prior, KERNEL_STEPS)
+            self.kernel = self.kernel.fitted(
+                [(sample.X, sample.y[:, None])], self._prior, KERNEL_STEPS, sample.noises()
+            )
             self._n_fitted = len(seen.y)
         self.seen = seen.at_most(MAX_TRIALS, rng)
         self.X = np.vstack([self.seen.X, seen.pending[-MAX_TRIALS:]])
         self.covariance = self.kernel(self.X, self.X) + self.kernel.noise * np.eye(len(self.X))
+        self.covariance[np.diag_indices(len(self.seen.y))] += self.seen.noises()
         self.posterior = Posterior(np.zeros(len(self.X)), self.covariance, self.seen.y)
 
     def predict(self, X: Array) -> Prediction:

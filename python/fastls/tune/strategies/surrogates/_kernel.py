@@ -65,10 +65,17 @@ class Kernel:
         values *= np.exp(np.negative(r, out=r), out=r)
         return values
 
-    def fitted(self, samples: Sequence[tuple[Array, Array]], prior: "Kernel", n_steps: int) -> "Kernel":
+    def fitted(
+        self,
+        samples: Sequence[tuple[Array, Array]],
+        prior: "Kernel",
+        n_steps: int,
+        noises: Array | float = 0.0,
+    ) -> "Kernel":
         """The most probable kernel, searched from this one.
 
         Each sample is (X, Y), with a column of Y for each independent function that was measured at X.
+        `noises` are known variances, for each row of a single sample, which add to the kernel's own.
         """
         samples = [(X, Y[:, np.ptp(Y, axis=0) > 0]) for X, Y in samples if len(Y) > 2]
         count = sum(Y.shape[1] for _, Y in samples)
@@ -81,7 +88,7 @@ class Kernel:
             gradient = precision * (logs - centre)
             value = 0.5 * float(gradient @ (logs - centre))
             for X, Y in samples:
-                part, slope = negative_log_likelihood(logs, X, Y)
+                part, slope = negative_log_likelihood(logs, X, Y, noises)
                 value, gradient = value + part, gradient + slope
             return value / count, gradient / count
 
@@ -94,7 +101,9 @@ class Kernel:
         return np.asarray(np.log(np.append(self.lengths, self.noise)))
 
 
-def negative_log_likelihood(logs: Array, X: Array, Y: Array) -> tuple[float, Array]:
+def negative_log_likelihood(
+    logs: Array, X: Array, Y: Array, noises: Array | float = 0.0
+) -> tuple[float, Array]:
     """Its value and gradient at log(lengths, noise), summed over Y's columns y.
 
     Each one's offset and scale are integrated out.
@@ -107,7 +116,7 @@ def negative_log_likelihood(logs: Array, X: Array, Y: Array) -> tuple[float, Arr
     decay = np.exp(-r)
     slope = (1 + r) * decay  # ∂k/∂log(length j) = slope · (z_j - z'_j)² / 3
     K = slope + squares * decay / 3
-    K.flat[:: n + 1] = 1 + noise
+    K.flat[:: n + 1] = 1 + noise + noises
     R = inverse_factor(K)
     P = R.T @ R
     ones = P.sum(axis=1)

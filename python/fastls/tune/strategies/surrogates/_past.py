@@ -19,6 +19,8 @@ MAX_RUNS_EACH = 1000
 KERNEL_DESIGNS = 12
 KERNEL_RUNS = 150
 KERNEL_STEPS = 20
+# A best score near zero, or another metric, must not let one data set outweigh the typical one by more.
+MAX_STAKE = 2.0
 
 
 @dataclass(frozen=True)
@@ -29,30 +31,36 @@ class Tasks:
     ----------
     samples : (features, scores from -1 to 1) of each
     meta : (data sets + 1, meta-features) within ±1, the last row for the new data set; maybe no columns
+    rows : the runs of each as codes, with random values for what was not recorded
+    stakes : how much each one's range of scores matters, about 1
     """
 
     samples: list[tuple[Array, Array]]
     meta: Array
+    rows: list[Array]
+    stakes: Array
 
     @classmethod
     def of(cls, problem: Problem, rng: np.random.Generator) -> "Tasks":
         past, space = problem.past, problem.space
         if past is None:
-            return cls([], np.zeros((1, 0)))
+            return cls([], np.zeros((1, 0)), [], np.ones(0))
         order = np.argsort(past.datasets, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(past.datasets[order])) + 1)
         groups = [g for g in groups if len(g) > 1 and past.scores[g].min() < past.scores[g].max()]
         if not groups:
-            return cls([], np.zeros((1, 0)))
+            return cls([], np.zeros((1, 0)), [], np.ones(0))
         meta = _meta_features(problem, past, [int(past.datasets[group[0]]) for group in groups])
         if len(groups) > MAX_DATASETS:
             sizes = np.array([min(len(group), MAX_RUNS_EACH) for group in groups])
             kept = np.sort(np.lexsort((rng.random(len(groups)), -sizes, distances(meta)))[:MAX_DATASETS])
             groups, meta = [groups[i] for i in kept], meta[[*kept, -1]]
         groups = [_thinned(group, past.scores, rng) for group in groups]
-        features = space.features(completed(space, past.rows[np.concatenate(groups)], rng))
-        blocks = np.split(features, np.cumsum([len(group) for group in groups])[:-1])
-        return cls([(X, scaled(past.scores[group])) for X, group in zip(blocks, groups, strict=True)], meta)
+        rows = completed(space, past.rows[np.concatenate(groups)], rng)
+        starts, scores = np.cumsum([len(group) for group in groups])[:-1], [past.scores[g] for g in groups]
+        ys = list(map(scaled, scores))
+        samples = list(zip(np.split(space.features(rows), starts), ys, strict=True))
+        return cls(samples, meta, np.split(rows, starts), _stakes(scores, ys))
 
     def stacked(self) -> tuple[Array, Array, NDArray[np.intp]]:
         """Features, scores and the data set's position, for all runs."""
@@ -133,6 +141,18 @@ def completed(space: Space, rows: Array, rng: np.random.Generator) -> Array:
         better = cost < least
         result[better], least[better] = filled[better], cost[better]
     return result
+
+
+def _stakes(scores: list[Array], scaled_scores: list[Array]) -> Array:
+    """The loss that each data set's range stands for, relative to its best score."""
+    best, half = np.array([(each.max(), np.quantile(each, 0.5, method="lower")) for each in scores]).T
+    levels = np.array([1 - np.quantile(each, 0.5, method="lower") for each in scaled_scores])
+    with np.errstate(all="ignore"):
+        # Taken from the better half, which no diverged run reaches.
+        stakes = np.abs(1 - half / best) / levels
+    known = np.isfinite(stakes) & (stakes > 0)
+    typical = np.median(stakes[known]) if known.any() else 1.0
+    return np.clip(np.where(known, stakes / typical, 1.0), 1 / MAX_STAKE, MAX_STAKE)
 
 
 def _thinned(group: NDArray[np.intp], scores: Array, rng: np.random.Generator) -> NDArray[np.intp]:

@@ -37,6 +37,7 @@ class Prior:
     """
 
     def __init__(self, tasks: Tasks, rng: np.random.Generator) -> None:
+        self.tasks = tasks
         self.kernel = tasks.kernel(rng)
         self.n_datasets = len(tasks.samples)
         self.anchors = _spread(tasks.stacked()[0], self.kernel.lengths, rng)

@@ -1,0 +1,61 @@
+"""The strategy "auto": a portfolio, then a Gaussian process, and in a long study also a local one."""
+
+import numpy as np
+
+from fastls._native._blas import one_blas_thread
+from fastls.tune.space._dimensions import Array
+from fastls.tune.space._space import Labels, row_key
+from fastls.tune.strategies import _catalogue
+from fastls.tune.strategies._local import LocalProcess
+from fastls.tune.strategies._pool import Pool
+from fastls.tune.strategies._portfolio import portfolio
+from fastls.tune.strategies._smbo import MAX_INITIAL, SMBO
+from fastls.tune.strategies.inputs._protocol import History, Problem
+from fastls.tune.strategies.inputs._scores import Observations
+from fastls.tune.strategies.surrogates._transfer import TransferProcess
+
+# Up to this many trials, the process over the whole space is fitted to all of them, and is enough.
+LOCAL_FROM = 100
+# From then on it makes one suggestion in so many, and goes on looking for other peaks.
+GLOBAL_EVERY = 3
+
+
+class Auto(SMBO):
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(_catalogue.auto, problem)
+        self._portfolio: Array | None = None
+        self._local = LocalProcess(problem.space.n_features)
+
+    def propose(self, history: History, rng: np.random.Generator, pool: Pool | None = None) -> Labels:
+        if pool is None:
+            with one_blas_thread():
+                for source in self._from_portfolio, self._near_best:
+                    for row in source(history, rng):
+                        if row_key(row) not in history.seen:
+                            return self.problem.space.labels(row)
+        return super().propose(history, rng, pool)
+
+    def _from_portfolio(self, history: History, rng: np.random.Generator) -> Array:
+        """All of it, or only its head once there are many results, or they speak against the experience."""
+        if not isinstance(process := self.surrogate, TransferProcess):
+            return np.empty(0)
+        if self._portfolio is None:
+            self._portfolio = portfolio(process.prior, self.pool, np.random.default_rng(self.problem.seed))
+        if len(history) >= MAX_INITIAL or all(row_key(row) in history.seen for row in self._portfolio[1:]):
+            return self._portfolio[:1]
+        seen = Observations.of(history, self.problem.space)
+        process.fit(seen, rng)
+        doubtful = process.in_doubt or seen.failed.any() or seen.infeasible is not None
+        return self._portfolio[:1] if doubtful else self._portfolio
+
+    def _near_best(self, history: History, rng: np.random.Generator) -> Array:
+        if len(history) < LOCAL_FROM or len(history) % GLOBAL_EVERY == 0 or self.pool.listed is not None:
+            return np.empty(0)
+        scores = np.where(history.having("complete") & history.feasible, history.scores, -np.inf)
+        if scores.max() == -np.inf:
+            return np.empty(0)
+        best, seen = history.rows[scores.argmax()], Observations.of(history, self.problem.space)
+        if not self._local.fit(seen, self.problem.space.features(best[None])[0]):
+            return np.empty(0)
+        objective = self.acquisition(self._local.predict, seen, history, rng, self._local.radius)
+        return self._local.ranked_rows(objective, self.pool, best, rng)
