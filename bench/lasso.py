@@ -2,11 +2,13 @@
 
 The seven real tables as arrays, with standardised columns, and two synthetic ones: 500 × 20,000 with
 correlated columns, and a sparse 20,000 × 50,000 with a million entries. Paths have scikit-learn's grid of 100
-alphas down to a thousandth of the largest, unless a row says otherwise. Peers run at their default tolerances,
-and get the grid and a column-major X for free. adelie takes the better of one and two threads, and is also
-timed on a Gram matrix from NumPy, which is its quickest way with a tall table. "Answers" is the most by which
-the peer's objective lies above ours, relatively; ours is never the higher. The note says how far the peer is
-from the optimality conditions, as a share of alpha. Ours are within 1e-9.
+alphas down to a thousandth of the largest, unless a row says otherwise. Peers run at their default
+tolerances, and get the grid and a column-major X for free. adelie takes the better of one and two threads,
+and is also timed on a Gram matrix from NumPy, which is its quickest way with a tall table. Past 100,000 rows
+it is timed only so, as a path on the rows can take minutes. skglm is left out of the synthetic cases, where
+it takes over 8 times as long as adelie. "Answers" is the most by which the peer's objective lies above ours,
+relatively; ours is never the higher. The note says how far the peer is from the optimality conditions, as a
+share of alpha. Ours are within 1e-9.
 """
 
 import warnings
@@ -23,6 +25,7 @@ from bench.harness import THREADS, Figure, Race, fastest, race
 
 PEERS = ["scikit-learn", "adelie", "skglm"]
 ON_GRAM = "adelie, on a Gram matrix"
+MAX_ROWS = 100_000
 
 
 def _real(name: str) -> tuple[Any, Any]:
@@ -64,7 +67,8 @@ def _sparse(n: int, p: int) -> tuple[Any, Any]:
 def _judged(X: Any, y: Any, alphas: Any, coef: Any) -> tuple[Any, float]:
     """Each fit's objective, with its best intercept, and the worst violation of its optimality conditions."""
     coef = (coef.toarray() if scipy.sparse.issparse(coef) else coef).T
-    residuals = y[:, None] - X @ coef
+    # NumPy sums pairwise only along contiguous memory, and plain sums would round by more than peers differ.
+    residuals = np.asfortranarray(y[:, None] - X @ coef)
     residuals -= residuals.mean(axis=0)
     pull = X.T @ residuals / len(y) / alphas
     violation = np.where(coef == 0, np.abs(pull) - 1, np.abs(pull - np.sign(coef))).max()
@@ -104,9 +108,11 @@ def _path_peers(X: Any, y: Any, alphas: Any) -> dict[str, Callable[[], Any]]:
     peers = {
         "adelie, 1 thread": partial(on_rows, 1),
         "adelie": partial(on_rows, THREADS),
-        "skglm": lambda: skglm.Lasso().path(columns, y, alphas)[1][:-1].T,
     }
-    return peers | {ON_GRAM: on_gram} if X.shape[0] > X.shape[1] else peers
+    if X.shape[0] < X.shape[1]:
+        return peers
+    peers["skglm"] = lambda: skglm.Lasso().path(columns, y, alphas)[1][:-1].T
+    return (peers if X.shape[0] <= MAX_ROWS else {}) | {ON_GRAM: on_gram}
 
 
 def _path_race(name: str, X: Any, y: Any, turns: int, eps: float = 1e-3) -> list[Race]:
@@ -155,13 +161,13 @@ def validation(quick: bool) -> Iterator[Race | Figure]:
 
 
 def paths(quick: bool) -> Iterator[Race | Figure]:
-    on_rows, on_any = [], []
+    ratios = []
     for name in _names(quick):
         *rows, on_gram = _path_race(name, *_real(name), 2 if quick else 3)
-        yield from (usual := fastest(rows, 2), fastest([on_gram], 2))
-        on_rows.append(usual.ratio), on_any.append(min(usual.ratio, on_gram.ratio))
-    yield Figure("Paths against the faster peer on the rows, geometric mean", geometric_mean(on_rows), "×")
-    yield Figure("Paths against the fastest of all, geometric mean", geometric_mean(on_any), "×", at_least=2)
+        shown = [fastest(each, 2) for each in (rows, [on_gram]) if each]
+        yield from shown
+        ratios.append(min(row.ratio for row in shown))
+    yield Figure("Paths against the fastest peer, geometric mean", geometric_mean(ratios), "×", at_least=2)
 
 
 def wide(quick: bool) -> Iterator[Race]:

@@ -22,7 +22,7 @@ from fastls.linear.solving._sample import Sample, columns_of
 
 
 class NetFold(NamedTuple):
-    """The `centre` is that of the training rows' moments, and `moments` are the test rows', if there are any."""
+    """The `centre` is that of the training rows' moments, and `moments` are the test rows', if any."""
 
     training: NetProblem
     test: Positions
