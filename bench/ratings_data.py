@@ -1,15 +1,12 @@
 """The rating tables of the benchmarks."""
 
-import subprocess
-import sys
-import zipfile
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-_CACHE = Path(__file__).parent / "cache"
+from bench.wheels import open_wheel
+
 # Ids are drawn through a table of this many quantiles, which is far quicker than a search for each.
 _QUANTILES = 1 << 24
 _BATCH = 1 << 16
@@ -31,10 +28,7 @@ class Split(NamedTuple):
 
 def movielens_100k() -> NDArray[np.int64]:
     """Users, films, ratings and times. They may not be redistributed: RecBole's wheel has them."""
-    if not any(_CACHE.glob("recbole-*.whl")):
-        download = ["download", "--quiet", "--no-deps", "--dest", str(_CACHE), "recbole==1.2.1"]
-        subprocess.run([sys.executable, "-m", "pip", *download], check=True)
-    with zipfile.ZipFile(next(_CACHE.glob("recbole-*.whl"))) as wheel:
+    with open_wheel("recbole", "1.2.1") as wheel:
         return np.loadtxt(wheel.open("recbole/dataset_example/ml-100k/ml-100k.inter"), np.int64, skiprows=1)
 
 

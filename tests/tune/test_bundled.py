@@ -17,7 +17,7 @@ from sklearn.tree import DecisionTreeClassifier
 from fastls import SMBOSearchCV, tune
 from fastls.tune._experience import experience_of, tables_of
 from fastls.tune.experience._alignment import align
-from fastls.tune.experience.bundled import recognise
+from fastls.tune.experience.bundled import bundled_runs
 from fastls.tune.space._grids import as_alternatives
 from fastls.tune.space._space import Space
 
@@ -37,12 +37,12 @@ X = scale(X)
 
 def usable_runs(estimator, grid=None):
     """How many runs of each data set reach the strategy."""
-    known = recognise(estimator, None if grid is None else as_alternatives(grid, "grid"))
-    return len(align([known.runs], Space(known.space)).scores) / N_DATASETS
+    space = Space(tune.space_for(estimator) if grid is None else as_alternatives(grid, "grid"))
+    return len(align([bundled_runs(estimator, space)], space).scores) / N_DATASETS
 
 
 def test_the_files_are_small_credited_and_dated():
-    assert sum(len(path.read_bytes()) for path in FOLDER.iterdir() if path.is_file()) < 2e6
+    assert sum(path.stat().st_size for path in FOLDER.rglob("*") if path.suffix in (".csv", ".json")) < 3e6
     assert N_DATASETS >= 40
     assert ABOUT["versions"]["scikit-learn"]
     for entry in ABOUT["datasets"].values():
@@ -83,32 +83,32 @@ def test_an_unknown_name_lists_the_known(name, error):
 
 @pytest.mark.parametrize(
     ("estimator", "count"),
-    [*list(TABLES.values())[:3], (AdaBoostClassifier(DecisionTreeClassifier(criterion="entropy")), 108)],
+    [*list(TABLES.values())[:2], (AdaBoostClassifier(DecisionTreeClassifier(criterion="entropy")), 108)],
 )
 @pytest.mark.parametrize("depth", [0, 1, 2])
 def test_estimators_are_recognised_at_the_end_of_pipelines(estimator, count, depth):
     for _ in range(depth):
         estimator = make_pipeline(StandardScaler(), estimator)
-    assert set(recognise(estimator).space) <= set(estimator.get_params())
+    assert set(tune.space_for(estimator)) <= set(estimator.get_params())
     assert usable_runs(estimator) == count
 
 
 @pytest.mark.parametrize(
     ("estimator", "grid"),
     [
-        (SVR(), None),
-        (SVC(kernel="precomputed"), None),
-        (SVC(kernel=np.dot), None),
+        (SVR(), {"C": [1, 2]}),
+        (SVC(kernel="precomputed"), {"C": [1, 2]}),
+        (SVC(kernel=np.dot), {"C": [1, 2]}),
         (SVC(kernel="sigmoid"), {"C": [1, 2]}),
         (SVC(), {"tol": [0.1, 0.01]}),
-        (AdaBoostClassifier(LogisticRegression()), None),
-        (Pipeline([("svc", SVC()), ("last", "passthrough")]), None),
+        (AdaBoostClassifier(LogisticRegression()), {"n_estimators": [2, 5]}),
+        (Pipeline([("svc", SVC()), ("last", "passthrough")]), {"svc__C": [1, 2]}),
         (CHOOSER, {"model": [LogisticRegression()], "model__C": [1, 2]}),
         (CHOOSER, {"model": [LogisticRegression(), SVC()], "model__C": [1, 2]}),
     ],
 )
 def test_other_models_get_no_experience(estimator, grid):
-    assert recognise(estimator, grid and as_alternatives(grid, "grid")) is None
+    assert bundled_runs(estimator, Space(as_alternatives(grid, "grid"))) is None
 
 
 WIDE = loguniform(1e-5, 1e4)
@@ -141,16 +141,17 @@ def test_the_runs_are_cut_to_the_users_space(estimator, grid, count):
     ("gamma", "dataset", "nearest"), [(3, "pima", 2), ("scale", "pima", 0.1), ("scale", "haberman", 0.5)]
 )
 def test_a_fixed_value_picks_the_nearest_runs(gamma, dataset, nearest):
-    cut = experience_of([recognise(SVC(gamma=gamma), {"C": tune.Float(0.01, 100)}).runs]).to_frame()
+    cut = experience_of([bundled_runs(SVC(gamma=gamma), Space({"C": tune.Float(0.01, 100)}))]).to_frame()
     full = tune.Experience.bundled("svc").to_frame()
     expected = full[(full["dataset"] == dataset) & (full["gamma"] == nearest)]
     assert cut[cut["dataset"] == dataset]["score"].tolist() == expected["score"].tolist()
 
 
-def test_the_first_trial_is_good_with_no_set_up():
+def test_the_first_suggestion_is_good_with_no_set_up():
     estimator = make_pipeline(StandardScaler(), SVC())
     for seed in range(3):
-        assert SMBOSearchCV(estimator, n_iter=1, cv=3, random_state=seed).fit(X, y).best_score_ > 0.95
+        search = SMBOSearchCV(estimator, n_iter=2, cv=3, random_state=seed).fit(X, y)
+        assert search.cv_results_["mean_test_score"][1] > 0.95
 
 
 def test_stored_runs_join_the_bundled(tmp_path):

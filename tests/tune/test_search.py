@@ -1,12 +1,15 @@
 import pickle
 import warnings
 
+import joblib
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 import sklearn
-from scipy import stats
+from scipy import sparse, stats
 from sklearn.base import clone
-from sklearn.datasets import load_iris
+from sklearn.datasets import load_diabetes, load_iris
 from sklearn.exceptions import FitFailedWarning
 from sklearn.experimental import enable_halving_search_cv  # noqa: F401
 from sklearn.feature_extraction.text import CountVectorizer
@@ -85,6 +88,80 @@ def test_text_no_target_and_precomputed_kernels():
     assert_as_grid_search(SVC(kernel="precomputed"), {"C": [0.01, 1]}, (X @ X.T, y))
 
 
+@pytest.mark.parametrize("scoring", [None, "neg_mean_absolute_error", ["r2", "neg_mean_squared_error"]])
+@pytest.mark.parametrize("form", ["list", "pandas", "polars", "coo"])
+def test_rows_and_their_weights_of_every_form(form, scoring):
+    data = {
+        "list": (X.tolist(), y.tolist(), WEIGHTS.tolist()),
+        "pandas": (
+            pd.DataFrame(X, np.arange(150)[::-1]),
+            pd.Series(y),
+            pd.Series(WEIGHTS, np.arange(150) + 9),
+        ),
+        "polars": (pl.DataFrame(X), pl.Series(y), pl.Series(WEIGHTS)),
+        "coo": (sparse.coo_matrix(X), y, WEIGHTS),
+    }[form]
+    options = {"scoring": scoring, "refit": False, "cv": KFold(2, shuffle=True, random_state=0)}
+    assert_as_grid_search(Ridge(), {"alpha": [1, 9]}, data[:2], {"sample_weight": data[2]}, **options)
+
+
+def test_a_metric_without_weights_and_a_metric_that_fails():
+    def unweighted(model, X, y):
+        return 1 / (model.max_depth - 1)
+
+    with pytest.warns(UserWarning) as caught:
+        search = SMBOSearchCV(TREE, {"max_depth": [1, 2]}, scoring=unweighted, cv=2)
+        search.fit(X, y, sample_weight=WEIGHTS)
+    assert search.best_params_ == {"max_depth": 2}
+    for part in ("does not support sample_weight", "ZeroDivisionError", "non-finite"):
+        assert any(part in str(warning.message) for warning in caught)
+
+
+def test_a_later_fit_leaves_nothing_of_an_earlier_one():
+    search = SMBOSearchCV(TREE, DEPTHS, cv=2).fit(X, y)
+    assert not hasattr(search.set_params(refit=False).fit(X, y), "best_estimator_")
+
+
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_pruning_skips_the_later_folds_of_the_hopeless_and_keeps_the_winner(jobs):
+    data, grid = load_diabetes(return_X_y=True), {"alpha": [0.01, 0.1, 1, 1e2, 0.03, 1e3]}
+    with joblib.parallel_config("threading"):
+        search = SMBOSearchCV(Ridge(), grid, strategy="grid", prune=True, n_jobs=jobs).fit(*data)
+    whole, results = GridSearchCV(Ridge(), grid).fit(*data), search.cv_results_
+    assert (search.best_params_, search.best_score_) == (whole.best_params_, whole.best_score_)
+    pruned = np.array([trial.state == "pruned" for trial in search.study_.trials])
+    assert pruned[[2, 3, 5]].all()
+    assert np.isnan(results[f"split{jobs}_test_score"][[3, 5]]).all()
+    assert (results["rank_test_score"][pruned] > results["rank_test_score"][~pruned].max()).all()
+    np.testing.assert_array_equal(results["split0_test_score"], whole.cv_results_["split0_test_score"])
+    np.testing.assert_array_equal(np.isnan(results["mean_test_score"]), pruned)
+
+
+def test_callbacks_see_the_tasks_of_a_grid_search():
+    pytest.importorskip("sklearn.callback")
+
+    class Recorder:
+        def __init__(self):
+            self.seen = []
+
+        def setup(self, estimator, context):
+            self.seen.append("setup")
+
+        def teardown(self, estimator, context):
+            self.seen.append("teardown")
+
+        def on_fit_task_begin(self, estimator, context, *, X=None):
+            self.seen.append((context.task_name, context.task_id, context.max_subtasks))
+
+        def on_fit_task_end(self, estimator, context):
+            self.seen.append((context.task_name, context.task_id))
+
+    ours, theirs = Recorder(), Recorder()
+    SMBOSearchCV(TREE, DEPTHS, cv=2).set_callbacks(ours).fit(X, y)
+    GridSearchCV(TREE, DEPTHS, cv=2).set_callbacks(theirs).fit(X, y)
+    assert ours.seen == theirs.seen
+
+
 def test_metadata_routing():
     with sklearn.config_context(enable_metadata_routing=True):
         tree = clone(TREE).set_fit_request(sample_weight=True).set_score_request(sample_weight=False)
@@ -127,8 +204,6 @@ def test_every_candidate_gets_the_same_folds(cv):
 
 
 def test_spare_jobs_run_several_candidates_at_a_time():
-    import joblib
-
     with joblib.parallel_config("threading"):
         search = assert_as_grid_search(TREE, {"max_depth": [1, 2, 3, 4, 5]}, n_jobs=4)
     assert [trial.score for trial in search.study_.trials] == search.cv_results_["mean_test_score"].tolist()
@@ -218,6 +293,12 @@ def test_stored_fits_teach_later_ones_of_the_same_model_only(tmp_path):
         ({"space": {"max_depth": []}}, "at least one value"),
         ({"space": {"depth": [1]}}, "Invalid parameter 'depth'"),
         ({"space": DEPTHS, "n_iter": 0}, "n_iter"),
+        ({"space": DEPTHS, "prune": "yes"}, "prune"),
+        ({"space": DEPTHS, "error_score": "ignore"}, "error_score"),
+        ({"space": DEPTHS, "scoring": ["accuracy", "f1_macro"]}, "refit"),
+        ({"space": DEPTHS, "scoring": lambda model, X, y: {"a": 1}}, "refit"),
+        ({"space": DEPTHS, "scoring": lambda model, X, y: "good"}, "must return a number"),
+        ({"space": DEPTHS, "cv": []}, "no splits"),
         ({"space": DEPTHS, "experience": "svc"}, "experience"),
     ],
 )

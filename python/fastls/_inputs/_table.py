@@ -12,7 +12,9 @@ from fastls import _native
 from fastls._inputs._arrays import real_array
 from fastls._inputs._header import Header, header_of
 
-_TAKE_LEVELS = "lstsq, ridge, the paths, Moments, LinearRegression, and the ridge, lasso and elastic net estimators"
+_TAKE_LEVELS = (
+    "lstsq, ridge, the paths, Moments, LinearRegression, and the ridge, lasso and elastic net estimators"
+)
 
 
 class Table:

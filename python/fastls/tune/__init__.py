@@ -4,6 +4,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from fastls.tune._experience import Experience
+from fastls.tune._space_for import space_for
 from fastls.tune._study import Study, studies
 from fastls.tune.comparison._comparison import Comparison
 from fastls.tune.comparison._replay import compare
@@ -29,6 +30,7 @@ __all__ = [
     "Trial",
     "compare",
     "meta_features",
+    "space_for",
     "studies",
 ]
 

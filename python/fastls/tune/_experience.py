@@ -126,13 +126,15 @@ class Experience(Stored):
 
     @classmethod
     def bundled(cls, name: str) -> "Experience":
-        """Load accuracies that come with fastls, measured on small, standardised classification tables.
+        """Load runs that come with fastls. The result's `space` holds their hyperparameters.
 
         Parameters
         ----------
-        name : {"svc", "adaboost", "hist_gradient_boosting", "classifiers"}
-            The last is the choice among the other three, as a pipeline's step called "model". The result's
-            `space` holds the hyperparameters, as the estimator's `set_params` takes them.
+        name : str
+            "lightgbm", "xgboost", "hist_boosting" and "random_forest" are losses on tables of 1,000 to 20,000
+            rows, for boosting at the best number of rounds. "svc", "adaboost" and "hist_gradient_boosting"
+            are accuracies on small, standardised tables, and "classifiers" is the choice among those three,
+            as a pipeline's step called "model".
 
         Examples
         --------

@@ -1,21 +1,26 @@
 """The study behind one fit of `SMBOSearchCV`: its space, its experience and its place in the storage."""
 
+import math
 import warnings
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+from sklearn.base import is_regressor
+
 from fastls._inputs import as_seed
 from fastls.tune._experience import tables_of
 from fastls.tune._settings import checked_text
+from fastls.tune._space_for import space_for
 from fastls.tune.experience._alignment import Omissions, align
 from fastls.tune.experience._imports import stored_runs
 from fastls.tune.experience._meta_features import meta_features
 from fastls.tune.experience._meta_table import renamed
 from fastls.tune.experience._pipelines import last_step, model_name
-from fastls.tune.experience.bundled import recognise
-from fastls.tune.space._dimensions import Choice
+from fastls.tune.experience.bundled import bundled_runs
+from fastls.tune.space._dimensions import Choice, is_number
 from fastls.tune.space._grids import as_alternatives
-from fastls.tune.space._space import Space
+from fastls.tune.space._space import Labels, Space
 from fastls.tune.storage._database import Database
 from fastls.tune.storage._record import Header
 from fastls.tune.storage._stored_study import claim_name
@@ -26,16 +31,14 @@ from fastls.tune.study._engine import Engine
 AS_GIVEN = "(as given)"
 
 
-def open_engine(search: Any, X: Any, y: Any) -> Engine:
-    """The engine for the arguments that the search holds."""
+def space_of(search: Any) -> tuple[Space, bool]:
+    """The space to search, and whether the user gave it."""
     space = _given_space(search)
-    known = (
-        recognise(search.estimator, space) if space is None or isinstance(search.experience, str) else None
-    )
-    if space is None:
-        if known is None:
-            raise ValueError(f"space is needed: fastls has no bundled one for {model_name(search.estimator)}")
-        space = Space(known.space)
+    return space or Space(space_for(search.estimator)), space is not None
+
+
+def open_engine(search: Any, space: Space, X: Any, y: Any) -> Engine:
+    """The engine for the arguments that the search holds."""
     name = checked_text("name", search.name)
     model = checked_text("model", search.model) or model_name(search.estimator, space)
     database = None if search.storage is None else Database(search.storage, create=True)
@@ -44,7 +47,7 @@ def open_engine(search: Any, X: Any, y: Any) -> Engine:
             raise ValueError(
                 f'experience must be "auto", None or a tune.Experience, not {search.experience!r}'
             )
-        experience = [known.runs] if known else []
+        experience = [] if (known := bundled_runs(search.estimator, space)) is None else [known]
         if database is not None:
             aliases = _aliases(search.estimator, space)
             experience += [runs.renamed(aliases) for runs in stored_runs(database, model)]
@@ -53,7 +56,7 @@ def open_engine(search: Any, X: Any, y: Any) -> Engine:
     features = None
     # The estimator is the judge of X, which need not be a table at all.
     with suppress(TypeError, ValueError):
-        features = meta_features(X, y)
+        features = meta_features(X, None if is_regressor(search.estimator) else y)
     seed, omissions = as_seed(search.random_state), Omissions()
     if database is not None:
         # A search that is refused must not take its name, so a wrong strategy has to show before the claim.
@@ -76,6 +79,27 @@ def open_engine(search: Any, X: Any, y: Any) -> Engine:
     if not isinstance(search.experience, str) and (note := omissions.describe("past runs")):
         warnings.warn(note, UserWarning, stacklevel=2)
     return engine
+
+
+def own_values(estimator: Any, space: Space, more: list[str]) -> tuple[dict[str, Any], Labels]:
+    """The estimator's own values of the hyperparameters and of `more`, and labels for the first.
+
+    They need not be in the space.
+    """
+    given, params = estimator.get_params(), dict[str, Any]()
+    for name, dimension in space.alternatives[0].items():
+        if name in given and all(given[parent] == value for parent, value in dimension.when.items()):
+            params[name] = given[name]
+    values = params | {name: given[name] for name in more if name in given}
+    with suppress(ValueError):
+        return values, space.check(params)
+    plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in params.items()}
+    return values, {
+        name: value
+        if isinstance(value, int | str | None) or (is_number(value) and math.isfinite(value))
+        else repr(value)
+        for name, value in plain.items()
+    }
 
 
 def _given_space(search: Any) -> Space | None:

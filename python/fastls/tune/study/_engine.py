@@ -199,7 +199,7 @@ class Engine:
             set_record(trial, changes.records[-1])
 
     def add(self, labels: Labels, outcome: Outcome) -> Trial:
-        """Record a result that was obtained elsewhere."""
+        """Record a result that was obtained elsewhere. The strategy sees it as far as it is in the space."""
         with self._log.changing() as changes:
             record = Record(len(self._log.records), labels, "pending", None, None, time.time(), None, None)
             changes.records.append(finished(record, outcome, None))

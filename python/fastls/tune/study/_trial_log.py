@@ -134,7 +134,8 @@ class TrialLog:
             if record.number != len(self.records) + len(fresh) and self.stored is not None:
                 raise self.stored.database.damaged(f"trials before number {record.number} are missing")
             try:
-                params = record.labels if own and self._plain else self.space.params(record.labels)
+                asked = own and record.worker is not None
+                params = record.labels if asked and self._plain else self.space.params(record.labels)
             except ValueError:
                 params = self._objects(record.labels)
                 misfits.append(record)

@@ -1,11 +1,11 @@
 """`Experience.bundled`: a shipped table with its space."""
 
 from fastls.tune.experience._run_table import RunTable
-from fastls.tune.experience.bundled._spaces import SPACES, estimator_classes, nested
-from fastls.tune.experience.bundled._tables import ScoreTable, as_runs, joined, read
+from fastls.tune.experience.bundled._spaces import SPACES, nested
+from fastls.tune.experience.bundled._tables import ENSEMBLES, SMALL, ScoreTable, as_runs, joined, read
 from fastls.tune.space._dimensions import Choice, Dimension
 
-NAMES = (*SPACES, "classifiers")
+NAMES = (*SMALL, "classifiers", *ENSEMBLES)
 # The name of the pipeline step that the space of "classifiers" fills.
 _STEP = "model"
 
@@ -23,10 +23,12 @@ def load(name: str) -> tuple[RunTable, dict[str, Dimension]]:
     if name not in NAMES:
         raise ValueError(f"name: there is no bundled experience {name!r}; try {', '.join(map(repr, NAMES))}")
     if name in SPACES:
-        return as_runs(_runs(name, "", {})), SPACES[name]()
-    space: dict[str, Dimension] = {
-        _STEP: Choice({model: new() for model, new in estimator_classes().items()})
-    }
-    for model, make_space in SPACES.items():
-        space |= nested(make_space(), f"{_STEP}__", when={_STEP: model})
-    return as_runs(joined([_runs(model, f"{_STEP}__", {_STEP: model}) for model in SPACES])), space
+        return as_runs(_runs(name, "", {}), name in ENSEMBLES), SPACES[name]()
+    from sklearn.ensemble import AdaBoostClassifier, HistGradientBoostingClassifier
+    from sklearn.svm import SVC
+
+    options = SVC(), AdaBoostClassifier(), HistGradientBoostingClassifier()
+    space: dict[str, Dimension] = {_STEP: Choice(dict(zip(SMALL, options, strict=True)))}
+    for model in SMALL:
+        space |= nested(SPACES[model](), f"{_STEP}__", when={_STEP: model})
+    return as_runs(joined([_runs(model, f"{_STEP}__", {_STEP: model}) for model in SMALL])), space

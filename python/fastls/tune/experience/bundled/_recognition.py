@@ -1,17 +1,26 @@
 """`experience="auto"`: finds the shipped runs that apply to an estimator and to the user's space."""
 
 from collections.abc import Collection
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastls.tune.experience._pipelines import last_step
 from fastls.tune.experience._run_table import RunTable
-from fastls.tune.experience.bundled._spaces import MAX_TREE_DEPTH, SPACES, estimator_classes, nested
-from fastls.tune.experience.bundled._tables import ScoreTable, as_runs, joined, meta_features, read
-from fastls.tune.space._dimensions import Choice, Dimension, Int, is_number
-from fastls.tune.space._space import Space, SpaceLike
+from fastls.tune.experience.bundled._families import Family, family_of
+from fastls.tune.experience.bundled._spaces import MAX_TREE_DEPTH, nested, space_of
+from fastls.tune.experience.bundled._tables import (
+    ENSEMBLES,
+    SMALL,
+    ScoreTable,
+    as_runs,
+    joined,
+    meta_features,
+    read,
+)
+from fastls.tune.space._dimensions import Choice, is_number
+from fastls.tune.space._space import Space
 
 _DEPTH = "estimator__max_depth"
 # The tables that are full grids, and so have a slice near any fixed value of a hyperparameter.
@@ -20,30 +29,53 @@ _GRIDS = ("svc", "adaboost")
 _GAMMA_RULES = ("scale", "auto")
 
 
-class Recognised(NamedTuple):
-    """The space to search (the user's, if there is one), and the shipped runs under its names."""
+def boosting_to_stage(estimator: Any, space: Space) -> Family | None:
+    """The estimator's family, if the space is mostly its own, which leaves the number of rounds to be found.
 
-    space: SpaceLike
-    runs: RunTable
-
-
-def recognise(estimator: Any, space: "SpaceLike | None" = None) -> Recognised | None:
-    """What the bundle knows about tuning `estimator`, or the last step of a pipeline, over `space`."""
-    tuned = None if space is None else Space(space)
-    prefix, estimator = last_step(estimator, () if tuned is None else tuned.axes)
-    if tuned is not None and (step := prefix.removesuffix("__")) in tuned.axes:
-        return _recognise_choice(step, tuned)
-    model = _model_of(estimator)
-    if model is None:
+    With any other space a search must score what a grid search would.
+    """
+    prefix, last = last_step(estimator, space.axes)
+    family = family_of(last)
+    if family is None or family.rounds is None:
         return None
-    if space is None or tuned is None:
-        space = nested(_default_space(model, estimator), prefix)
-        tuned = Space(space)
-    table = _slice(model, estimator, prefix, tuned)
-    return Recognised(space, as_runs(table)) if table.columns and len(table.scores) else None
+    if {prefix.removesuffix("__"), prefix + family.spelt(family.rounds, last)} & space.axes.keys():
+        return None
+    own = nested(space_of(family, last), prefix)
+    kept = [name for name in own.keys() & space.axes.keys() if own[name] in space.axes[name].dimensions]
+    return family if 2 * len(kept) > len(own) else None
 
 
-def _recognise_choice(step: str, space: Space) -> Recognised | None:
+def bundled_runs(estimator: Any, space: Space) -> RunTable | None:
+    """What the bundle knows about tuning `estimator`, or the last step of a pipeline, over `space`."""
+    prefix, last = last_step(estimator, space.axes)
+    if (step := prefix.removesuffix("__")) in space.axes:
+        return _runs_of_choice(step, space)
+    staged, family = boosting_to_stage(estimator, space) is not None, family_of(last)
+    if not staged and (model := _small_table(last)):
+        table = _slice(model, last, prefix, space)
+        return as_runs(table) if table.columns and len(table.scores) else None
+    if family is None or family.name not in ENSEMBLES:
+        return None
+    table = _ensemble_runs(family, last, prefix, space, staged)
+    return as_runs(table, ensembles=True) if table.columns else None
+
+
+def _ensemble_runs(family: Family, estimator: Any, prefix: str, space: Space, staged: bool) -> ScoreTable:
+    table = read(family.name)
+    columns = dict(table.columns)
+    if family.rounds is not None and not staged:
+        rounds, name = read(family.name, "rounds").scores.astype(int), family.spelt(family.rounds, estimator)
+        columns[family.rounds] = rounds
+        if prefix + name not in space.axes:
+            # With fixed rounds, the rate that takes a model as far is what matches a run at its best round.
+            columns["learning_rate"] = (
+                columns["learning_rate"] * rounds / (estimator.get_params()[name] or 100)
+            )
+    named = {prefix + family.spelt(name, estimator): cells for name, cells in columns.items()}
+    return table.with_columns({name: cells for name, cells in named.items() if name in space.axes})
+
+
+def _runs_of_choice(step: str, space: Space) -> RunTable | None:
     """The runs for a space that chooses the pipeline's last step."""
     options: dict[Any, Any] = {}
     for dimension in space.axes[step].dimensions:
@@ -52,7 +84,7 @@ def _recognise_choice(step: str, space: Space) -> Recognised | None:
         options |= dict(zip(dimension.labels, dimension.values, strict=True))
     tables = []
     for label, estimator in options.items():
-        model = _model_of(estimator)
+        model = _small_table(estimator)
         # Runs of only some of the options would say nothing about which one to choose.
         if model is None:
             return None
@@ -60,27 +92,16 @@ def _recognise_choice(step: str, space: Space) -> Recognised | None:
         if not len(table.scores):
             return None
         tables.append(table.with_columns({step: label, **table.columns}))
-    return Recognised(space, as_runs(joined(tables)))
+    return as_runs(joined(tables))
 
 
-def _model_of(estimator: Any) -> str | None:
-    from sklearn.tree import DecisionTreeClassifier
+def _small_table(estimator: Any) -> str | None:
+    from sklearn.base import is_classifier
 
-    model = next((name for name, kind in estimator_classes().items() if isinstance(estimator, kind)), None)
-    if model == "svc" and (callable(estimator.kernel) or estimator.kernel == "precomputed"):
-        return None  # X is not a table of features, so no other kernel may take this one's place.
-    if model == "adaboost" and not isinstance(estimator.estimator, DecisionTreeClassifier | None):
-        return None
-    return model
-
-
-def _default_space(model: str, estimator: Any) -> dict[str, Dimension]:
-    space = SPACES[model]()
-    if model == "adaboost" and estimator.estimator is not None:
-        # The user's own tree keeps its other settings.
-        del space["estimator"]
-        space[_DEPTH] = Int(1, MAX_TREE_DEPTH)
-    return space
+    family = family_of(estimator)
+    if family is not None and family.name == "hist_boosting" and is_classifier(estimator):
+        return "hist_gradient_boosting"
+    return family.name if family is not None and family.name in SMALL else None
 
 
 def _slice(model: str, estimator: Any, prefix: str, space: Space) -> ScoreTable:

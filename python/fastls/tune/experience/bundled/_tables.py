@@ -1,4 +1,8 @@
-"""Reads the data files: ``<model>.csv`` has a row for each configuration and a column for each data set."""
+"""Reads the data files, which have a row for each configuration and a column for each data set.
+
+Those of this folder hold accuracies on small tables. Those of ``ensembles`` hold losses on larger ones, and
+beside them the best number of rounds and the seconds of each fit.
+"""
 
 import csv
 import json
@@ -15,6 +19,8 @@ from fastls.tune.experience._frames import read_columns
 from fastls.tune.experience._run_table import RunTable
 
 _FOLDER = files(__package__)
+SMALL = ("svc", "adaboost", "hist_gradient_boosting")
+ENSEMBLES: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -36,8 +42,8 @@ class ScoreTable:
 
 
 @cache
-def meta_features() -> dict[str, dict[str, float]]:
-    about = json.loads((_FOLDER / "about.json").read_text("utf-8"))
+def meta_features(ensembles: bool = False) -> dict[str, dict[str, float]]:
+    about = json.loads(((_FOLDER / "ensembles" if ensembles else _FOLDER) / "about.json").read_text("utf-8"))
     return {name: entry["meta_features"] for name, entry in about["datasets"].items()}
 
 
@@ -45,14 +51,18 @@ def _value(cell: str) -> int | float | str:
     try:
         return int(cell) if cell.isdigit() else float(cell or "nan")
     except ValueError:
-        return cell
+        return {"True": True, "False": False}.get(cell, cell)
 
 
 @cache
-def read(model: str) -> ScoreTable:
-    header, *rows = csv.reader((_FOLDER / f"{model}.csv").read_text("utf-8").splitlines())
+def read(model: str, measure: str = "loss") -> ScoreTable:
+    file = (
+        _FOLDER / "ensembles" / f"{model}_{measure}.csv" if model in ENSEMBLES else _FOLDER / f"{model}.csv"
+    )
+    header, *rows = csv.reader(file.read_text("utf-8").splitlines())
     cells = dict(zip(header, zip(*rows, strict=True), strict=True))
-    names = list(meta_features())
+    cells.pop("found_on", None)
+    names = list(meta_features(model in ENSEMBLES))
     scores = np.array([cells.pop(name) for name in names], dtype=float)
     columns = {
         name: np.tile(np.array([_value(cell) for cell in column], dtype=object), len(names))
@@ -71,8 +81,8 @@ def joined(tables: Sequence[ScoreTable]) -> ScoreTable:
     return ScoreTable(columns, np.concatenate(datasets), np.concatenate(scores))
 
 
-def as_runs(table: ScoreTable) -> RunTable:
+def as_runs(table: ScoreTable, ensembles: bool = False) -> RunTable:
     columns = read_columns({**table.columns, "<dataset>": table.datasets, "<score>": table.scores}, "columns")
-    runs = RunTable.from_columns(columns, "<dataset>", "<score>", True, meta_features())
+    runs = RunTable.from_columns(columns, "<dataset>", "<score>", not ensembles, meta_features(ensembles))
     # A grid without conditions gives the linear kernel a gamma too. Those runs hold for any value of it.
     return replace(runs, gaps=True)
