@@ -31,7 +31,7 @@ from fastls.tune.space._space import Space
 ROOT = Path(__file__).parents[2]
 SHIPPED = ROOT / "python" / "fastls" / "tune" / "experience" / "bundled" / "ensembles"
 # The Sobol points, and the further trials of each table's search.
-TRIALS = {"lightgbm": (32, 14), "xgboost": (24, 12), "hist_boosting": (20, 12), "random_forest": (16, 6)}
+TRIALS = {"lightgbm": (24, 14), "xgboost": (20, 12), "hist_boosting": (16, 12), "random_forest": (16, 6)}
 
 Params = dict[str, Any]
 

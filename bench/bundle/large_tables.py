@@ -19,11 +19,11 @@ LEFT_OUT = ("hiva", "compas", "heritage_health", "happiness", "hpc_data", "cells
 LEFT_OUT += ("loans_full_schema", "DoctorContacts", "yrbss", "Chem97")
 # Each table trains on one of these counts, by its name, as far as it has the rows and `MAX_CELLS` allows.
 ROWS = (1000, 1500, 2000, 3000, 5000, 8000)
-MAX_CELLS = 90_000
-# These train on more, so that large tables are known too.
-LARGE = {"diamonds": 20_000, "BudgetFood": 10_000, "flights": 20_000, "MplsStops": 10_000, "adult": 20_000}
-LARGE |= {"casp": 8000, "nassCDS": 12_000, "california_housing": 8000, "kr-vs-k": 1500, "fars": 1500}
-MAX_HELD_OUT = 6000
+MAX_CELLS = 60_000
+# These train on more, so that large tables are known too, or on fewer, as their fits are slow.
+OTHER_ROWS = {"diamonds": 20_000, "flights": 20_000, "adult": 20_000, "nassCDS": 12_000, "BudgetFood": 10_000}
+OTHER_ROWS |= {"MplsStops": 3000, "casp": 3000, "california_housing": 4000, "kr-vs-k": 1000, "fars": 1000}
+HELD_OUT = 3000
 MIN_CLASS_SHARE = 0.005  # Rarer classes are dropped.
 
 
@@ -69,7 +69,7 @@ def _read(entry: Any) -> pd.DataFrame:
     return pd.read_csv(file, sep=separator, na_values="?", compression="zip" if packed else None)
 
 
-def split(frame: pd.DataFrame, target: str, classes: bool, n_rows: int) -> Table:
+def split(frame: pd.DataFrame, target: str, classes: bool, n_rows: int, held_out: int) -> Table:
     """Shuffled rows as numbers, text by its codes: `n_rows` to train on, if that leaves a third to test."""
     frame = frame[frame[target].notna()].sample(frac=1, random_state=0)
     y = frame.pop(target)
@@ -78,8 +78,8 @@ def split(frame: pd.DataFrame, target: str, classes: bool, n_rows: int) -> Table
         frame, y = frame[common], pd.Series(pd.factorize(y[common], sort=True)[0])
     n_rows = min(n_rows, len(frame) * 2 // 3)
     frame, y = (
-        frame.iloc[: n_rows + MAX_HELD_OUT],
-        y.to_numpy(int if classes else float)[: n_rows + MAX_HELD_OUT],
+        frame.iloc[: n_rows + held_out],
+        y.to_numpy(int if classes else float)[: n_rows + held_out],
     )
     text = frame.select_dtypes(exclude=["number", "bool"])
     frame[text.columns] = text.apply(lambda column: pd.factorize(column, sort=True)[0])
@@ -88,9 +88,9 @@ def split(frame: pd.DataFrame, target: str, classes: bool, n_rows: int) -> Table
 
 
 @cache
-def load(name: str) -> Table:
+def load(name: str, held_out: int = HELD_OUT) -> Table:
     entry = listing().loc[name]
     frame = _read(entry)
     frame = frame.drop(columns=entry["drop"].split(";") if entry["drop"] else [])
     n_rows = min(ROWS[zlib.crc32(name.encode()) % len(ROWS)], max(MAX_CELLS // frame.shape[1], ROWS[0]))
-    return split(frame, entry.target, entry.task == "classification", LARGE.get(name, n_rows))
+    return split(frame, entry.target, entry.task == "classification", OTHER_ROWS.get(name, n_rows), held_out)

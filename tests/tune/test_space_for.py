@@ -16,6 +16,7 @@ from sklearn import ensemble
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import load_diabetes, make_classification
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, Ridge
+from sklearn.metrics import get_scorer
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
@@ -202,12 +203,11 @@ def test_boosting_at_the_end_of_a_pipeline_with_weights_and_three_classes(model,
 
 def test_routed_weights_reach_a_booster_in_a_pipeline():
     with sklearn.config_context(enable_metadata_routing=True):
-        booster = (
-            clone(BOOSTERS[6][0]).set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
-        )
+        booster = clone(BOOSTERS[6][0]).set_fit_request(sample_weight=True)
+        scoring = get_scorer("r2").set_score_request(sample_weight=True)
         model = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), booster)
         fit = {"sample_weight": 1.0 + np.arange(len(Y)) % 3}
-        assert_plain_fits_score_the_same(searched(model, fit=fit), fit=fit)
+        assert_plain_fits_score_the_same(searched(model, fit=fit, scoring=scoring), fit=fit)
 
 
 @pytest.mark.parametrize(

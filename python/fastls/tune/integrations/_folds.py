@@ -18,6 +18,7 @@ from fastls.tune.experience._pipelines import last_step
 from fastls.tune.experience.bundled import Family
 from fastls.tune.integrations._boosting import Rows, Staged, fit_staged
 from fastls.tune.integrations._callbacks import observed
+from fastls.tune.integrations._scoring import call_scorer
 
 Params = dict[str, Any]
 Split = tuple[Any, Any]
@@ -109,9 +110,8 @@ class Job:
     def _score(self, model: Any, rows: Any, split: Split) -> Score | None:
         X, y = self._part(model, rows, split)
         try:
-            scores = self.scorer(
-                model, *((X,) if y is None else (X, y)), **self._of_rows(self.score_params, rows)
-            )
+            arguments = (model, X) if y is None else (model, X, y)
+            scores = call_scorer(self.scorer, arguments, self._of_rows(self.score_params, rows))
         except Exception:
             if self.error_score == "raise":
                 raise

@@ -1,12 +1,11 @@
 """A search's scorer, and which arguments of its `fit` go where."""
 
-import inspect
 import warnings
 from typing import Any, NamedTuple
 
 import sklearn
 from sklearn.metrics import check_scoring
-from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
+from sklearn.utils.metadata_routing import process_routing
 
 
 class Scoring(NamedTuple):
@@ -30,24 +29,25 @@ class Routed(NamedTuple):
     score: dict[str, Any]
 
 
-def route(search: Any, scoring: Scoring, params: dict[str, Any]) -> Routed:
+def route(search: Any, params: dict[str, Any]) -> Routed:
     if sklearn.get_config()["enable_metadata_routing"]:
         routed = process_routing(search, "fit", **params)
         return Routed(dict(routed.estimator.fit), dict(routed.splitter.split), dict(routed.scorer.score))
-    fit, score = dict(params), {}
-    if (weights := params.get("sample_weight")) is not None:
-        for scorer in (scoring.named or {"": scoring.scorer}).values():
-            if _takes_weights(search.estimator.score if search.scoring is None else scorer):
-                score["sample_weight"] = weights
-            else:
-                message = (
-                    f"The scoring {scorer} does not support sample_weight, so every row counts alike in it"
-                )
-                warnings.warn(message, UserWarning, stacklevel=4)
-    return Routed(fit, {"groups": fit.pop("groups", None)}, score)
+    fit, weights = dict(params), params.get("sample_weight")
+    return Routed(
+        fit, {"groups": fit.pop("groups", None)}, {} if weights is None else {"sample_weight": weights}
+    )
 
 
-def _takes_weights(scorer: Any) -> bool:
-    if hasattr(scorer, "get_metadata_routing"):
-        return "sample_weight" in get_routing_for_object(scorer).score.requests
-    return "sample_weight" in inspect.signature(scorer).parameters
+def call_scorer(scorer: Any, arguments: tuple[Any, ...], params: dict[str, Any]) -> Any:
+    """Nothing public says whether the metric inside a scorer takes weights, so it has to be tried."""
+    try:
+        return scorer(*arguments, **params)
+    except TypeError:
+        if params.keys() != {"sample_weight"}:
+            raise
+    score = scorer(*arguments)
+    warnings.warn(
+        f"The scoring {scorer} does not support sample_weight, so it counts all rows alike", stacklevel=2
+    )
+    return score

@@ -130,7 +130,7 @@ class SMBOSearchCV(Stored, GridSearchCV):  # type: ignore[misc]
         scoring = Scoring.of(self.estimator, self.scoring, self.error_score)
         self._followed_metric(list(scoring.named) if scoring.named else None)
         X, y = indexable(X, y)
-        routed = route(self, scoring, params)
+        routed = route(self, params)
         cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         splits = list(cv.split(X, y, **routed.split))
         if not splits:
