@@ -67,6 +67,20 @@ def with_experience(quick: bool) -> Iterator[Figure]:
             yield Figure(f"{case}: a later one", 1e3 * later, "ms", at_most=20 if limit == 2 else None)
 
 
+def long_study(quick: bool) -> Iterator[Figure]:
+    if quick:
+        return
+    from bench.strategies.functions import FUNCTIONS, LONG
+
+    height, bounds = FUNCTIONS[LONG]
+    study = tune.Study({f"x{i}": tune.Float(*pair) for i, pair in enumerate(bounds)}, maximize=False, seed=0)
+    times = [seconds(lambda: study.optimize(lambda p: height([*p.values()]), 100)) for _ in range(10)]
+    yield Figure(
+        '"auto", trials 901 to 1,000 in 10 dimensions: a suggestion', 10 * times[-1], "ms", at_most=30
+    )
+    yield Figure("The importances of those 1,000 trials", seconds(study.importances), "s", at_most=1)
+
+
 def without_experience(quick: bool) -> Iterator[Figure]:
     if quick:
         return
@@ -78,4 +92,4 @@ def without_experience(quick: bool) -> Iterator[Figure]:
     yield Figure('"auto" as a share of GPSampler\'s time', ours / theirs, at_most=0.333)
 
 
-PARTS = {"experience": with_experience, "alone": without_experience}
+PARTS = {"experience": with_experience, "alone": without_experience, "long": long_study}

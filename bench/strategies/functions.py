@@ -1,6 +1,6 @@
-"""Tuning without experience, on two standard functions, beside Optuna's samplers.
+"""Tuning without experience, on standard functions, beside Optuna's samplers.
 
-    python -m bench.strategies.functions [METHOD,... [N_SEEDS]]
+    python -m bench.strategies.functions [METHOD,... [N_SEEDS [FUNCTION,...]]]
 
 Resumes like `bench.strategies.replay`.
 """
@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import optuna
+from scipy.optimize import rosen
 
 from bench.harness import seconds
 from bench.strategies.replay import WORK, keep
@@ -19,6 +20,8 @@ from fastls.tune.space._dimensions import Array
 
 N_TRIALS = 60
 METHODS = ("auto", "optuna-tpe", "optuna-gp")
+# One function is searched for long. It has fewer seeds, and GPSampler would take hours.
+LONG, N_LONG_TRIALS, N_LONG_SEEDS = "rosenbrock10", 1000, 6
 
 _WEIGHTS = np.array([1, 1.2, 3, 3.2])
 _WIDTHS = np.array(
@@ -50,12 +53,17 @@ def hartmann6(x: list[float]) -> float:
     return float(3.32236801 - _WEIGHTS @ np.exp(-(_WIDTHS * (x - _CENTRES) ** 2).sum(axis=1)))
 
 
-FUNCTIONS = {"branin": (branin, [(-5, 10), (0, 15)]), "hartmann6": (hartmann6, [(0, 1)] * 6)}
+FUNCTIONS = {
+    "branin": (branin, [(-5, 10), (0, 15)]),
+    "hartmann6": (hartmann6, [(0, 1)] * 6),
+    LONG: (rosen, [(-5, 10)] * 10),
+}
 
 
 def search(method: str, function: str, seed: int) -> Array:
     """Each trial's regret so far, and its seconds."""
     height, bounds = FUNCTIONS[function]
+    n_trials = N_LONG_TRIALS if function == LONG else N_TRIALS
     values: list[float] = []
 
     def measure(x: list[float]) -> float:
@@ -65,7 +73,7 @@ def search(method: str, function: str, seed: int) -> Array:
     if method == "auto":
         space = {f"x{i}": tune.Float(*pair) for i, pair in enumerate(bounds)}
         ours = tune.Study(space, maximize=False, seed=seed)
-        times = [seconds(lambda: ours.optimize(lambda p: measure([*p.values()]), 1)) for _ in range(N_TRIALS)]
+        times = [seconds(lambda: ours.optimize(lambda p: measure([*p.values()]), 1)) for _ in range(n_trials)]
     else:
 
         def objective(trial: optuna.Trial) -> float:
@@ -75,7 +83,7 @@ def search(method: str, function: str, seed: int) -> Array:
         with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
             sampler = optuna.samplers.GPSampler if method == "optuna-gp" else optuna.samplers.TPESampler
             theirs = optuna.create_study(sampler=sampler(seed=seed))
-        times = [seconds(lambda: theirs.optimize(objective, 1)) for _ in range(N_TRIALS)]
+        times = [seconds(lambda: theirs.optimize(objective, 1)) for _ in range(n_trials)]
     return np.array([np.minimum.accumulate(values), times])
 
 
@@ -83,10 +91,12 @@ def folder(method: str, function: str) -> Path:
     return WORK / function / method
 
 
-def main(methods: str = ",".join(METHODS), n_seeds: str = "20") -> None:
+def main(methods: str = ",".join(METHODS), n_seeds: str = "20", functions: str = ",".join(FUNCTIONS)) -> None:
     for seed in range(int(n_seeds)):
         for method in methods.split(","):
-            for function in FUNCTIONS:
+            for function in functions.split(","):
+                if function == LONG and (seed >= N_LONG_SEEDS or method == "optuna-gp"):
+                    continue
                 if not (path := folder(method, function) / f"{seed}.npy").exists():
                     keep(path, search(method, function, seed))
 

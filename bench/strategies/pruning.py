@@ -22,6 +22,7 @@ from fastls.tune.space._dimensions import Array
 
 # The budget, as the steps of so many whole runs.
 N_RUNS = 20
+N_SEEDS = 2
 # The noise on each report, as a share of the gap between the median configuration and the best.
 VARIANTS = {"measured": 0.0, "noisy": 0.25}
 PRUNERS: dict[str, Callable[[int], Any]] = {
@@ -115,7 +116,9 @@ def file(method: str, variant: str, family: str, table: str, seed: int) -> Path:
     return WORK / "pruning" / method / variant / family / f"{table}-{seed}.npy"
 
 
-def main(methods: str = ",".join(METHODS), n_seeds: str = "3", variants: str = ",".join(VARIANTS)) -> None:
+def main(
+    methods: str = ",".join(METHODS), n_seeds: str = str(N_SEEDS), variants: str = ",".join(VARIANTS)
+) -> None:
     for method, variant, family in itertools.product(methods.split(","), variants.split(","), FAMILIES):
         found = []
         for seed, (index, table) in itertools.product(range(int(n_seeds)), enumerate(TABLES)):

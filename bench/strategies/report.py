@@ -3,6 +3,7 @@
 python -m bench.strategies.report
 """
 
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -11,7 +12,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bench.strategies import functions
+from bench.strategies import functions, pruning
+from bench.strategies.curves import FAMILIES, TABLES
 from bench.strategies.replay import GRIDS, METHODS, TARGET_TRIALS, files
 from bench.strategies.tables import TRIALS, load
 from fastls import plot, tune
@@ -44,9 +46,42 @@ def _markdown(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
 
 
+def _pruning() -> str:
+    cases = list(itertools.product(pruning.VARIANTS, FAMILIES))
+
+    def cell(method: str, runs: int, variant: str, family: str) -> str:
+        seeds = range(pruning.N_SEEDS)
+        paths = [[pruning.file(method, variant, family, table, seed) for seed in seeds] for table in TABLES]
+        if not all(path.exists() for own in paths for path in own):
+            return ""
+        return _mean(
+            100 * np.array([[np.load(path)[runs - 1] for path in own] for own in paths]).mean(axis=1)
+        )
+
+    rows = [(method, pruning.N_RUNS) for method in pruning.METHODS]
+    rows.insert(1, ("pruned", pruning.N_RUNS // 2))
+    return _markdown(
+        ["Method", "Budget", *(f"{family}, {variant}" for variant, family in cases)],
+        [[method, str(runs), *(cell(method, runs, *case) for case in cases)] for method, runs in rows],
+    )
+
+
+def _functions() -> str:
+    rows = []
+    for function, method in itertools.product(functions.FUNCTIONS, functions.METHODS):
+        found = np.array([np.load(path)[0] for path in functions.folder(method, function).glob("*.npy")])
+        counts = (300, functions.N_LONG_TRIALS) if function == functions.LONG else (functions.N_TRIALS,)
+        for count in counts if len(found) > 1 else ():
+            ends, digits = found[:, count - 1], 1 if function == functions.LONG else 5
+            figures = _mean(ends, digits), f"{np.median(ends):.{digits}f}"
+            rows.append([function, str(count), method, str(len(ends)), *figures])
+    return _markdown(["Function", "Trials", "Method", "Seeds", "Mean regret", "Median"], rows)
+
+
 def tables() -> dict[str, str]:
+    moments = list(itertools.product(GRIDS, (1, TARGET_TRIALS)))
     misled = [
-        [name, *(_regret(replays(table, name), TARGET_TRIALS) for table in GRIDS)]
+        [name, *(_regret(replays(table, name), first) for table, first in moments)]
         for name in ("auto", "auto-misled", "random")
     ]
     short_cuts = []
@@ -58,22 +93,21 @@ def tables() -> dict[str, str]:
                 cost = _mean(100 * (usual - full)[1].mean(axis=(1, 2)), 2)
                 size = str(full.shape[1])
                 short_cuts.append([name, TITLES[table], size, _regret(usual), _regret(full), cost])
-    alone = []
-    for function in functions.FUNCTIONS:
-        for method in functions.METHODS:
-            ends = np.array(
-                [np.load(path)[0, -1] for path in functions.folder(method, function).glob("*.npy")]
-            )
-            if len(ends) > 1:
-                alone.append([function, method, str(len(ends)), _mean(ends, 5), f"{np.median(ends):.5f}"])
     regrets = [[name, *(_regret(replays(table, name)) for table in TRIALS)] for name in SHOWN]
     return {
         "regret": _markdown(["Strategy", *TITLES.values()], regrets),
-        "misled": _markdown(["Regret at trial 30", *(TITLES[table] for table in GRIDS)], misled),
+        "misled": _markdown(
+            [
+                "Regret",
+                *(f"{TITLES[t]}, {'trials 1 to' if first == 1 else 'trial'} 30" for t, first in moments),
+            ],
+            misled,
+        ),
         "short cuts": _markdown(
             ["Strategy", "Table", "Data sets", "As shipped", "In full", "Cost"], short_cuts
         ),
-        "functions": _markdown(["Function", "Method", "Seeds", "Mean regret", "Median"], alone),
+        "functions": _functions(),
+        "pruning": _pruning(),
     }
 
 
