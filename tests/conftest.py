@@ -20,6 +20,8 @@ settings.register_profile(
 settings.register_profile("emulated", settings.get_profile("quick"), max_examples=5)
 settings.load_profile("quick")
 os.environ.setdefault("MPLBACKEND", "agg")
+# Tests run side by side. The boosting libraries' threads would spin while they wait for a busy core.
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 # A shell starts a background job with Ctrl-C ignored, and the tests of interrupts would then never end.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -188,3 +188,22 @@ def test_a_steps_first_report_stands_and_an_ended_trial_takes_none():
     with pytest.raises(ValueError, match="has ended"):
         trial.report(3.0, 1)
     assert trial.reports == {0: 1.0}
+
+
+@pytest.mark.parametrize("n_jobs", [1, 2])
+@pytest.mark.parametrize("objective", [lambda p, t: 0, lambda p, *, t: 0, lambda p, trial, t: 0])
+def test_a_parameter_that_would_get_no_value_is_named_before_any_trial(objective, n_jobs):
+    study = tune.Study({"x": tune.Float(0, 1)}, maximize=True)
+    with pytest.raises(TypeError, match=r"'t' would get no value.*named `trial`"):
+        study.optimize(objective, 2, n_jobs=n_jobs)
+    assert not study.trials
+
+
+def test_a_decorator_may_supply_an_argument():
+    @functools.wraps(lambda params, data: data)
+    def objective(params):
+        return objective.__wrapped__(params, 3.0)
+
+    study = tune.Study({"x": tune.Float(0, 1)}, maximize=True)
+    study.optimize(objective, 1)
+    assert study.best_trial.score == 3

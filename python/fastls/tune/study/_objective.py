@@ -14,8 +14,16 @@ def takes_trial(objective: Callable[..., float]) -> bool:
     """Whether a parameter after the first is named `trial`, and has no value of the user's own."""
     try:
         later = list(inspect.signature(objective).parameters.values())[1:]
+        # A decorator may supply arguments, so only its own parameters show what a call needs.
+        own = list(inspect.signature(objective, follow_wrapped=False).parameters.values())[1:]
     except (TypeError, ValueError):  # Some compiled functions have no signature.
         return False
+    for p in own:
+        if p.name != "trial" and p.default is p.empty and p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD):
+            raise TypeError(
+                f"the objective's parameter {p.name!r} would get no value: it is called as "
+                "objective(params), and gets the trial if its second parameter is named `trial`"
+            )
     return any(p.name == "trial" and (p.default is p.empty or p.default is None) for p in later)
 
 
