@@ -4,15 +4,17 @@ from importlib.resources import files
 
 import numpy as np
 import pytest
+from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy.stats import loguniform
 from sklearn.base import clone
 from sklearn.datasets import load_wine
-from sklearn.ensemble import AdaBoostClassifier, HistGradientBoostingClassifier
+from sklearn.ensemble import AdaBoostClassifier, HistGradientBoostingClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 from sklearn.svm import SVC, SVR
 from sklearn.tree import DecisionTreeClassifier
+from xgboost import XGBClassifier
 
 from fastls import SMBOSearchCV, tune
 from fastls.tune._experience import experience_of, tables_of
@@ -164,3 +166,37 @@ def test_the_space_is_supplied_without_the_experience():
     search = SMBOSearchCV(SVC(), n_iter=2, cv=2, experience=None).fit(X, y)
     assert search.study_._engine.problem.past is None
     assert {"kernel", "C"} <= set(search.best_params_)
+
+
+@pytest.mark.parametrize(
+    ("name", "estimator"),
+    [
+        ("lightgbm", LGBMRegressor()),
+        ("lightgbm", make_pipeline(StandardScaler(), LGBMClassifier(min_data_in_leaf=5))),
+        ("xgboost", XGBClassifier()),
+        ("hist_boosting", HistGradientBoostingClassifier()),
+        ("random_forest", RandomForestRegressor()),
+    ],
+)
+def test_every_run_on_the_large_tables_reaches_the_search(name, estimator):
+    about, past = (
+        json.loads((FOLDER / "ensembles" / "about.json").read_text("utf-8")),
+        tune.Experience.bundled(name),
+    )
+    tables = about["datasets"].values()
+    assert len(past.datasets) == len(tables) >= 50
+    assert 0.4 < np.mean([table["task"] == "regression" for table in tables]) < 0.6
+    assert all(list(table["meta_features"]) == list(tune.meta_features(X, y)) for table in tables)
+    space = Space(tune.space_for(estimator))
+    aligned = align([bundled_runs(estimator, space)], space)
+    assert len(aligned.scores) == len(past)
+    assert space.branches[0].holds(aligned.rows).all()
+    # They are losses, and strategies take higher to be better.
+    assert (aligned.scores < 0).all()
+
+
+def test_runs_at_their_best_round_are_translated_for_a_space_of_ones_own():
+    rate = {"learning_rate": tune.Float(1e-6, 10, log=True)}
+    spaces = Space(rate), Space(rate | {"n_estimators": tune.Int(1, 1000)})
+    fixed, searched = (align([bundled_runs(LGBMRegressor(n_estimators=50), s)], s).rows for s in spaces)
+    np.testing.assert_allclose(fixed[:, 0] * 50, searched[:, 0] * searched[:, 1])

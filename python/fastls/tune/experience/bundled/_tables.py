@@ -20,7 +20,7 @@ from fastls.tune.experience._run_table import RunTable
 
 _FOLDER = files(__package__)
 SMALL = ("svc", "adaboost", "hist_gradient_boosting")
-ENSEMBLES = ("lightgbm", "xgboost")
+ENSEMBLES = ("lightgbm", "xgboost", "hist_boosting", "random_forest")
 
 
 @dataclass(frozen=True)
