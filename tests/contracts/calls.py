@@ -335,6 +335,7 @@ CALLS = {
     "RidgeCV, wide and repeated": Call(repeated_row, (6, 20), (60, K), (3 * K, 4 * K), None, 0.5),
     "RidgeCV, wide": Call(partial(fit, fastls.RidgeCV()), (6, 20), (60, 3 * K), (3 * K, 4 * K), (K, M), 0.5),
     "Lasso": Call(partial(fit, fastls.Lasso(0.01)), (30, 3), (9 * K, 40), TALL, BROAD),
+    "ElasticNet": Call(partial(fit, fastls.ElasticNet(0.01)), (30, 3), (9 * K, 40), TALL, BROAD),
     "LassoCV": Call(partial(fit, fastls.LassoCV(alphas=4)), (30, 3), (9 * K, 40), TALL, BROAD),
     "ElasticNetCV, wide": Call(
         partial(fit, fastls.ElasticNetCV(alphas=3, cv=2)), (6, 20), (60, 5 * K), (4 * K, 9 * K), (K, M), 1.0

@@ -14,3 +14,8 @@ def test_a_route_matches_the_precise_answer(isa, name, seed):
     found = list(ROUTES[name](np.random.default_rng(seed)))
     assume(found)
     assert [each for each in found if not each[1] <= each[2]] == []
+
+
+def test_the_rss_of_a_close_subset_on_near_copies_keeps_its_digits(isa):
+    errors = {name: error for name, error, _ in ROUTES["subsets"](np.random.default_rng(824))}
+    assert errors["rss"] < 1e-9

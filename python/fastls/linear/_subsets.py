@@ -26,6 +26,8 @@ Members = NDArray[np.bool_]
 _MOST_COLUMNS, _MOST_SUBSETS = 40, 10**8
 # The double-double factor of this many columns takes about a second.
 _MOST_COLUMNS_EVER = 500
+# The share of y's squares below which a subset's rss is measured again.
+_CLOSE_FIT = 1e-3
 _FOLDS = 5
 # Past this, looking for repeated rows would cost more than it could change.
 _MANY_ROWS_A_COLUMN = 8
@@ -116,17 +118,21 @@ class BestSubset(ValidatedModel):
             subsets, shares = _search(problem, most, choosing=size is None)
             total = problem.moments.squares(fit_intercept)[-1:]
             check_units(sample, total)
+            rss = shares * total
+            # Of a close fit, the search and the sums may keep too few digits. The solver turns to the rows.
+            for each in np.flatnonzero((shares > 0) & (shares < _CLOSE_FIT)):
+                rss[each] = _restricted(problem, subsets[each]).solutions([0.0])[0]["rss"][0]
             if size is None:
                 h = np.arange(len(subsets)) + fit_intercept
                 formula = _bic if self.criterion == "bic" else _vc
-                values = formula(shares * total, h, sample.count()) if values is None else values[: len(h)]
+                values = formula(rss, h, sample.count()) if values is None else values[: len(h)]
                 size = int(np.argmin(values))
             elif size >= len(subsets):
                 raise ValueError(f"n_features must be at most the rank of X, {len(subsets) - 1}, not {size}")
             fit = _fit_to(problem, subsets[size])
 
         self.support_, self.n_features_ = subsets[size].copy(), int(size)
-        self.subsets_, self.rss_, self.criterion_values_ = subsets, shares * total, values
+        self.subsets_, self.rss_, self.criterion_values_ = subsets, rss, values
         self._criterion = self.criterion
         return self._adopt(fit)
 
@@ -208,8 +214,8 @@ def _coefficients(problem: Primal, members: Members) -> Doubles:
     return _native.core.solve_moments(_moments_of(problem, members), 0.0, problem.fit_intercept)["coef"]
 
 
-def _fit_to(problem: Primal, members: Members) -> Fit:
-    """The fit in which the other columns are zero."""
+def _restricted(problem: Primal, members: Members) -> Primal:
+    """The problem in which the other columns are zero."""
     x = problem.sample.x
     if x.sparse:
         starts, columns, values, width = x.data
@@ -218,8 +224,13 @@ def _fit_to(problem: Primal, members: Members) -> Fit:
         zeros = np.broadcast_to(0.0, x.n_rows)
         data = [column if kept else zeros for column, kept in zip(columns_of(x), members, strict=True)]
     sample = problem.sample._replace(x=x.with_rows(data, x.n_rows))
-    moments, fit_intercept = _moments_of(problem, members), problem.fit_intercept
-    [found] = Primal(sample, fit_intercept, moments).solutions([0.0])
+    return Primal(sample, problem.fit_intercept, _moments_of(problem, members))
+
+
+def _fit_to(problem: Primal, members: Members) -> Fit:
+    problem = _restricted(problem, members)
+    sample, moments, fit_intercept = problem.sample, problem.moments, problem.fit_intercept
+    [found] = problem.solutions([0.0])
     inference = Selected(
         alpha=0.0,
         fit_intercept=fit_intercept,
