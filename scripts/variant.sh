@@ -1,7 +1,6 @@
 #!/usr/bin/env bash
 # variant.sh NAME [CMAKE ARGUMENT...]
-# Builds a second copy of the package in build/NAME/python, with another compiler or other flags.
-# `make build` must have set up the environment.
+# Builds a second copy of the package in build/NAME/python, with another compiler, other flags or another $VENV.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 name=$1
@@ -10,4 +9,4 @@ rm -rf "build/$name/python"
 mkdir -p "build/$name"
 cp -R python "build/$name/python"
 find "build/$name/python" -name '*.so' -delete
-make --no-print-directory compile BUILD="build/$name" PREFIX="build/$name/python" CMAKE_ARGS="$(printf '%q ' "$@")"
+make --no-print-directory compile BUILD="build/$name" PREFIX="build/$name/python" CMAKE_ARGS="${*:+$(printf '%q ' "$@")}"
