@@ -96,22 +96,14 @@ def key_columns(keys: Any, argument: str) -> list[tuple[Any, Any]] | None:
     """The name and the series of each column of a frame. None for anything else."""
     if isinstance(keys, (np.ndarray, list, tuple, range)):
         return None
-    import narwhals.stable.v2 as nw
+    from fastls._inputs._frames import as_frame
 
-    if nw.dependencies.is_pandas_dataframe(keys):
-        columns = list(keys.items())
-    elif type(keys).__name__ == "RecordBatch":
-        columns = list(zip(keys.column_names, keys.columns, strict=True))
-    else:
-        frame = nw.from_native(keys, pass_through=True)
-        if isinstance(frame, nw.LazyFrame):
-            raise TypeError(f"{argument} is a lazy frame: collect it first")
-        if not isinstance(frame, nw.DataFrame):
-            return None
-        columns = [(column.name, column.to_native()) for column in frame.iter_columns()]
-    if not columns:
+    frame = as_frame(keys, argument)
+    if frame is None or frame.flat:
+        return None
+    if not frame.columns:
         raise ValueError(f"{argument} is a frame with no columns")
-    return columns
+    return list(zip(frame.labels, frame.columns, strict=True))
 
 
 def as_series(column: Any) -> Any:

@@ -158,12 +158,14 @@ def _columns(X: Any, argument: str) -> tuple[list[Any], list[Any]]:
     if is_sparse(X):
         raise TypeError("X must have two columns of ids here, not be sparse: only a fit takes a matrix")
     if not isinstance(X, (np.ndarray, list, tuple)):
-        if (frame := _frame_columns(X, argument)) is not None:
-            if not frame[0] and len(X) == 0:
+        from fastls._inputs._frames import as_frame
+
+        if (frame := as_frame(X, argument)) is not None and not frame.flat:
+            if not frame.columns and len(X) == 0:
                 return [[], []], []
-            if len(frame[0]) != 2:
-                raise _not_two_columns(argument, f"it has {len(frame[0])}")
-            return frame
+            if len(frame.columns) != 2:
+                raise _not_two_columns(argument, f"it has {len(frame.columns)}")
+            return frame.columns, frame.labels
         if isinstance(X, (str, bytes, Mapping)) or not isinstance(X, Iterable):
             raise TypeError(
                 f"{argument} must be a frame, an array or a list of pairs, not {type(X).__name__}"
@@ -183,18 +185,3 @@ def _columns(X: Any, argument: str) -> tuple[list[Any], list[Any]]:
         if not isinstance(pair, (tuple, list, np.ndarray)) or len(pair) != 2:
             raise _not_two_columns(argument, f"row {row} is {pair!r:.60}")
     return [[pair[0] for pair in X], [pair[1] for pair in X]], []
-
-
-def _frame_columns(X: Any, argument: str) -> tuple[list[Any], list[Any]] | None:
-    import narwhals.stable.v2 as nw
-
-    if nw.dependencies.is_pandas_dataframe(X):
-        return [column for _, column in X.items()], list(X.columns)
-    if type(X).__name__ == "RecordBatch":
-        return list(X.columns), list(X.schema.names)
-    frame = nw.from_native(X, pass_through=True)
-    if isinstance(frame, nw.LazyFrame):
-        raise TypeError(f"{argument} is a lazy frame: collect it first")
-    if isinstance(frame, nw.DataFrame):
-        return [column.to_native() for column in frame.iter_columns()], frame.columns
-    return None
