@@ -28,6 +28,12 @@ def check_features(
     return with_fitted_levels(table, fitted)
 
 
+def fitted_table(X: Any, fitted: Header, owner: str) -> Table:
+    """New rows, perhaps none, for a model that has these columns."""
+    table = as_table(X, "X", allow_empty=True, categorical=bool(fitted.levels))
+    return check_features(table, fitted.count, None, owner, fitted)
+
+
 def check_header(given: Header, fitted: Header, argument: str, owner: str) -> None:
     """Require the fitted number and kinds of columns and, where both sides have labels, the same in order.
 

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import dask
 import numpy as np
 
-from fastls._inputs import Header, Table, as_table, check_features, is_dask
+from fastls._inputs import Header, as_table, is_dask
+from fastls._inputs._features import fitted_table
 from fastls._warnings import warn
 from fastls.linear.results._inference import Doubles
 from fastls.linear.results._predict import fitted_values
@@ -80,7 +81,7 @@ def predict_lazily(X: Any, coef: Doubles, intercept: Any, header: Header, owner:
     import dask.array
 
     x = _Chunks(X, "X")
-    _features(_no_rows(X), header, owner)
+    fitted_table(_no_rows(X), header, owner)
     lengths = np.diff(x.bounds()).tolist() if x.measured else [np.nan] * len(x.blocks)
     model = dask.delayed((coef.copy(), np.copy(intercept), vars(header), owner), traverse=False)
     return dask.array.concatenate(
@@ -174,11 +175,6 @@ def _gather(gather: Callable[..., _Sum], place: str, *chunk: Any) -> _Sum:
         raise kind(f"in {place} of the Dask collection, {error}") from None
 
 
-def _features(X: Any, header: Header, owner: str) -> Table:
-    x = as_table(X, "X", allow_empty=True, categorical=bool(header.levels))
-    return check_features(x, header.count, None, owner, header)
-
-
 def _predict(X: Any, model: tuple[Doubles, Doubles, dict[str, Any], str]) -> Doubles:
     coef, intercept, header, owner = model
-    return fitted_values(_features(X, Header(**header), owner), coef, intercept)
+    return fitted_values(fitted_table(X, Header(**header), owner), coef, intercept)

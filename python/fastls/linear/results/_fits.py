@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
-from fastls._inputs import Header, Table, as_count, as_table, check_features
+from fastls._inputs import Header, Table, as_count
+from fastls._inputs._features import fitted_table
+from fastls._inputs._header import header_of
 from fastls._inputs._rows import check_order
 from fastls._inputs._table import index_of
 from fastls._stored import State, Stored, damaged, require_shapes
@@ -233,8 +235,7 @@ class Fits(Stored):
         return 1 if self.rss.ndim == 1 else int(self.rss.shape[1])
 
     def _features(self, X: Any) -> Table:
-        x = as_table(X, "X", allow_empty=True, categorical=bool(self._header and self._header.levels))
-        return check_features(x, self.coef.shape[1], self.feature_names, "each fit", self._header)
+        return fitted_table(X, header_of(self.coef.shape[1], self.feature_names, self._header), "each fit")
 
     def _by_target(self, values: NDArray[Any], axes: int) -> NDArray[Any]:
         """A view with a last axis over the targets, after so many others."""

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from fastls import _native
-from fastls._inputs import Header, Table, as_table, as_targets, check_features, check_finite
+from fastls._inputs import Header, Table, as_targets, check_features, check_finite
+from fastls._inputs._features import fitted_table
 from fastls._inputs._parts import Positions, take_rows
 from fastls._inputs._table import refuse_cell
 from fastls.linear.formula._design import Design
@@ -50,8 +51,7 @@ def new_rows(X: Any, absorb: Any, design: Design | None, effects: Effects | None
         )
     if design:
         return _of_formula(X, design, header)
-    x = as_table(X, "X", allow_empty=True, categorical=bool(header.levels))
-    x = check_features(x, header.count, None, "this fit", header)
+    x = fitted_table(X, header, "this fit")
     if not effects:
         return NewRows(x, [])
     from fastls._inputs.keys._factors import as_factors
