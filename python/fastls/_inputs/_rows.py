@@ -62,11 +62,16 @@ def as_targets(y: Any, x: Table | int) -> Table:
     return aligned_table(y, "y", x)
 
 
+def has_row_weights(sample_weight: Any) -> bool:
+    """Whether it is more than None or one number for all rows."""
+    return not isinstance(sample_weight, Real | None) and getattr(sample_weight, "ndim", None) != 0
+
+
 def as_weights(sample_weight: Any, x: Table | int, *, allow_all_zero: bool = False) -> NDArray[Any] | None:
     """One finite weight ≥ 0 for each row, of any real type and stride. A number stands for all rows."""
     if sample_weight is None:
         return None
-    if isinstance(sample_weight, Real) or getattr(sample_weight, "ndim", None) == 0:
+    if not has_row_weights(sample_weight):
         sample_weight = np.broadcast_to(as_number(sample_weight, "sample_weight"), _count(x))
     table = aligned_table(sample_weight, "sample_weight", x)
     if table.n_columns != 1:

@@ -191,17 +191,22 @@ def check_finite(*tables: Table | None) -> None:
     """
     for table in tables:
         if table is not None and (cell := _native.core.find_non_finite(table.data)) is not None:
-            refuse_cell(table, *cell)
+            _refuse_cell(table, *cell)
 
 
 def check_no_infinity(*tables: Table) -> None:
     """As `check_finite`, where gaps are allowed."""
     for table in tables:
-        if cell := _native.core.mark_gaps(table.data, np.zeros(table.n_rows, np.uint8)):
-            refuse_cell(table, *cell)
+        mark_gaps(table, np.zeros(table.n_rows, dtype=bool))
 
 
-def refuse_cell(table: Table, row: int, feature: int) -> NoReturn:
+def mark_gaps(table: Table, gaps: NDArray[np.bool_]) -> None:
+    """Set `gaps` at the rows that have a missing value. An infinity is an error that names its cell."""
+    if cell := _native.core.mark_gaps(table.data, gaps.view(np.uint8)):
+        _refuse_cell(table, *cell)
+
+
+def _refuse_cell(table: Table, row: int, feature: int) -> NoReturn:
     header = header_of_table(table)
     column = next(j for j, span in enumerate(header.spans()) if feature in span) if header.levels else feature
     label = header.labels[column] if header.labels else column

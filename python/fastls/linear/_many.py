@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ from fastls._inputs import (
     as_weights,
     check_finite,
 )
-from fastls._inputs._rows import aligned_table, check_order
+from fastls._inputs._rows import aligned_table, check_order, has_row_weights
 from fastls._inputs._table import check_no_infinity, index_of
 from fastls._inputs.keys._keys import Keys, encode_keys
 from fastls._inputs.keys._times import Times, as_span, as_times
@@ -182,8 +181,7 @@ class _Job:
                 "call lstsq or ridge for each"
             )
         self.y = as_targets(y, self.x)
-        one_weight = isinstance(sample_weight, Real | None) or getattr(sample_weight, "ndim", 1) == 0
-        if self.missing != "raise" and not one_weight:
+        if self.missing != "raise" and has_row_weights(sample_weight):
             weights = aligned_table(sample_weight, "sample_weight", self.x).to_numpy()
             sample_weight = np.where(np.isnan(weights), 0, weights)
         self.weights = as_weights(sample_weight, self.x)

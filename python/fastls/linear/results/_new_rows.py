@@ -6,11 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastls import _native
 from fastls._inputs import Header, Table, as_targets, check_features, check_finite
 from fastls._inputs._features import fitted_table
 from fastls._inputs._parts import Positions, take_rows
-from fastls._inputs._table import refuse_cell
+from fastls._inputs._table import mark_gaps
 from fastls.linear.formula._design import Design
 from fastls.linear.results._covariance import Doubles
 from fastls.linear.results._effects import Effects
@@ -63,10 +62,9 @@ def _of_formula(frame: Any, design: Design, header: Header) -> NewRows:
     from fastls.linear.formula._data import Data
 
     data = Data(frame, gaps=True)
-    x, gaps = design.features(data), np.zeros(data.n_rows, np.uint8)
-    if infinite := _native.core.mark_gaps(x.data, gaps):
-        refuse_cell(x, *infinite)
-    complete = np.flatnonzero(gaps == 0) if gaps.any() else None
+    x, gaps = design.features(data), np.zeros(data.n_rows, dtype=bool)
+    mark_gaps(x, gaps)
+    complete = np.flatnonzero(~gaps) if gaps.any() else None
     x = check_features(
         x if complete is None else take_rows(x, complete), header.count, None, "this fit", header
     )

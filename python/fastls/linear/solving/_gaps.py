@@ -1,6 +1,5 @@
 """Leaves out the rows that have a missing value."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,8 @@ from numpy.typing import NDArray
 from fastls import _native
 from fastls._inputs import Table, as_choice, as_targets, as_weights
 from fastls._inputs._parts import Positions, take_rows
-from fastls._inputs._rows import aligned_table
-from fastls._inputs._table import refuse_cell
+from fastls._inputs._rows import aligned_table, has_row_weights
+from fastls._inputs._table import mark_gaps
 
 
 def drops_gaps(missing: Any) -> bool:
@@ -27,14 +26,13 @@ def complete_rows(
     `gaps` marks further rows to leave out. An infinity or a negative weight is an error in any row.
     """
     tables = [x, as_targets(y, x)]
-    weighted = not isinstance(sample_weight, Real | None) and getattr(sample_weight, "ndim", 1) > 0
+    weighted = has_row_weights(sample_weight)
     if weighted:
         tables.append(sample_weight := aligned_table(sample_weight, "sample_weight", x))
     _native.core.require_memory(x.n_rows, "finding the missing values")
     gaps = np.zeros(x.n_rows, dtype=bool) if gaps is None else gaps.copy()
     for table in tables:
-        if infinite := _native.core.mark_gaps(table.data, gaps.view(np.uint8)):
-            refuse_cell(table, *infinite)
+        mark_gaps(table, gaps)
     if not gaps.any():
         return x, tables[1], sample_weight, None
     rows = np.flatnonzero(~gaps)
