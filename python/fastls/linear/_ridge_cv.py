@@ -1,6 +1,5 @@
 """Ridge regression with the penalty chosen by cross-validation."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from fastls import _native
 from fastls._inputs import Table, as_flag, estimator_table
+from fastls._warnings import warn
 from fastls.linear._estimators import ValidatedModel
 from fastls.linear._path import as_alphas
 from fastls.linear.results._inference import Doubles
@@ -185,8 +185,7 @@ def _warn_of_edges(alphas: Doubles, best: Doubles) -> None:
         if (count := np.count_nonzero(best == edge))
     ]
     if found and low < high:
-        warnings.warn(
+        warn(
             f"the best alpha lies on the edge of alphas: it is the {', and the '.join(found)}. A better one "
-            "may lie beyond: widen alphas, or leave it out for a grid that follows the data",
-            stacklevel=3,
+            "may lie beyond: widen alphas, or leave it out for a grid that follows the data"
         )

@@ -1,7 +1,6 @@
 """Past tuning runs, from wherever they are kept."""
 
 import os
-import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
@@ -10,6 +9,7 @@ import numpy as np
 from fastls._inputs import as_flag
 from fastls._inputs.keys._ids import object_array
 from fastls._stored import Stored
+from fastls._warnings import warn
 from fastls.tune import _display
 from fastls.tune.experience import _imports
 from fastls.tune.experience._frames import dataset_name, make_frame, read_columns
@@ -121,7 +121,7 @@ class Experience(Stored):
         database = Database(path, create=False)
         if model is not None and (models := model_names(database)) and model not in models:
             message = f"storage {database.path!r} has no study of model {model!r}, only of {models}"
-            warnings.warn(message, UserWarning, stacklevel=2)
+            warn(message)
         return cls._of(_imports.stored_runs(database, model))
 
     @classmethod

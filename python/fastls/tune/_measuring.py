@@ -3,7 +3,6 @@
 import itertools
 import math
 import os
-import warnings
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -15,6 +14,7 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import check_cv, cross_val_score
 
 from fastls._inputs import as_count, as_seed
+from fastls._warnings import warn
 from fastls.tune._settings import checked_text
 from fastls.tune.experience._frames import dataset_name
 from fastls.tune.experience._imports import stored_runs
@@ -78,10 +78,10 @@ def measure(
             model=model,
         )
         if note := engine.misfits.describe("trials of another space"):
-            warnings.warn(note, UserWarning, stacklevel=3)
+            warn(note)
         engine.register()
         arguments = options | {"X": X, "y": y, "cv": folds[name]}
-        optimize(engine, partial(_score, estimator, arguments), n_trials=None, warn=False)
+        optimize(engine, partial(_score, estimator, arguments), n_trials=None, warns=False)
         sources.append(_runs(engine, name, features[name]))
     return sources
 
@@ -135,11 +135,10 @@ def _runs(engine: Engine, name: Any, features: dict[str, float]) -> RunTable:
     records = engine.snapshot().records
     failed = [record for record in records if record.state == "failed"]
     if failed:
-        warnings.warn(
+        warn(
             f"{len(failed)} of {len(records)} configurations failed on {name!r} and are left out, such as "
             f"{failed[0].labels}: {failed[0].error or 'the score is not finite'}",
             FitFailedWarning,
-            stacklevel=4,
         )
     return RunTable.from_trials(
         name,

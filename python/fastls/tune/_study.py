@@ -1,7 +1,6 @@
 """The ask-and-tell loop of sequential model-based optimization."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
@@ -9,6 +8,7 @@ from typing import Any, Literal
 
 from fastls._inputs import as_flag
 from fastls._stored import Stored
+from fastls._warnings import warn
 from fastls.tune import _display
 from fastls.tune._experience import Experience, tables_of
 from fastls.tune._settings import (
@@ -109,7 +109,7 @@ class Study(Stored):
         )
         notes = [omissions.describe("past runs"), self._engine.misfits.describe("trials of another space")]
         if any(notes):
-            warnings.warn(". ".join(filter(None, notes)), UserWarning, stacklevel=2)
+            warn(". ".join(filter(None, notes)))
         self._engine.register()
 
     @classmethod

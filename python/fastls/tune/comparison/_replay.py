@@ -1,6 +1,5 @@
 """Replays tuning on tables of known results, one held-out data set at a time."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 
 from fastls._inputs import as_count
 from fastls._progress import Progress
+from fastls._warnings import warn
 from fastls.tune._experience import Experience, tables_of
 from fastls.tune.comparison._comparison import OPTIMAL, Comparison
 from fastls.tune.experience._alignment import Omissions, align
@@ -82,7 +82,7 @@ def compare(
     if not folds:
         raise ValueError("past has no run on the data sets to hold out that is a configuration of space")
     if note := omissions.describe("past runs"):
-        warnings.warn(note, UserWarning, stacklevel=2)
+        warn(note)
     for strategy in labelled.values():  # a wrong one should fail before the long run
         folds[0].engine(strategy, 0)
 

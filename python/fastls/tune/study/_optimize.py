@@ -1,20 +1,16 @@
 """`Study.optimize`: the trial loop around a user's objective."""
 
-import inspect
-import itertools
 import math
-import os
 import time
-import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ThreadPoolExecutor
 from contextlib import ExitStack
 from numbers import Real
-from traceback import walk_stack
 
 import numpy as np
 
 from fastls._inputs import as_count
+from fastls._warnings import warn
 from fastls.tune.study._engine import Engine
 from fastls.tune.study._executors import OnExecutor, executor_and_width
 from fastls.tune.study._loop import Evaluator, InBatches, run_trials
@@ -42,7 +38,7 @@ def optimize(
     executor: Executor | None = None,
     callbacks: Sequence[Callable[[Trial], object]] = (),
     *,
-    warn: bool = True,
+    warns: bool = True,
 ) -> None:
     if not callable(objective):
         raise TypeError(f"objective must be a function of a dict of hyperparameters, not {objective!r}")
@@ -54,7 +50,7 @@ def optimize(
     n_trials = None if n_trials is None else as_count(n_trials, "n_trials", minimum=0)
     executor, width = executor_and_width(executor, n_jobs)
     engine.require_whole()
-    rules = _StoppingRules(engine, timeout, callbacks, has_executor=executor is not None, warn=warn)
+    rules = _StoppingRules(engine, timeout, callbacks, has_executor=executor is not None, warns=warns)
     with ExitStack() as cleanup:
         if executor is None and width > 1:
             executor = ThreadPoolExecutor(width, "fastls-trial")
@@ -69,7 +65,7 @@ def optimize(
         run_trials(engine, evaluator, n_trials, may_start=rules.may_start, after=rules.notice)
     rules.conclude()
     if unasked and timeout is not None and rules.n_ended == n_trials and rules.may_start():
-        _warn(
+        warn(
             f"optimize stopped at its default of {n_trials} trials, before the timeout; pass n_trials=None "
             "to use all of the time"
         )
@@ -85,9 +81,14 @@ class _StoppingRules:
         callbacks: Sequence[Callable[[Trial], object]],
         *,
         has_executor: bool,
-        warn: bool,
+        warns: bool,
     ) -> None:
-        self._engine, self._callbacks, self._has_executor, self._warns = engine, callbacks, has_executor, warn
+        self._engine, self._callbacks, self._has_executor, self._warns = (
+            engine,
+            callbacks,
+            has_executor,
+            warns,
+        )
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
         self._stopped = False
         self.n_ended = self._n_failed = self._n_raised = 0
@@ -107,7 +108,7 @@ class _StoppingRules:
         if outcome.cause is not None and type(outcome.cause) not in self._causes:
             self._causes[type(outcome.cause)] = outcome.cause
             if self._warns:
-                _warn(
+                warn(
                     f"trial {trial.number} failed with {outcome.error} for {trial.params}. The search goes "
                     f"on, and away from such trials; each keeps its traceback.\n{outcome.traceback}"
                 )
@@ -124,12 +125,4 @@ class _StoppingRules:
             first.add_note(f"All {self.n_ended} trials failed; this is the first one's cause.")
             raise first
         if self._warns:
-            _warn(f"none of the {self.n_ended} trials gave a finite score, so the study has no result yet")
-
-
-def _warn(message: str) -> None:
-    """Warn from the line that called into this package."""
-    package = os.path.dirname(os.path.dirname(__file__)) + os.sep
-    ours = (frame.f_code.co_filename.startswith(package) for frame, _ in walk_stack(inspect.currentframe()))
-    level = 1 + len(list(itertools.takewhile(bool, ours)))
-    warnings.warn(message, UserWarning, stacklevel=level)
+            warn(f"none of the {self.n_ended} trials gave a finite score, so the study has no result yet")

@@ -1,7 +1,6 @@
 """One evaluation of the objective."""
 
 import math
-import warnings
 import weakref
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -10,6 +9,7 @@ import numpy as np
 
 from fastls._inputs import as_count
 from fastls._stored import Stored
+from fastls._warnings import warn
 from fastls.tune.storage._record import Record, State
 from fastls.tune.strategies.inputs._forecast import Curve, Leader
 from fastls.tune.study._notes import Change, Notes, copied
@@ -88,7 +88,7 @@ class Trial(Stored):
         score, step = checked_score(score, "score must be one number"), as_count(step, "step", minimum=0)
         self._require_running()
         if step in self._reports:
-            warnings.warn(f"step {step} has been reported before; that score stands", UserWarning, 2)
+            warn(f"step {step} has been reported before; that score stands")
             return
         if (keeper := self._keeper()) is not None:
             keeper.save_report(self, step, score)
