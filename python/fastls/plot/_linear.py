@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastls._inputs import as_count, as_targets, check_finite
+from fastls._inputs import as_choice, as_count, as_targets, check_finite
 from fastls._inputs._rows import check_order
 from fastls._inputs._table import index_of
 from fastls.linear._ridge_cv import score_name_of
@@ -60,8 +60,7 @@ def coefficient_path(
         raise TypeError(
             f"path must be the result of ridge_path or elastic_net_path, not this {type(path).__name__}"
         )
-    if against not in ("alpha", "dof"):
-        raise ValueError(f"against must be 'alpha' or 'dof', not {against!r:.60}")
+    as_choice(against, "against", ("alpha", "dof"))
     places = path.alphas if against == "alpha" else path.effective_dof
     if places is None:
         raise ValueError("an iterative path or an elastic net has no degrees of freedom: use against='alpha'")

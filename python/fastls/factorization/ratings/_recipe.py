@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any, NamedTuple
 
-from fastls._inputs import as_count, as_flag, as_number, as_seed, unless_auto
+from fastls._inputs import as_choice, as_count, as_flag, as_number, as_seed, unless_auto
 from fastls.factorization.ratings._schedule import Settings
 from fastls.factorization.ratings._solvers import SOLVERS, Solver
 
@@ -26,8 +26,7 @@ def as_recipe(estimator: Any) -> Recipe:
     alpha = unless_auto(estimator.alpha, "alpha", as_number)
     rate = unless_auto(estimator.learning_rate, "learning_rate", partial(as_number, positive=True))
     n_epochs = unless_auto(estimator.n_epochs, "n_epochs", as_count)
-    if not isinstance(estimator.solver, str) or estimator.solver not in SOLVERS:
-        raise ValueError(f"solver must be 'sgd' or 'als', not {estimator.solver!r:.60}")
+    as_choice(estimator.solver, "solver", tuple(SOLVERS))
     biases = as_flag(estimator.biases, "biases")
     if n_factors == 0 and not biases:
         raise ValueError("n_factors=0 with biases=False leaves nothing to fit")

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from fastls import _native
 from fastls._inputs import (
     Table,
+    as_choice,
     as_count,
     as_flag,
     as_number,
@@ -45,8 +46,7 @@ class NeuronEstimator(Stored, BaseEstimator):  # type: ignore[misc]
     _parts: ClassVar = {"_scales": Scales}
 
     def _training(self, X: Any, sample_weight: Any, *, partial: bool) -> Training:
-        if not (isinstance(self.solver, str) and self.solver in ("sgd", "batch")):
-            raise ValueError(f"solver must be 'sgd' or 'batch', not {self.solver!r:.60}")
+        stochastic = as_choice(self.solver, "solver", ("sgd", "batch")) == "sgd"
         alpha, fit_intercept = as_number(self.alpha, "alpha"), as_flag(self.fit_intercept, "fit_intercept")
         n_epochs = unless_auto(self.n_epochs, "n_epochs", as_count)
         resume = partial and hasattr(self, "n_features_in_")
@@ -64,7 +64,6 @@ class NeuronEstimator(Stored, BaseEstimator):  # type: ignore[misc]
         rng = None
         if as_flag(self.shuffle, "shuffle"):
             rng = np.random.default_rng([as_seed(self.random_state), scales.n_rows])
-        stochastic = self.solver == "sgd"
         return Training(
             table,
             weights,

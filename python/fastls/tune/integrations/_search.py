@@ -11,7 +11,7 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import GridSearchCV, check_cv
 from sklearn.utils import Tags, get_tags, indexable
 
-from fastls._inputs import as_count
+from fastls._inputs import as_count, as_flag
 from fastls._stored import Stored
 from fastls.tune._experience import Experience
 from fastls.tune._study import study_of
@@ -165,8 +165,7 @@ class SMBOSearchCV(Stored, GridSearchCV):  # type: ignore[misc]
             )
         if not (isinstance(self.error_score, Real) or self.error_score == "raise"):
             raise ValueError(f'error_score must be a number or "raise", not {self.error_score!r:.60}')
-        if not isinstance(self.prune, bool | np.bool_):
-            raise TypeError(f"prune must be True or False, not {self.prune!r:.60}")
+        as_flag(self.prune, "prune")
         as_count(int(self.verbose) if isinstance(self.verbose, bool) else self.verbose, "verbose", minimum=0)
 
     def _followed_metric(self, metrics: list[str] | None) -> str | None:
