@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy.stats import qmc
-from sklearn.base import clone, is_classifier
+from sklearn.base import is_classifier
 from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import check_cv, cross_val_score
 
@@ -19,7 +19,7 @@ from fastls.tune._settings import checked_text
 from fastls.tune.experience._frames import dataset_name
 from fastls.tune.experience._imports import stored_runs
 from fastls.tune.experience._meta_features import meta_features
-from fastls.tune.experience._pipelines import model_name
+from fastls.tune.experience._pipelines import clone_with, model_name
 from fastls.tune.experience._run_table import RunTable
 from fastls.tune.space._grids import as_alternatives
 from fastls.tune.space._space import Labels, Space, row_key
@@ -87,9 +87,7 @@ def measure(
 
 
 def _score(estimator: Any, options: dict[str, Any], params: dict[str, Any]) -> float:
-    # The values are cloned too: setting "step__C" would otherwise change the space's own object.
-    candidate = clone(estimator).set_params(**clone(params, safe=False))
-    return float(cross_val_score(candidate, error_score="raise", **options).mean())
+    return float(cross_val_score(clone_with(estimator, params), error_score="raise", **options).mean())
 
 
 def _design(space: Space, count: int, seed: int) -> list[Labels]:

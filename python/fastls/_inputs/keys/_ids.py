@@ -56,7 +56,7 @@ def object_array(values: Iterable[Any]) -> NDArray[Any]:
 
 def as_values(keys: NDArray[Any]) -> list[Any]:
     """Python's own, but for times, which `tolist` would turn into integers in some units."""
-    return list(keys) if keys.dtype.kind in "mM" else list(keys.tolist())
+    return list(keys) if keys.dtype.kind in "mM" else keys.tolist()
 
 
 def as_tuples(columns: Iterable[NDArray[Any]]) -> NDArray[Any]:

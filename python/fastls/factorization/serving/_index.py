@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls._inputs.keys._ids import object_array
+from fastls._inputs.keys._ids import as_values, object_array
 from fastls._warnings import warn
 from fastls.factorization.serving._lists import Codes
 
@@ -19,11 +19,6 @@ _INSPECTED = 200
 _TIMES = (date, timedelta, np.datetime64, np.timedelta64)
 
 
-def _hashable(ids: NDArray[Any]) -> list[Any]:
-    # tolist() would turn some dates into integers.
-    return list(ids) if ids.dtype.kind in "mM" else ids.tolist()
-
-
 def _comparable(ids: NDArray[Any]) -> list[Any]:
     """The ids as keys of a dict. Equal times hash alike only in one type and unit, so they get one."""
     if ids.dtype.kind in "mM":
@@ -31,8 +26,8 @@ def _comparable(ids: NDArray[Any]) -> list[Any]:
         if (coarse == ids).all():
             return list(coarse)
     elif ids.dtype != object:
-        return _hashable(ids)
-    keys = _hashable(ids)
+        return as_values(ids)
+    keys = as_values(ids)
     if any(issubclass(kind, _TIMES) for kind in set(map(type, keys))):
         return list(map(_in_one_unit, keys))
     return keys
@@ -84,7 +79,7 @@ class IdIndex:
         if len(unknown) == 0 or len(self.ids) == 0:
             return rows
         for key, comparable in zip(
-            *(read(unknown[:_INSPECTED]) for read in (_hashable, _comparable)), strict=True
+            *(read(unknown[:_INSPECTED]) for read in (as_values, _comparable)), strict=True
         ):
             if (known := self._lookalike(comparable)) is not None:
                 warn(
@@ -96,7 +91,7 @@ class IdIndex:
         if left_out_of:
             warn(
                 f"{left_out_of} has {len(unknown):,} unknown id(s), such as "
-                f"{_hashable(unknown[:1])[0]!r:.60}. The model has no score for them, so they are left out"
+                f"{as_values(unknown[:1])[0]!r:.60}. The model has no score for them, so they are left out"
             )
         return rows
 
@@ -110,7 +105,7 @@ class IdIndex:
         word = isinstance(key, (str, bytes)) and not isinstance(spellings[-1], Number)
         if _family(type(key)) in self._families or (word and Number in self._families):
             return None
-        return _hashable(self.ids[:1])[0]
+        return as_values(self.ids[:1])[0]
 
 
 def _spellings(key: Any) -> list[Any]:
@@ -139,17 +134,17 @@ def in_one_type(ids: NDArray[Any], new: NDArray[Any]) -> tuple[NDArray[Any], NDA
         with np.errstate(all="ignore"):
             for dtype in ids.dtype, np.result_type(ids, new):
                 cast = new.astype(dtype)
-                if dtype.kind == ids.dtype.kind and _hashable(cast) == _hashable(new):
+                if dtype.kind == ids.dtype.kind and as_values(cast) == as_values(new):
                     return ids.astype(dtype, copy=False), cast
-    return ids if ids.dtype == object else object_array(_hashable(ids)), object_array(_hashable(new))
+    return ids if ids.dtype == object else object_array(as_values(ids)), object_array(as_values(new))
 
 
 def ids_at(ids: NDArray[Any], places: Codes) -> NDArray[Any]:
     """`ids[places]`, with padding where a place is negative. The padding is not among `ids`."""
     if not (places < 0).any():
         return ids[places]
-    padding = _padding(ids.dtype, set(_hashable(ids)))
-    padded = object_array([*_hashable(ids), None]) if padding is None else np.append(ids, padding)
+    padding = _padding(ids.dtype, set(as_values(ids)))
+    padded = object_array([*as_values(ids), None]) if padding is None else np.append(ids, padding)
     return padded[places]
 
 

@@ -14,6 +14,8 @@ from fastls.linear.solving._spectrum import Spectrum
 
 # Leaves the filters eight digits.
 AMPLIFICATION = 1e8
+# Nothing bounds the dual's rounding afterwards, so its filters keep ten digits.
+DUAL_AMPLIFICATION = 1e6
 # The share of the errors that rounding may reach, which leaves a score six digits.
 TOLERANCE = 2e-7
 ROUNDOFF = 2.0**-53

@@ -9,6 +9,7 @@ from fastls._inputs._parts import Positions
 from fastls.linear.results._inference import Doubles
 from fastls.linear.selection._errors import (
     AMPLIFICATION,
+    DUAL_AMPLIFICATION,
     ROUNDOFF,
     TOLERANCE,
     Errors,
@@ -27,8 +28,6 @@ _CLOSE, _LEAST_SQUARES = 1e-4, 1e-4
 _FEW_TARGETS = 8
 # A test row may lie this far outside the training rows. That is allowed for where exact errors cost little.
 _FAR, _FEW_VALUES = 1e5, 10_000
-# Nothing bounds the dual's rounding afterwards, so its filters keep ten digits.
-_DUAL_AMPLIFICATION = 1e6
 
 
 def held_out(
@@ -44,7 +43,7 @@ def held_out(
     errors = Errors(len(alphas), len(rows), k, keep)
     hard = np.ones(len(alphas), dtype=bool)
     products = moments.products(*training.centre) if moments and not keep and k <= _FEW_TARGETS else None
-    amplification = AMPLIFICATION if isinstance(training, Primal) else _DUAL_AMPLIFICATION
+    amplification = AMPLIFICATION if isinstance(training, Primal) else DUAL_AMPLIFICATION
     for spectrum in spectra(alphas, training.predicting_root, amplification):
         which, (basis, loadings) = spectrum.which, training.factors(spectrum)
         squares = None if products is None else _by_products(products, spectrum, loadings)

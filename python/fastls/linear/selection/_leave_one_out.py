@@ -7,15 +7,23 @@ import numpy as np
 from fastls import _native
 from fastls._inputs._parts import Positions
 from fastls.linear.results._inference import Doubles
-from fastls.linear.selection._errors import AMPLIFICATION, TOLERANCE, Errors, Rounding, exact_errors, measure
+from fastls.linear.selection._errors import (
+    AMPLIFICATION,
+    DUAL_AMPLIFICATION,
+    TOLERANCE,
+    Errors,
+    Rounding,
+    exact_errors,
+    measure,
+)
 from fastls.linear.selection._held_out import held_out
 from fastls.linear.solving._problem import Dual, Primal, RidgeProblem, training_problem
 from fastls.linear.solving._spectrum import Spectrum, residual_squares, spectra
 
 # If float64 serves only the rows with 1 − leverage above this, all are measured exactly.
 _MOST_SLACK = 0.25
-# A dual row whose precision is below this share of the largest has under seven digits. Its filters keep ten.
-_LEAST_PRECISION, _DUAL_AMPLIFICATION = 1e-9, 1e6
+# A dual row whose precision is below this share of the largest has under seven digits.
+_LEAST_PRECISION = 1e-9
 
 
 def leave_one_out(problem: RidgeProblem, alphas: Doubles, keep: bool) -> Errors:
@@ -23,7 +31,7 @@ def leave_one_out(problem: RidgeProblem, alphas: Doubles, keep: bool) -> Errors:
     sample = problem.sample
     errors = Errors(len(alphas), sample.x.n_rows, sample.y.n_columns, keep)
     if isinstance(problem, Dual):
-        for spectrum in spectra(alphas, problem.accurate_root, 0 if problem.steep else _DUAL_AMPLIFICATION):
+        for spectrum in spectra(alphas, problem.accurate_root, 0 if problem.steep else DUAL_AMPLIFICATION):
             for row in _add_dual(problem, spectrum, errors):
                 _refit(problem, alphas, spectrum.which, row, errors)
     else:

@@ -18,6 +18,13 @@ def last_step(estimator: Any, tuned: Container[str] = ()) -> tuple[str, Any]:
     return prefix, estimator
 
 
+def clone_with(estimator: Any, params: dict[str, Any]) -> Any:
+    """The values are cloned too: setting "step__C" would otherwise change the space's own object."""
+    from sklearn.base import clone
+
+    return clone(estimator).set_params(**clone(params, safe=False))
+
+
 def model_name(estimator: Any, space: Space | None = None) -> str:
     """The class that is being tuned: of a pipeline, that of its last step, or those the space puts there."""
     prefix, last = last_step(estimator)

@@ -11,10 +11,10 @@ from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
-from fastls.tune.experience._pipelines import last_step
+from fastls.tune.experience._pipelines import clone_with, last_step
 from fastls.tune.experience.bundled import Family
 from fastls.tune.integrations._boosting import Rows, Staged, fit_staged
 from fastls.tune.integrations._callbacks import observed
@@ -59,13 +59,9 @@ class Job:
     error_score: float | str
     train_scores: bool
 
-    def candidate(self, params: Params) -> Any:
-        # The values are cloned too: setting "step__C" would otherwise change the space's own object.
-        return clone(self.estimator).set_params(**clone(params, safe=False))
-
     def fit(self, params: Params, split: Split, boosting: Family | None, task: Any) -> Fold:
         """`task` is the context of scikit-learn's callbacks, if it has them."""
-        model, started = self.candidate(params), time.perf_counter()
+        model, started = clone_with(self.estimator, params), time.perf_counter()
         X, y = self._part(model, split[0], split)
         fit_params, staged = self._of_rows(self.fit_params, split[0]), None
         try:

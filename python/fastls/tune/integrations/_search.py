@@ -15,6 +15,7 @@ from fastls._inputs import as_count, as_flag
 from fastls._stored import Stored
 from fastls.tune._experience import Experience
 from fastls.tune._study import study_of
+from fastls.tune.experience._pipelines import clone_with
 from fastls.tune.integrations._callbacks import observed, root_task, subtask, with_callbacks
 from fastls.tune.integrations._candidates import Candidate
 from fastls.tune.integrations._cv_results import cv_results, metric_names, report_failures
@@ -199,7 +200,7 @@ class SMBOSearchCV(Stored, GridSearchCV):  # type: ignore[misc]
         return found | {"best_index_": best, "best_params_": results["params"][best]}
 
     def _refitted(self, job: Job, params: dict[str, Any], task: Any) -> dict[str, Any]:
-        model, started = job.candidate(params), time.perf_counter()
+        model, started = clone_with(job.estimator, params), time.perf_counter()
         with observed(task, self, model, job.X, job.y, job.fit_params):
             fit_plainly(model, job.X, job.y, job.fit_params)
         found = {"best_estimator_": model, "refit_time_": time.perf_counter() - started}
