@@ -51,7 +51,6 @@ class Comparison(Stored):
     def __init__(self, datasets: Sequence[Any], replays: Mapping[str, Array]) -> None:
         # A replay is (hyperparameter rank and regret, data sets, seeds, trials). One seed may stand for all.
         self.datasets = list(datasets)
-        self._replays = dict(replays)
         oracle = np.array([1.0, 0.0]).reshape(2, 1, 1, 1)
         ranks, regrets = np.stack(np.broadcast_arrays(*replays.values(), oracle), axis=1)
         among = np.array([(ranks < own).sum(axis=0) + ((ranks == own).sum(axis=0) + 1) / 2 for own in ranks])
