@@ -77,7 +77,8 @@ def test_names_and_levels_are_never_code(capsys):
         sample_weight=code,
     )
     fit.predict(data), fit.summary()
-    assert fastls.ols(f"y ~ `{code}`", data).wald_test(f"{code} = 0").n_constraints == 1
+    fit = fastls.ols(f"y ~ `{code}`", data)
+    assert_allclose(fit.wald_test(f"{code} = 0").p, fit.summary().p[1])
     assert capsys.readouterr().out == ""
 
 

@@ -190,14 +190,14 @@ class Fit(Stored):
         Returns
         -------
         test
-            ``statistic`` is F, with ``n_constraints`` and ``dof`` degrees of freedom, and ``p`` its tail.
+            ``statistic`` is F, and ``p`` its tail. It prints with its degrees of freedom.
 
         Examples
         --------
         >>> import fastls
         >>> fit = fastls.lstsq([0, 1, 2, 3], [0, 1.5, 1.5, 3], fit_intercept=True)
-        >>> round(fit.wald_test("intercept = 0, x0 = 1").p, 3)
-        0.9
+        >>> fit.wald_test("intercept = 0, x0 = 1")
+        F = 0.111111 on 2 and 2 degrees of freedom, p = 0.9
         """
         from fastls.linear.results._wald import WaldTest, wald_test
 

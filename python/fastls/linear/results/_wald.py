@@ -1,7 +1,8 @@
 """Tests of linear hypotheses."""
 
 import re
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,13 +13,21 @@ from fastls.linear.results._covariance import Covariance, Doubles
 _DEPENDENT = 1e-12
 
 
-class WaldTest(NamedTuple):
+@dataclass(frozen=True, eq=False, repr=False)
+class WaldTest:
     """An F test. Several targets give an array of statistics and of p values."""
 
     statistic: Any
     p: Any
-    n_constraints: int
-    dof: Any
+    _n_constraints: int
+    _dof: Any
+
+    def __repr__(self) -> str:
+        statistic, p, dof = (
+            ", ".join(f"{value:.6g}" for value in np.ravel(each))
+            for each in (self.statistic, self.p, self._dof)
+        )
+        return f"F = {statistic} on {self._n_constraints} and {dof} degrees of freedom, p = {p}"
 
 
 def wald_test(
