@@ -17,17 +17,13 @@ if TYPE_CHECKING:
 _BAR_INCHES, _MOST_INCHES = 0.22, 40
 
 
-def coefficients(
-    fits: Fit | Mapping[str, Fit] | list[Fit], *, level: float = 0.95, ax: "Axes | None" = None
-) -> "Axes":
-    """Draw each coefficient with its interval, leaving out the intercept and what is not identified.
+def coefficients(fits: Fit | Mapping[str, Fit] | list[Fit], *, ax: "Axes | None" = None) -> "Axes":
+    """Draw each coefficient with its 95% interval, leaving out the intercept and what is not identified.
 
     Parameters
     ----------
     fits : Fit, dict from titles to Fit, or list of Fit
         Each has one target.
-    level : float, default 0.95
-        That of the intervals.
     ax : matplotlib.axes.Axes, optional
         Where to draw; by default in a new figure.
 
@@ -44,7 +40,7 @@ def coefficients(
     """
     bars = {}
     for title, fit in named_fits(fits).items():
-        summary = fit.summary(level)
+        summary = fit.summary()
         shown = np.flatnonzero(summary.identified)
         shown = shown[shown >= inference_of(fit).fit_intercept]
         bars[title] = {summary.names[j]: (summary.lower[j], summary.coef[j], summary.upper[j]) for j in shown}
@@ -63,7 +59,7 @@ def coefficients(
         heights = np.array([places[name] for name in each]) + 0.7 * ((i + 0.5) / len(bars) - 0.5)
         handles.append(ax.errorbar(coef, heights, xerr=[coef - lower, upper - coef], fmt="o", markersize=4))
     ax.set_yticks(range(len(places)), [*map(plain, places)])
-    ax.set(ylim=(max(len(places), 1) - 0.5, -0.5), xlabel=f"coefficient, with its {100 * level:g}% interval")
+    ax.set(ylim=(max(len(places), 1) - 0.5, -0.5), xlabel="coefficient, with its 95% interval")
     if len(bars) > 1:
         ax.legend(handles, [*map(plain, bars)], loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return ax
