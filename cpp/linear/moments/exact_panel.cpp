@@ -44,9 +44,10 @@ void ExactPanel::start(Index first, Index count) {
   reader_.read_weights(first, count, weights_.data());
   weighted_ = masked_ = false;
   for (Index r = 0; r < count; ++r) {
-    roots_[r] = leading_bit(std::sqrt(weights_[r]));
-    masked_ |= weights_[r] != 1;
-    weighted_ |= (weights_[r] != 1) & (weights_[r] != 0);
+    const double w = weights_[r];
+    roots_[r] = leading_bit(std::sqrt(w));
+    masked_ |= w != 1;
+    weighted_ |= (w != 1) & (w != 0);
   }
 }
 
