@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <optional>
+#include <stdexcept>
 
 #include "factorization/panel_rows.hpp"
 #include "linear/kernels/cholesky.hpp"

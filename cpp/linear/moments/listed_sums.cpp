@@ -136,8 +136,8 @@ void ListedSums::add(const ExactPanel& panel, Lookahead& ahead, Team& team) {
     entries_.columns.resize(
         std::max<std::size_t>(entries_.columns.size(), entries_.begin[panel.count() - 1] + kShortRow));
     const auto add_all = [&](auto most) {
-      whole ? add_short_rows<Dense::whole, most>(panel, cursor, steps)
-            : add_short_rows<Dense::ones, most>(panel, cursor, steps);
+      whole ? add_short_rows<Dense::whole, decltype(most)::value>(panel, cursor, steps)
+            : add_short_rows<Dense::ones, decltype(most)::value>(panel, cursor, steps);
     };
     return with_length(longest, add_all, std::make_integer_sequence<int, kShortRow>());
   }

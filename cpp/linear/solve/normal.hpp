@@ -6,6 +6,8 @@
 //   P = the penalty in those units: a diagonal.
 #pragma once
 
+#include <type_traits>
+
 #include "linear/solve/precision.hpp"
 
 namespace fastls {
