@@ -99,6 +99,11 @@ inline DoubleDouble& operator+=(DoubleDouble& a, DoubleDouble b) { return a = a 
 inline DoubleDouble& operator-=(DoubleDouble& a, DoubleDouble b) { return a = a - b; }
 inline DoubleDouble& operator*=(DoubleDouble& a, DoubleDouble b) { return a = a * b; }
 
+// Exact, short of overflow and underflow.
+inline DoubleDouble times_power_of_two(DoubleDouble value, double power) {
+  return {value.hi * power, value.lo * power};
+}
+
 inline DoubleDouble sqrt(DoubleDouble a) {
   if (a.hi <= 0) return 0.0;
   const double first = std::sqrt(a.hi);

@@ -64,7 +64,6 @@ std::optional<Moments> moments_in_lane(const ManyFits& job, const LaneMoments<Do
     return DoubleDouble(in_lane(a.hi, lane), in_lane(a.lo, lane));
   };
   const auto within = [](double value, double range) { return value > 1 / range && value < range; };
-  const auto times = [](DoubleDouble a, double power) { return DoubleDouble(a.hi * power, a.lo * power); };
   const Shape shape(job.rows);
   Moments moments;
   const Index p = moments.features = shape.features;
@@ -98,7 +97,8 @@ std::optional<Moments> moments_in_lane(const ManyFits& job, const LaneMoments<Do
     for (Index j = i; j < (i < p ? m : i + 1); ++j) {
       if (i == p || j == p) continue;
       moments.sum(i, j) =
-          times(times(number(lanes.products[e++]), scale[i]), scale[j]) + moments.total(i) * rests[j];
+          times_power_of_two(times_power_of_two(number(lanes.products[e++]), scale[i]), scale[j]) +
+          moments.total(i) * rests[j];
     }
   }
   return moments;

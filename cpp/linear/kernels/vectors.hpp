@@ -13,6 +13,11 @@ namespace fastls {
 
 inline double square(double x) { return x * x; }
 
+// The power of two that brings this magnitude near 1. It and its inverse are normal numbers.
+inline double unit_for(double largest) {
+  return largest > 0 ? std::ldexp(1.0, -std::clamp(std::ilogb(largest), -1020, 1020)) : 1;
+}
+
 template <class T, class U>
 T dot(const T* a, const U* b, Index n) {
   T total = 0.0;

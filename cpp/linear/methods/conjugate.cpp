@@ -35,7 +35,7 @@ double unit_scale(const Column& column, const Rows& rows) {
   for (Index i = 0; i < rows.count(); ++i) {
     if (!rows.weights || (*rows.weights)[i] > 0) largest = std::max(largest, std::abs(column[i]));
   }
-  return largest > 0 ? std::ldexp(1.0, -std::clamp(std::ilogb(largest), -1020, 1020)) : 1;
+  return unit_for(largest);
 }
 
 // y · scale − level.

@@ -8,10 +8,6 @@ namespace {
 // Centring or a subtraction may cancel 4 bits. Past that a shift moves to the mean, or rows are summed anew.
 constexpr double kMostSumCancellation = 16;
 
-DoubleDouble times_power_of_two(DoubleDouble value, double power) {
-  return {value.hi * power, value.lo * power};
-}
-
 // The logarithm of column j's root mean square, in the caller's units.
 double log_magnitude(const Moments& moments, Index j) {
   const double scale = moments.scaling.scale[j], shift = moments.scaling.shift[j] * scale;

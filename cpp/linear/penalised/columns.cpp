@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "linear/kernels/vectors.hpp"
 #include "linear/methods/compressed.hpp"
 #include "runtime/simd.hpp"
 
@@ -10,11 +11,6 @@ namespace {
 
 // A tile of a row-major table stays in the second-level cache while it is transposed.
 constexpr Index kTileRows = 512, kTileColumns = 32;
-
-// The power of two that brings this near 1.
-double unit_for(double largest) {
-  return largest > 0 ? std::ldexp(1.0, -std::clamp(std::ilogb(largest), -1020, 1020)) : 1;
-}
 
 // It is NaN if any value is not finite.
 double largest_magnitude(const double* values, Index count) {
