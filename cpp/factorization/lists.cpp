@@ -88,9 +88,7 @@ T add_cells(const RatingLists& left, Index j, const T* right, Index width) {
   for (Index e = left.starts[j]; e < left.ends[j]; ++e) {
     total = madd(Vec(T{left.values[e]}), Vec(right[left.others[e] * width]), total);
   }
-  T lanes[Vec::kLanes];
-  total.store(lanes);
-  return lanes[0];
+  return in_lane(total, 0);
 }
 
 }  // namespace

@@ -71,6 +71,11 @@ struct Vec {
   FASTLS_INLINE friend Vec max(Vec a, Vec b) { return Vec(packets::pmax(a.raw, b.raw)); }
   FASTLS_INLINE friend T sum(Vec a) { return packets::predux(a.raw); }
   FASTLS_INLINE friend T largest(Vec a) { return packets::predux_max(a.raw); }
+  FASTLS_INLINE friend T in_lane(Vec a, int lane) {
+    T values[kLanes];
+    a.store(values);
+    return values[lane];
+  }
 
   // A mask has all bits set in the lanes where the comparison holds.
   FASTLS_INLINE friend Vec less(Vec a, Vec b) { return Vec(packets::pcmp_lt(a.raw, b.raw)); }

@@ -54,7 +54,7 @@ class Descent {
     refresh(), measure(all_);
     double fall = 0;
     for (const Index j : all_) {
-      const double bound = of_lane(l1(j), 0), pull = of_lane(gradient_[j] - l2(j) * features_[j].u, 0);
+      const double bound = in_lane(l1(j), 0), pull = in_lane(gradient_[j] - l2(j) * features_[j].u, 0);
       fall = bound > 0 ? std::max(fall, (positive_ ? pull : std::abs(pull)) / bound) : fall;
     }
     const V last = l1_;
@@ -63,10 +63,10 @@ class Descent {
   }
 
   Iterate result(int lane) const {
-    Iterate out{{}, Buffer<double>(z_.features), of_lane(rss_, lane), steps_, of_lane(unsettled_, lane) == 0};
+    Iterate out{{}, Buffer<double>(z_.features), in_lane(rss_, lane), steps_, in_lane(unsettled_, lane) == 0};
     for (const Index j : all_) {
-      const double u = of_lane(features_[j].u, lane);
-      out.gradient[j] = of_lane(gradient_[j], lane);
+      const double u = in_lane(features_[j].u, lane);
+      out.gradient[j] = in_lane(gradient_[j], lane);
       if (u != 0) out.u.features.push_back(j), out.u.values.push_back(u);
     }
     return out;
@@ -81,11 +81,6 @@ class Descent {
     V squares, cross, unsettled;
   };
 
-  static double of_lane(V values, int lane) {
-    double each[V::kLanes];
-    values.store(each);
-    return each[lane];
-  }
   static bool any(V values) { return largest(abs(values)) > 0; }
   V l1(Index j) const { return l1_ * quadratic_.columns[j].unit; }
   V l2(Index j) const { return l2_ * quadratic_.columns[j].unit * quadratic_.columns[j].unit; }

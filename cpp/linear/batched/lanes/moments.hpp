@@ -39,12 +39,6 @@ FASTLS_INLINE DoubleDoubles select(Doubles mask, DoubleDoubles a, DoubleDoubles 
 FASTLS_INLINE Doubles head(Doubles a) { return a; }
 FASTLS_INLINE Doubles head(DoubleDoubles a) { return a.hi; }
 
-inline double in_lane(Doubles a, int lane) {
-  double values[kLanes];
-  a.store(values);
-  return values[lane];
-}
-
 // Masks.
 FASTLS_INLINE Doubles always() { return less(0.0, Doubles(1.0)); }
 FASTLS_INLINE Doubles unless(Doubles mask) { return select(mask, Doubles(0.0), always()); }
