@@ -71,8 +71,7 @@ constexpr decltype(&descend<0>) kKernels[] = {descend<0>,  descend<16>,  descend
                                               descend<96>, descend<112>, descend<128>};
 
 std::vector<Index> permutation(Index n, Random& random) {
-  std::vector<Index> order(n);
-  std::iota(order.begin(), order.end(), Index{0});
+  std::vector<Index> order = indices_below(n);
   random.shuffle(order.data(), n);
   return order;
 }

@@ -1,17 +1,9 @@
 #include "linear/methods/compressed.hpp"
 
-#include <numeric>
-
 #include "linear/moments/entries.hpp"
 
 namespace fastls {
 namespace {
-
-EntryReader reader_of(const Table& table) {
-  std::vector<Index> all(table.cols);
-  std::iota(all.begin(), all.end(), 0);
-  return {table, all};
-}
 
 // Row i's value in column j, which must be stored, less the offset: a large integer is rounded only
 // afterwards.
@@ -28,7 +20,7 @@ double shifted_value(const Table& table, Index i, Index j, double offset) {
 }  // namespace
 
 std::vector<double> far_offsets(const Rows& rows) {
-  const EntryReader reader = reader_of(rows.x);
+  const EntryReader reader(rows.x, indices_below(rows.x.cols));
   std::vector<double> offsets(rows.x.cols);
   std::vector<Index> far, still;
   Entries entries;
@@ -62,7 +54,7 @@ CompressedRows::CompressedRows(const Table& table, const std::vector<double>& of
   const Index most = table.entries();
   require_memory(12.0 * static_cast<double>(most + table.rows), "a sparse copy of X");
   columns_.reserve(most), values_.reserve(most);
-  const EntryReader reader = reader_of(table);
+  const EntryReader reader(table, indices_below(table.cols));
   Entries entries;
   for (Index first = 0; first < table.rows; first += kMostPanelRows) {
     team.poll();

@@ -1,14 +1,11 @@
 #include "linear/moments/complement.hpp"
 
-#include <numeric>
-
 #include "linear/moments/parts.hpp"
 
 namespace fastls {
 
 Moments with_complement(const Moments& moments, Index first, Index count) {
-  std::vector<Index> sources(moments.features);
-  std::iota(sources.begin(), sources.end(), 0);
+  std::vector<Index> sources = indices_below(moments.features);
   sources.insert(sources.begin() + first, -1);
   Moments out = with_features(moments, sources);
   const auto sum = [&](Index i, Index j) -> DoubleDouble& { return out.sum(std::min(i, j), std::max(i, j)); };

@@ -1,7 +1,5 @@
 #include "linear/moments/plan.hpp"
 
-#include <numeric>
-
 #include "linear/moments/entries.hpp"
 
 namespace fastls {
@@ -25,9 +23,7 @@ struct ColumnSample {
 
 // For each column of the table.
 std::vector<ColumnSample> sample_of(const Table& table) {
-  std::vector<Index> all(table.cols);
-  std::iota(all.begin(), all.end(), 0);
-  const EntryReader reader(table, all);
+  const EntryReader reader(table, indices_below(table.cols));
   const Index runs = std::clamp(table.rows / kRowsForRun, kLeastRuns, kMostRuns);
   const Index count = std::min(kRunRows, table.rows);
   std::vector<ColumnSample> columns(table.cols);

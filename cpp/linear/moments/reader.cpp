@@ -1,7 +1,6 @@
 #include "linear/moments/reader.hpp"
 
 #include <cstdlib>
-#include <numeric>
 
 #include "runtime/unaligned.hpp"
 
@@ -22,16 +21,10 @@ alignas(kCacheLine) constexpr double kZeros[kMostPanelRows] = {};
 // From here on, a 64-bit integer near the shift may not be a float64.
 constexpr double kLargeShift = 0x1p52;
 
-std::vector<Index> all_features(const Rows& rows) {
-  std::vector<Index> features(rows.x.cols);
-  std::iota(features.begin(), features.end(), 0);
-  return features;
-}
-
 }  // namespace
 
 PanelReader::PanelReader(const Rows& rows, const ColumnScaling& scaling, bool shifted)
-    : PanelReader(rows, scaling, all_features(rows), shifted) {}
+    : PanelReader(rows, scaling, indices_below(rows.x.cols), shifted) {}
 
 PanelReader::PanelReader(const Rows& rows, const ColumnScaling& scaling, std::vector<Index> features,
                          bool shifted)
