@@ -43,4 +43,10 @@ Array<typename Values::value_type> to_array(const Values& values, py::array::Sha
   return array;
 }
 
+// All the values, in one dimension.
+template <class Values>
+Array<typename Values::value_type> to_array(const Values& values) {
+  return to_array(values, {static_cast<Index>(values.size())});
+}
+
 }  // namespace fastls::bindings

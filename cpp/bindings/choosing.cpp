@@ -58,7 +58,7 @@ Array<double> reflected_values(const py::object& owner) {
 template <class T>
 Array<T> anchor_first(const RowWeights& weights, T of_anchor, std::vector<T> of_kept) {
   if (weights.anchor >= 0) of_kept.insert(of_kept.begin(), of_anchor);
-  return to_array(of_kept, {static_cast<Index>(of_kept.size())});
+  return to_array(of_kept);
 }
 
 void register_dual(py::module_& module) {

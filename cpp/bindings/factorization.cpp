@@ -49,7 +49,7 @@ Blocks sort_ratings(const Codes& users, Index n_users, const Codes& items, Index
 
 Offsets rating_counts(const Blocks& blocks, int axis, int part) {
   const auto counts = without_gil([&] { return blocks.ratings.counts(to_axis(axis), to_part(part)); });
-  return to_array(counts, {static_cast<Index>(counts.size())});
+  return to_array(counts);
 }
 
 py::tuple residual_sums(const Blocks& blocks, int axis, int part, const Floats& other_biases) {
@@ -66,7 +66,7 @@ py::tuple list_ratings(const Blocks& blocks, int axis, int part) {
   std::int64_t total = 0;
   starts.push_back(0);
   for (std::int64_t& start : starts) total += std::exchange(start, total);
-  const Offsets bounds = to_array(starts, {static_cast<Index>(starts.size())});
+  const Offsets bounds = to_array(starts);
   Codes others(total);
   Floats values(total);
   Code* const others_out = others.mutable_data();

@@ -13,7 +13,7 @@ void register_ids(py::module_& module) {
     Array<std::int32_t> codes(count);
     std::int32_t* const out = codes.mutable_data();
     const auto firsts = without_gil([&] { return encode_integers(column, count, out); });
-    return py::make_tuple(to_array(firsts, {static_cast<Index>(firsts.size())}), codes);
+    return py::make_tuple(to_array(firsts), codes);
   });
 }
 
