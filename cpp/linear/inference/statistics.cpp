@@ -1,5 +1,7 @@
 #include "linear/inference/statistics.hpp"
 
+#include <limits>
+
 #include "linear/kernels/vectors.hpp"
 
 namespace fastls {
@@ -63,7 +65,7 @@ Statistics statistics_of(const Factorization<T>& factorization) {
     out.effective_dof += 1 - feature.penalty * variances[j];
     from_diagonal += std::max(normal.product(j, j).hi, 0.0) * feature.unit * feature.unit * variances[j];
   }
-  if (from_diagonal < 1e-8) out.effective_dof = from_diagonal;
+  if (from_diagonal < kDofCancels) out.effective_dof = from_diagonal;
   return out;
 }
 

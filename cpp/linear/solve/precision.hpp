@@ -43,6 +43,10 @@ inline constexpr double kFloat64Cancels = 0x1p-22, kExactCancels = 0x1p-66;
 // itself on the rows, and what exact moments can give.
 inline constexpr double kRowsRssFloor = 0x1p-116, kMomentsRssFloor = 0x1p-100;
 
+// Below this many effective degrees of freedom, Σ 1 − penalty · variance has lost half its digits, and the
+// sum from the diagonal alone is the more accurate.
+inline constexpr double kDofCancels = 1e-8;
+
 // A ridge path from one eigendecomposition meets the accuracy promise within these limits: the condition, the
 // growth of the error on moving the intercept to the caller's zero, and the rss as a share of y's squares.
 inline constexpr double kPathCondition = 100, kPathGrowth = 4, kPathCancels = 1e-5;

@@ -108,7 +108,7 @@ void LaneSolver<T>::describe(const LaneMoments<T>& moments) {
     level_variance = select(factor_.intercept_identified, level_variance * job_.weight_scale, kAbsent);
   }
   put(places.intercept_error, level_variance);
-  put(places.effective_dof, select(less(from_diagonal, 1e-8), from_diagonal, dof));
+  put(places.effective_dof, select(less(from_diagonal, kDofCancels), from_diagonal, dof));
   double* const errors = slot_ + places.errors * kLanes;
   for (Index e = 0; e < (p + 1) * kLanes; ++e) errors[e] = std::sqrt(errors[e]);
 }
