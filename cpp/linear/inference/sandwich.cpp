@@ -14,6 +14,8 @@ using simd::Doubles;
 constexpr Index kPanelRows = 96;
 // A chunk's scores stay in the second-level cache until they are merged.
 constexpr Index kChunkValues = 1 << 15;
+// With more features a panel takes long enough to hide a poll, and so does a row with more scores.
+constexpr Index kPolledFeatures = 64, kPolledScores = 256;
 // Below this, 1 − h and the residual are both rounding.
 constexpr double kLeastSlack = 1e-10;
 
@@ -91,7 +93,7 @@ void for_chunks(const Rows& rows, const Scores& scores, Team& team, Work work, M
         Chunk& chunk = *slots[id];
         chunk.first = number * chunks.chunk_rows;
         chunks.for_panels(number, [&](Index first, Index count, Index) {
-          if (p > 64) team.poll();
+          if (p > kPolledFeatures) team.poll();
           const Index at = first - chunk.first;
           chunk.count = at + count;
           reader.read(first, count, chunk.panel);
@@ -127,7 +129,7 @@ std::vector<double> independent_meat(const Rows& rows, const Scores& scores, int
   const auto add = [&](const Chunk& chunk, int id) {
     for (Index i = 0; i < chunk.count; ++i) {
       if (chunk.weights[i] == 0) continue;
-      if (r * k > 256) team.poll();
+      if (r * k > kPolledScores) team.poll();
       const double slack = power == 0 ? 1 : 1 - chunk.weights[i] * dot(chunk.u(i), chunk.u(i), r);
       if (slack < kLeastSlack && alone[id] < 0) alone[id] = chunk.first + i;
       const double factor = power == 0 ? 1 : power == 1 ? 1 / std::sqrt(slack) : 1 / slack;
@@ -166,7 +168,7 @@ std::vector<double> serial_meat(const Rows& rows, const Scores& scores, Index la
       sums[t].add(&hi[t * width], 1 / std::sqrt(static_cast<double>(length)));
     }
     place = place + 1 == length ? 0 : place + 1;
-    if (place == 0 ? r * k > 256 : place % 1024 == 0) team.poll();
+    if (place == 0 ? r * k > kPolledScores : place % 1024 == 0) team.poll();
   };
   for_chunks(
       rows, scores, team, [](const Chunk&, int) {},

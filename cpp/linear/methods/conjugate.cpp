@@ -21,6 +21,11 @@ constexpr double kTolerance = 1e-12;
 constexpr int kMostIterations = 5000;
 // Below this, a sum of squares has terms that are no longer normal numbers.
 constexpr double kLeastSquares = 1e-290;
+// A null direction keeps a standard normal part of a planted vector, whose square is below this once in
+// 10,000.
+constexpr double kRecovered = 1e-8;
+// A column's zeros count if they have over this share of the weight. Less may be the rounding of two sums.
+constexpr double kLeastZeroWeight = 1e-12;
 // A chunk's entries for each column, to hide the merge of its p sums; and the fewest that repay a task.
 constexpr Index kEntriesPerColumn = 8, kFewestEntries = 65536;
 
@@ -73,7 +78,8 @@ class Problem {
     const double spacing = 0x1p-53 * std::sqrt(static_cast<double>(counted)) * 16;
     for (Index j = 0; j < p; ++j) {
       const double offset = means[j] * means[j];
-      if (total_weight - stored[j] > 1e-12 * total_weight) squares[j] += (total_weight - stored[j]) * offset;
+      if (total_weight - stored[j] > kLeastZeroWeight * total_weight)
+        squares[j] += (total_weight - stored[j]) * offset;
       if (!std::isfinite(squares[j])) throw NotFinite();
       if (squares[j] <= total_weight * square(std::max(spacing * std::abs(means[j]), rounding[j])))
         squares[j] = 0;
@@ -141,8 +147,7 @@ class Problem {
     const Vector found = solve(gradient(planted).first, 0, true).first;
     double missed = 0;
     for (Index j = 0; j < p; ++j) missed += (found[j] - planted[j]) * (found[j] - planted[j]) * squares[j];
-    // A null direction would keep a standard normal part of it.
-    return missed < 1e-8 ? varying : Solution::kUnknownRank;
+    return missed < kRecovered ? varying : Solution::kUnknownRank;
   }
 
   Vector means, squares;  // Σ w (x − mean)² is zero for a column that is constant to within rounding.

@@ -19,6 +19,9 @@ constexpr Index kMergedRows = 64;
 constexpr Index kPairsForRow = 2;
 // While there are this many chunks, each should have so many rows for a pair, and so many in all.
 constexpr Index kLeastChunks = 6, kRowsForPair = 2, kExactChunkRows = 8192;
+// The panels in a chunk of shared sums: enough to hide their merge, and few enough to keep their rounding
+// small.
+constexpr Index kSharedChunkPanels = 256;
 // Both halves of a panel share the first-level cache, and the compensated kernel's error grows with its rows.
 constexpr Index kExactPanelRows = 64;
 
@@ -200,7 +203,7 @@ void by_rows(const PanelReader& reader, const Chunks& chunks, const Listed* list
 template <class Pass>
 void by_blocks(const PanelReader& reader, Index rows, Moments& moments, Team& team) {
   Chunks chunks(rows, kMostPanelRows);
-  chunks.chunk_rows = 256 * kMostPanelRows;
+  chunks.chunk_rows = kSharedChunkPanels * kMostPanelRows;
   Pass pass(reader, chunks.panel_rows);
   const Index strips = ceil_div(reader.width(), kStrip), full = full_strips(reader);
   const auto blocks = product_blocks({0, full}, strips);

@@ -21,6 +21,8 @@ struct Candidate {
 struct SubsetNode {
   using Doubles = simd::Doubles;
   static constexpr Index kLanes = Doubles::kLanes;
+  // Smaller squares are near underflow, and too inexact to give a rotation.
+  static constexpr double kLeastSquares = 1e-300;
 
   static SubsetNode zeros(Index height, Index most_candidates) {
     // cut() points into one more row, and reads the first value there.
@@ -40,7 +42,7 @@ struct SubsetNode {
   void rotate(Index i, Index pivot) {
     double *const upper = row(i), *const lower = row(i + 1);
     const double squares = upper[pivot] * upper[pivot] + lower[pivot] * lower[pivot];
-    if (squares > 1e-300) {
+    if (squares > kLeastSquares) {
       const double length = std::sqrt(squares);
       const Doubles cosine = upper[pivot] / length, sine = lower[pivot] / length;
       for (Index j = i / kLanes * kLanes, end = count(); j <= end; j += kLanes) {

@@ -20,6 +20,8 @@ namespace {
 constexpr double kRotationNoise = 0x1p-88;
 // A subset must gain this share to replace another, so that rounding does not reopen ties.
 constexpr double kLeastGain = 1e-12;
+// An rss less a gain may be off by this share of the rss: about a hundred roundings.
+constexpr double kGainError = 1e-14;
 // A turn of a millisecond or two hides the copying of its branch, and a round has turns for many threads.
 constexpr Index kVisitsInTurn = 512, kTurnsInRound = 32;
 constexpr double kRoundNanoseconds = 2e3 * kVisitsInTurn * kTurnsInRound;
@@ -166,7 +168,7 @@ class alignas(kCacheLine) Explorer {
     if (node.count() == 0) return;
     // The difference may cancel, so a winner is measured again.
     if (const Index j = greediest(node);
-        best_.improves(depth + 1, rss * (1 - 1e-14) - node.candidates[j].gain)) {
+        best_.improves(depth + 1, rss * (1 - kGainError) - node.candidates[j].gain)) {
       child.copy(node);
       child.take(j);
       best_.offer(chosen_, node, j, j + 1, -1, survey(child));

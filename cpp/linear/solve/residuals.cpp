@@ -14,6 +14,8 @@ constexpr int kLanes = Doubles::kLanes;
 constexpr Index kPanelRows = 64;
 // Independent sums of the gradient, to cover the latency of an addition. It divides every panel's rows.
 constexpr int kChains = 4;
+// With more coefficients than this in all, a panel takes long enough to hide a poll.
+constexpr Index kPolledCoefficients = 4096;
 
 // sum += a · z.
 template <bool Exact>
@@ -161,7 +163,7 @@ void measure_residuals(const Rows& rows, const ColumnScaling& scaling,
         }
         Worker& worker = *workers[id];
         chunks.for_panels(chunk, [&](Index first, Index size, Index next_size) {
-          if (count * width > 4096) team.poll();
+          if (count * width > kPolledCoefficients) team.poll();
           double weights[kPanelRows] = {};  // Rows past the end are left over from before, and weigh nothing.
           reader.read(first, size, worker.panel);
           reader.read_weights(first, size, weights);
