@@ -76,9 +76,14 @@ class PanelReader {
 // How a pass divides its rows: chunks of whole panels, summed in order. It depends on the shape alone, so the
 // result does not depend on the threads.
 struct Chunks {
+  // A panel's room is a multiple of this, so that a kernel may take whole vectors of rows past the last.
+  static constexpr Index kRowStep = 8;
+  static_assert(kRowStep % simd::Doubles::kLanes == 0);
+
   Index rows, panel_rows, chunk_rows;
 
-  Chunks(Index n, Index rows_in_panel) : rows(n), panel_rows(std::min(rows_in_panel, round_up(n + !n, 8))) {
+  Chunks(Index n, Index rows_in_panel)
+      : rows(n), panel_rows(std::min(rows_in_panel, round_up(n + !n, kRowStep))) {
     // Sixteen chunks or more share out evenly. Eight panels hide a chunk's merge, and 128 keep its rounding
     // small.
     chunk_rows = panel_rows * std::clamp<Index>(n / panel_rows / 16, 8, 128);

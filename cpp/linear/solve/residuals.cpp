@@ -168,8 +168,8 @@ void measure_residuals(const Rows& rows, const ColumnScaling& scaling,
           reader.read(first, size, worker.panel);
           reader.read_weights(first, size, weights);
           reader.look_ahead(first + size, next_size, worker.ahead);
-          (exact ? add_panel<true> : add_panel<false>)(worker, round_up(size, 8), weights, regressions,
-                                                       negated, width);
+          (exact ? add_panel<true> : add_panel<false>)(worker, round_up(size, Chunks::kRowStep), weights,
+                                                       regressions, negated, width);
         });
       },
       [&](Index, int id) {
