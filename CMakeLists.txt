@@ -23,7 +23,7 @@ find_package(Eigen3 CONFIG REQUIRED PATH_SUFFIXES cmeel.prefix/share/eigen3/cmak
 find_package(Threads REQUIRED)
 
 if(MSVC)
-  add_compile_options(/W3 /bigobj /utf-8 /fp:precise $<$<BOOL:${FASTLS_WERROR}>:/WX>)
+  add_compile_options(/W3 /permissive- /bigobj /utf-8 /fp:precise $<$<BOOL:${FASTLS_WERROR}>:/WX>)
   # Otherwise the first lock of a std::mutex crashes if the process has loaded an older msvcp140.dll.
   add_compile_definitions(_DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR)
   set(flags_avx2 /arch:AVX2)

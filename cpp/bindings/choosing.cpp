@@ -34,6 +34,7 @@ py::tuple judge_path(const Moments& moments, bool fit_intercept, const Array<dou
                      const Array<double>& rss) {
   require_filled(moments);
   const Index p = moments.features, k = moments.targets;
+  require(k > 0, "the moments have no targets");
   require_shape(coef, {-1, p, k}, "coef");
   const Index fits = coef.shape(0);
   require_shape(rss, {fits, k}, "rss");
@@ -87,16 +88,7 @@ void register_dual(py::module_& module) {
   module.def("dual_rows", [](py::handle x, py::handle y, py::handle weights, bool fit_intercept) {
     const Rows rows = to_rows(x, y, weights);
     require(rows.count() > 0 && rows.x.cols > 0, "X must not be empty");
-    return without_gil([&] {
-      Team team(dual_nanoseconds(rows));
-      DualRows dual(rows, fit_intercept, true, team);
-      Moments gram = dual.gram(team);
-      if (needs_grading(FactoredSystem<double>(gram, 0, false, team).factor)) {
-        grade(rows, dual, team);
-        gram = dual.gram(team);
-      }
-      return std::pair(std::move(dual), std::move(gram));
-    });
+    return without_gil([&] { return penalised_dual(rows, fit_intercept); });
   });
 
   module.def("exact_dual_gram", [](const DualRows& dual) {

@@ -229,4 +229,15 @@ void grade(const Rows& rows, DualRows& dual, Team& team) {
   dual.graded = true;
 }
 
+std::pair<DualRows, Moments> penalised_dual(const Rows& rows, bool fit_intercept) {
+  Team team(dual_nanoseconds(rows));
+  DualRows dual(rows, fit_intercept, true, team);
+  Moments gram = dual.gram(team);
+  if (needs_grading(FactoredSystem<double>(gram, 0, false, team).factor)) {
+    grade(rows, dual, team);
+    gram = dual.gram(team);
+  }
+  return {std::move(dual), std::move(gram)};
+}
+
 }  // namespace fastls

@@ -17,4 +17,7 @@ inline bool needs_grading(const Factor<double>& factor) {
 // Computes dual.z and dual.t again from the rows that made them, and fills in its reflections and row noise.
 void grade(const Rows& rows, DualRows& dual, Team& team);
 
+// The rows for any positive penalty, graded if they need it, and their Gram matrix.
+std::pair<DualRows, Moments> penalised_dual(const Rows& rows, bool fit_intercept);
+
 }  // namespace fastls
