@@ -153,3 +153,11 @@ def test_several_fits_in_a_table_and_a_plot():
     assert [label.get_text() for label in ax.get_yticklabels()] == ["x", r"a \$b\$ <i>"]
     assert_allclose(ax.containers[1].lines[0].get_xdata().astype(float), fits["$a$"].coef)
     plt.close(ax.figure)
+
+
+def test_a_table_claims_no_errors_for_fits_that_have_none():
+    X, y = DATA[["x"]], DATA.x + DATA.y / 100
+    table = fastls.table([fastls.Lasso(0.01).fit(X, y), fastls.lstsq(X, y, positive=True)])
+    assert_array_equal(table.loc["Errors"], ["none", "none"])
+    assert table.loc["x"].all()
+    assert not table.loc[""].to_numpy().any()

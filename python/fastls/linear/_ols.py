@@ -8,6 +8,7 @@ import numpy as np
 from fastls.linear.formula._data import Data
 from fastls.linear.formula._design import Design
 from fastls.linear.results._fit import Fit, effects_of, inference_of
+from fastls.linear.results._inference import Kept
 from fastls.linear.results._titles import named_fits
 from fastls.linear.robust._errors import Errors
 from fastls.linear.robust._regression import regress
@@ -122,12 +123,13 @@ def table(fits: Mapping[str, Fit] | list[Fit]) -> Any:
     for title, fit in named_fits(fits).items():
         summary, effects = fit.summary(), effects_of(fit)
         cells = columns[title] = {}
+        has_errors = not isinstance(inference_of(fit), Kept)
         for name, coef, error, p, known in zip(
             summary.names, summary.coef, summary.stderr, summary.p, summary.identified, strict=True
         ):
             stars = next((mark for level, mark in _STARS.items() if p < level), "")
             cells[0, name, False] = f"{coef:.4g}{stars}" if known else "not identified"
-            cells[0, name, True] = f"({error:.4g})" if known else ""
+            cells[0, name, True] = f"({error:.4g})" if known and has_errors else ""
         cells |= {(1, f"{name} effects", False): "yes" for name in (effects.names if effects else ())}
         figures = {
             "Errors": inference_of(fit).errors_name(),

@@ -287,6 +287,9 @@ class Kept(Inference):
     def along_path(self, alpha: float, coef: Doubles) -> Inference:
         return replace(self, alpha=alpha, counts=np.count_nonzero(coef, axis=0))
 
+    def errors_name(self) -> str:
+        return "none"
+
     def dof_by_target(self) -> bool:
         return len(self.counts) > 1
 
