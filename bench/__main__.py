@@ -37,7 +37,7 @@ def run_part(topic: str, part: str, quick: bool, folder: Path) -> None:
 
     module = import_module(f"bench.{topic}")
     rows = [dataclasses.asdict(row) for row in module.PARTS[part](quick)]
-    print(page.tables(rows), flush=True)
+    print(page.tables(rows, targets=True), flush=True)
     if not rows:  # The part has no quick form, or lacks its data.
         return
     path = folder / f"{topic}.json"

@@ -1,11 +1,13 @@
 """Bundled experience
 
+On small tables, ten trials with experience do better than fifteen to thirty of Optuna's TPE.
+
 The [bundled tables](bundled-experience.md) are replayed with `tune.compare`, leaving one data set out at a
 time. Regret is the gap to the data set's best score, as a share of its range of scores, averaged over data
 sets and seeds (two of ours, four of TPE); ± is the standard error over data sets.
 Optuna's TPE has its defaults, searches numbers as
 ordered and gets the nearest untried configuration, so it wastes no trial on a repeat. Its first ten trials
-are random. The target of each `"auto"` row is TPE's regret after 30 trials for `SVC`, and after 15 otherwise.
+are random.
 
 The live rows run `SMBOSearchCV` and Optuna on the same continuous space and folds, on data sets that are not
 in the bundle, standardised and cut to 600 rows: digits, wine and breast cancer from scikit-learn, and

@@ -1,5 +1,7 @@
 """Choosing a linear model.
 
+Choosing alpha costs a few plain fits at most, which is far less than in scikit-learn or himalaya.
+
 Whole calls with an intercept, on standard normal float64 columns, with 20 alphas from 0.01 to 1,000,000.
 With many targets, their signals differ in strength, so that their best alphas differ too. himalaya runs on
 its NumPy backend, and both sides score its five consecutive folds by mean squared error. `BestSubset` finds
@@ -42,7 +44,7 @@ def tall(quick: bool) -> Iterator[Race | Figure]:
 
     n = 40_000 if quick else 400_000
     X, y = table(n, 100, 1)
-    (row,) = race(
+    yield from race(
         f"`RidgeCV`, leave-one-out, {n:,} × 100",
         lambda: ridge_cv(X, y),
         {"scikit-learn `RidgeCV`": lambda: RidgeCV(ALPHAS).fit(X, y).coef_},
@@ -50,8 +52,6 @@ def tall(quick: bool) -> Iterator[Race | Figure]:
         targets={"scikit-learn `RidgeCV`": 20},
         turns=2,
     )
-    row.headline = True
-    yield row
     fit = partial(fastls.ridge, X, y, 1.0, fit_intercept=True)
     for name, call in {
         "`ridge_path`": partial(fastls.ridge_path, X, y, ALPHAS, fit_intercept=True),

@@ -1,5 +1,7 @@
 """FMLP training.
 
+An ensemble of small networks trains an order of magnitude faster than in PyTorch.
+
 An ensemble of 16 networks (two layers of 16 units, 4 factors) learns the accuracies of the SVM tuning table
 from its hyperparameters and an indicator of the 50 data sets. The peer is the same ensemble from the same
 weights in PyTorch: all members in batched products, plain SGD, float32, at the fastest of the batch sizes 16,
@@ -109,7 +111,6 @@ def training(quick: bool) -> Iterator[Race | Figure]:
     (row,) = race(
         case, ours, {peer: partial(theirs, torch.tensor(visits), best)}, agree=agree, targets={peer: 15}
     )
-    row.headline = True
     yield row
     for name, time in (("fastls", row.seconds), ("PyTorch", row.peer_seconds)):
         yield Figure(

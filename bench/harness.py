@@ -1,9 +1,9 @@
 """Times fastls beside its peers.
 
-A topic is a module of this package that is listed in `TOPICS`. Its docstring is the title and the method
-that the benchmark page prints. Its `PARTS` maps a name to a function that takes `quick` and yields `Race`
-and `Figure` rows, and its `PEERS` lists the distributions whose versions to record. It imports its peers
-inside those functions.
+A topic is a module of this package that is listed in `TOPICS`. Its docstring is what the benchmark page
+prints: a title, one sentence of what the figures show, and the method. Its `PARTS` maps a name to a function
+that takes `quick` and yields `Race` and `Figure` rows, and its `PEERS` lists the distributions whose versions
+to record. It imports its peers inside those functions.
 """
 
 import ctypes
@@ -33,6 +33,7 @@ TOPICS = [
     "fmlp",
     "accuracy",
     "tuning_storage",
+    "ensembles",
     "bundled_experience",
     "loading",
     "tuning_speed",
@@ -61,8 +62,6 @@ class Race:
     agreement: str
     target: float | None = None
     note: str = ""
-    headline: bool = False
-    """Whether the README's chart shows it."""
 
 
 @dataclass

@@ -1,5 +1,8 @@
 """Lasso.
 
+The exact lasso is faster than the approximate peers on tall tables, ties on wide data, and loses on large
+sparse data.
+
 The seven real tables as arrays, with standardised columns, and two synthetic ones: 500 × 20,000 with
 correlated columns, and a sparse 20,000 × 50,000 with a million entries. Paths have scikit-learn's grid of 100
 alphas down to a thousandth of the largest, unless a row says otherwise. Peers run at their default
@@ -91,6 +94,7 @@ def _with_notes(rows: list[Race]) -> list[Race]:
 def _path_peers(X: Any, y: Any, alphas: Any) -> dict[str, Callable[[], Any]]:
     import adelie
     import skglm
+    from sklearn.linear_model import lasso_path
 
     sparse = scipy.sparse.issparse(X)
     columns = X.tocsc() if sparse else np.asfortranarray(X)
@@ -112,7 +116,10 @@ def _path_peers(X: Any, y: Any, alphas: Any) -> dict[str, Callable[[], Any]]:
     if X.shape[0] < X.shape[1]:
         return peers
     peers["skglm"] = lambda: skglm.Lasso().path(columns, y, alphas)[1][:-1].T
-    return (peers if X.shape[0] <= MAX_ROWS else {}) | {ON_GRAM: on_gram}
+    return (peers if X.shape[0] <= MAX_ROWS else {}) | {
+        ON_GRAM: on_gram,
+        "scikit-learn `lasso_path`": lambda: lasso_path(columns, y - y.mean(), alphas=alphas)[1].T,
+    }
 
 
 def _path_race(name: str, X: Any, y: Any, turns: int, eps: float = 1e-3) -> list[Race]:
@@ -163,8 +170,8 @@ def validation(quick: bool) -> Iterator[Race | Figure]:
 def paths(quick: bool) -> Iterator[Race | Figure]:
     ratios = []
     for name in _names(quick):
-        *rows, on_gram = _path_race(name, *_real(name), 2 if quick else 3)
-        shown = [fastest(each, 2) for each in (rows, [on_gram]) if each]
+        *rows, on_gram, usual = _path_race(name, *_real(name), 2 if quick else 3)
+        shown = [fastest(each, 2) for each in (rows, [on_gram], [usual]) if each]
         yield from shown
         ratios.append(min(row.ratio for row in shown))
     yield Figure("Paths against the fastest peer, geometric mean", geometric_mean(ratios), "×", at_least=2)

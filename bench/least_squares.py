@@ -1,5 +1,8 @@
 """Least squares and ridge.
 
+On synthetic shapes the lead is largest for tall tables and small for square or wide ones, and `predict` ties
+with NumPy.
+
 Whole calls with an intercept, on standard normal float64 columns with unit noise, and alpha 1. The fastest
 peer is the better of scikit-learn-intelex and normal equations written by hand in NumPy (`X.T @ X`, a
 correction for the means, and a Cholesky solve). `numpy.linalg.lstsq` is given its column of ones beforehand.

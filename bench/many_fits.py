@@ -1,5 +1,7 @@
 """Many fits, and streams
 
+Grouped and rolling fits are faster than the polars plugins, and a window's length barely changes its cost.
+
 Every fit has an intercept. The flights are New York's of 2013, with the arrival delay on the departure delay
 and the distance; the other tables are standard normal, with noise of standard deviation 1. fastls and
 the polars plugins read the same polars frame, keys included. fastls also finds each fit's rank, residual sum
@@ -72,9 +74,7 @@ def grouped(quick: bool) -> Iterator[Race]:
     frame = _frame(X, y, key=np.arange(len(y)) // 100)
     case = f"grouped, {groups:,} groups × 100 rows × 5"
     batched = {"batched NumPy": partial(_batched_normal_equations, X, y, groups)}
-    rows = _race_groups(case, frame, {**batched}, {"polars-ds": 10, "batched NumPy": 1})
-    rows[0].headline = True
-    yield from rows
+    yield from _race_groups(case, frame, batched, {"polars-ds": 10, "batched NumPy": 1})
     yield from _race_groups(f"{case}, rows shuffled", frame.sample(fraction=1, shuffle=True, seed=0), {}, {})
 
 
@@ -98,7 +98,7 @@ def rolling(quick: bool) -> Iterator[Race]:
         agree=partial(_agree, first=window - 1),
         turns=3,
     )
-    fastest(rows, 10).headline = True
+    fastest(rows, 10)
     yield from rows
 
 

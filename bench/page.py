@@ -1,13 +1,12 @@
-"""The benchmark page and its chart, from the stored results."""
+"""The benchmark page, from the stored results."""
 
 import json
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
+from bench import chart
+from bench.chart import Row
 from bench.harness import TOPICS
-
-Row = dict[str, Any]
 
 _INTRODUCTION = """\
 # Benchmarks
@@ -23,9 +22,9 @@ Each row times the whole public call. fastls and the peer take turns in one proc
 threads, after one untimed call that gives the answers to compare and the peak memory. The ratio is the
 peer's time over ours: the median over the turns, then the lowest and highest. Memory is the most that a
 call added to the resident set, ours and then the peer's. "Answers" is the relative difference of the two
-results, unless it says otherwise. The targets were set on two cores with about 200 GFLOP/s and 30 GB/s;
-**missed** marks each one that the machine named under a section did not reach. These are shared virtual
-machines, on which the time of one call can vary by half from minute to minute.
+results, unless it says otherwise. The machine is named under each section. These are shared virtual
+machines, on which the time of one call can vary by half from minute to minute. A bar of the chart that
+stands for several rows is their geometric mean.
 """
 
 
@@ -64,59 +63,44 @@ def _figure_cells(row: Row) -> list[str]:
     return [row["case"], f"{number(value, 4)} {row['unit']}".strip(), ", ".join(targets), row["note"]]
 
 
-def _table(header: list[str], body: list[list[str]]) -> str:
-    used = [j for j in range(len(header)) if any(cells[j] for cells in body)]
+def _table(header: list[str], body: list[list[str]], hidden: str) -> str:
+    used = [j for j, name in enumerate(header) if name != hidden and any(cells[j] for cells in body)]
     lines = [header, ["---"] * len(header), *body]
     return "".join("| " + " | ".join(cells[j] for j in used) + " |\n" for cells in lines) if body else ""
 
 
-def tables(rows: list[Row]) -> str:
+def tables(rows: list[Row], *, targets: bool) -> str:
+    """The targets are for whoever tunes the code: a run prints them, and the page does not."""
+    hidden = "" if targets else "Target"
     races = _table(
         ["Case", "Peer", "fastls", "Peer's time", "Ratio", "Target", "Memory, MB", "Answers", "Note"],
         [_race_cells(row) for row in rows if "peer" in row],
+        hidden,
     )
     figures = _table(
-        ["Case", "Measured", "Target", "Note"], [_figure_cells(row) for row in rows if "peer" not in row]
+        ["Case", "Measured", "Target", "Note"],
+        [_figure_cells(row) for row in rows if "peer" not in row],
+        hidden,
     )
     return "\n".join(filter(None, [races, figures]))
 
 
-def _chart(rows: list[Row], path: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(9, 0.9 + 0.42 * len(rows)), layout="constrained")
-    ax = figure.subplots()
-    places = range(len(rows))
-    colours = ["#2a6fb0" if row["ratio"] >= 1 else "#c0392b" for row in rows]
-    ax.barh(places, [row["ratio"] - 1 for row in rows], left=1, color=colours, height=0.6)
-    for place, row in zip(places, rows, strict=True):
-        ax.plot([row["lowest_ratio"], row["highest_ratio"]], [place, place], color="black", linewidth=1)
-        ax.text(max(row["highest_ratio"], 1) * 1.05, place, f"{number(row['ratio'], 2)}×", va="center")
-    ax.set_yticks(places, [f"{row['case']}\nagainst {row['peer']}".replace("`", "") for row in rows], size=8)
-    ax.set(xscale="log", xlabel="times faster (median, and range over turns)", ylim=(len(rows) - 0.5, -0.5))
-    ax.set_xlim(right=1.6 * max(row["highest_ratio"] for row in rows))
-    ax.xaxis.set_major_formatter("{x:g}×")
-    ax.spines[["top", "right"]].set_visible(False)
-    figure.savefig(path, dpi=110)
-
-
 def write(results: Path, folder: Path) -> None:
-    sections, headlines = [_INTRODUCTION], []
+    sections, races = [_INTRODUCTION], []
     for topic in TOPICS:
         path = results / f"{topic}.json"
         if not path.exists():
             continue
         parts = json.loads(path.read_text(encoding="utf-8")).values()
         rows = [row for part in parts for row in part["rows"]]
-        headlines += [row for row in rows if row.get("headline")]
+        races += [row for row in rows if "peer" in row]
         title, _, method = (import_module(f"bench.{topic}").__doc__ or topic).partition("\n")
         machines = "; ".join(sorted({part["machine"] for part in parts}))
         versions = sorted({" ".join(pair) for part in parts for pair in part["versions"].items()})
         sections += [
             f"## {title.rstrip('.')}\n{method}",
-            tables(rows),
+            tables(rows, targets=False),
             f"{machines}; {', '.join(versions)}.\n",
         ]
     (folder / "benchmarks.md").write_text("\n".join(sections), encoding="utf-8")
-    if headlines:
-        _chart(headlines, folder / "benchmarks.png")
+    chart.draw(races, folder / "benchmarks.png")

@@ -1,5 +1,7 @@
 """Top-10 lists: quality
 
+With no arguments, `Recommender` makes lists about as good as those of the best tuned peer.
+
 The figure is NDCG@10 on test pairs, over all items that the user has not had. The data are MovieLens 100k and
 MovieLens small (GroupLens Research) without their ratings, and the grocery purchases of 84.51°'s "Complete
 Journey", where a pair's strength is its number of purchases. Two samples of the purchases stand for other
@@ -11,7 +13,7 @@ took up last.
 made in the same way as the test's, and then fitted on all of them. implicit's ALS tries 4 values of `alpha`
 with 4 of `regularization`, then 16, 32 and 128 factors in place of 64, then binary and raw strengths in place
 of their logarithm. EASE in NumPy tries 6 penalties on binary and logarithmic strengths. A ratio's ± is the
-standard error of the paired difference over users, and its target is lowered by that much.
+standard error of the paired difference over users.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,10 +1,13 @@
 """Top-10 lists: speed
 
-The events are the pairs of the generated rating tables above: 10,000 items, 7 users in 1,000 events, and
-some repeats. fastls is timed on the whole `fit` from raw ids. The peers start from a finished CSR matrix, and
-implicit has BLAS on one thread, as it asks. For ALS, "Answers" gives the loss that both minimise, ours over
-the peer's; for EASE, the difference of 500 users' ten best scores. The fits with no arguments also run on the
-real data above, and there "Answers" gives NDCG@10 on the random split: ours, then the peer's.
+With given settings `Recommender` is faster than implicit; choosing its own, it costs a few of implicit's fits
+and makes better lists.
+
+Named logs are the real data above. The events are the pairs of the generated rating tables: 10,000 items, 7
+users in 1,000 events, and some repeats. fastls is timed on the whole `fit` from raw ids. The peers start from
+a finished CSR matrix, and implicit has BLAS on one thread, as it asks. For ALS, "Answers" gives the loss that
+both minimise, ours over the peer's; for EASE, the difference of 500 users' ten best scores; and for the fits
+with no arguments, NDCG@10 on the random split: ours, then the peer's.
 """
 
 import time
@@ -57,9 +60,7 @@ def _loss(counts: Any, q: Any, p: Any) -> float:
     return total
 
 
-def als(n_factors: int, target: float, quick: bool) -> Iterator[Race | Figure]:
-    X, counts = _events(quick)
-
+def _als_race(events: str, X: Any, counts: Any, n_factors: int, turns: int) -> Race:
     def agree(ours: Recommender, theirs: Any) -> str:
         loss = _loss(counts[ours.user_ids_][:, ours.item_ids_], ours.user_factors_, ours.item_factors_)
         ratio = loss / _loss(counts, theirs.user_factors, theirs.item_factors)
@@ -68,13 +69,22 @@ def als(n_factors: int, target: float, quick: bool) -> Iterator[Race | Figure]:
         return f"{ratio:.4f}"
 
     settings = {"factors": n_factors, "regularization": _ALPHA, "alpha": _CONFIDENCE, "iterations": _EPOCHS}
-    case, peers = (
-        f"ALS, {len(X):,} events, {n_factors} factors",
-        {"implicit": partial(_implicit, counts, **settings)},
-    )
-    [row] = race(case, partial(_als, X, n_factors), peers, agree=agree, turns=1 if quick else 2)
-    row.target, row.headline = None if quick else target, n_factors == 64 and not quick
+    case, peers = f"ALS, {events}, {n_factors} factors", {"implicit": partial(_implicit, counts, **settings)}
+    [row] = race(case, partial(_als, X, n_factors), peers, agree=agree, turns=turns)
     row.note = f"alpha={_ALPHA:g}, confidence={_CONFIDENCE:g}, n_epochs={_EPOCHS}"
+    return row
+
+
+def als_real(quick: bool) -> Iterator[Race]:
+    for name in ["MovieLens 100k"] + ["Groceries"] * (not quick):
+        log = load(name)
+        yield _als_race(f"{name}, {len(log.pairs):,} pairs", log.pairs, log.matrix(), 64, 5)
+
+
+def als(n_factors: int, target: float, quick: bool) -> Iterator[Race]:
+    X, counts = _events(quick)
+    row = _als_race(f"{len(X):,} events", X, counts, n_factors, 1 if quick else 2)
+    row.target = None if quick else target
     yield row
 
 
@@ -146,6 +156,7 @@ def requests(quick: bool) -> Iterator[Race]:
 
 
 PARTS = {
+    "als_real": als_real,
     "als64": partial(als, 64, 4.0),
     "als128": partial(als, 128, 3.0),
     "growth": growth,

@@ -1,5 +1,8 @@
 """Across the switches between methods.
 
+No switch of method makes a dense fit much slower, but sparse fits of one or two thousand columns lose to
+scikit-learn.
+
 Each sweep changes one thing in steps of 10% (a factor of 2 for the condition) and times `ridge` with an
 intercept beside scikit-learn's `Ridge`, or `LinearRegression` without a penalty, as the best of three calls.
 The first figure is the largest factor between the times of two neighbouring points, either way. The second is

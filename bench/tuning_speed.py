@@ -1,5 +1,7 @@
 """Tuning: the time to suggest
 
+After the first, a suggestion takes hundredths of a second, even with a million past results.
+
 The time of `ask` and `tell` with an objective that costs nothing. The first suggestion includes building
 the `Study` and learning from the experience; a later one is the median of the next 30. The experience is
 random configurations of a continuous, conditional space of four hyperparameters. Without experience, the

@@ -1,5 +1,7 @@
 """Durable studies
 
+A stored trial costs milliseconds however long the study, and killing the process loses no result.
+
 The time of one `ask` and `tell` with random search over three hyperparameters, so that the strategy costs
 next to nothing. Each figure is the median of 100 trials, in a study that already holds the given number.
 The stored times include both commits, each flushed to the disk. Optuna runs its `RandomSampler` on its
