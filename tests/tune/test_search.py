@@ -117,6 +117,16 @@ def test_a_metric_without_weights_and_a_metric_that_fails():
         assert any(part in str(warning.message) for warning in caught)
 
 
+def test_the_warnings_of_a_search_point_at_the_call():
+    runs = {"dataset": ["a"] * 3, "max_depth": [1, 2, 9], "score": [1, 2, 3]}
+    past = tune.Experience.from_frame(runs, maximize=True)
+    search = SMBOSearchCV(TREE, {"max_depth": [1, 2]}, experience=past, scoring=lambda *_: np.nan, cv=2)
+    with pytest.warns(UserWarning) as caught:
+        search.fit(X, y)
+    assert any("past runs" in str(warning.message) for warning in caught)
+    assert {warning.filename for warning in caught} == {__file__}
+
+
 def test_a_later_fit_leaves_nothing_of_an_earlier_one():
     search = SMBOSearchCV(TREE, DEPTHS, cv=2).fit(X, y)
     assert not hasattr(search.set_params(refit=False).fit(X, y), "best_estimator_")

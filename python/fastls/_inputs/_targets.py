@@ -1,6 +1,5 @@
 """The one target of an estimator: numbers, or class labels."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from sklearn.utils.validation import column_or_1d
 
 from fastls._inputs._rows import as_targets, check_order
 from fastls._inputs._table import Table, index_of
+from fastls._warnings import warn
 
 
 def single_target(y: Any, x: Table) -> Table:
@@ -20,7 +20,7 @@ def single_target(y: Any, x: Table) -> Table:
         raise ValueError(f"y must be one target, but it has {table.n_columns} columns: fit a model for each")
     if not table.flat:
         message = "A column-vector y was passed when a 1d array was expected. Pass y.ravel() instead."
-        warnings.warn(message, DataConversionWarning, stacklevel=4)
+        warn(message, DataConversionWarning)
     return table
 
 

@@ -1,7 +1,6 @@
 """The linear neuron."""
 
 import functools
-import warnings
 from itertools import islice
 from typing import Any, ClassVar, Self
 
@@ -13,6 +12,7 @@ from fastls._inputs import as_number, estimator_features, unless_auto
 from fastls._inputs._scales import Scales
 from fastls._inputs._targets import single_target
 from fastls._progress import Progress
+from fastls._warnings import warn
 from fastls.linear.descent import _descent
 from fastls.linear.descent._descent import Neuron
 from fastls.linear.descent._neuron import MOST_EPOCHS, NeuronEstimator
@@ -146,7 +146,7 @@ class Adaline(RegressorMixin, NeuronEstimator):  # type: ignore[misc]
             message = (
                 f"Adaline has not converged in {MOST_EPOCHS} epochs: raise n_epochs or change learning_rate"
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=4)
+            warn(message, ConvergenceWarning)
 
         self.coef_: Doubles
         self.coef_, intercept = neuron.outward(coef)

@@ -1,12 +1,12 @@
 """A search's `cv_results_`, laid out as scikit-learn's searches have them."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
 from sklearn.exceptions import FitFailedWarning
 
+from fastls._warnings import warn
 from fastls.tune.integrations._candidates import Candidate
 
 
@@ -26,7 +26,7 @@ def report_failures(candidates: list[Candidate], error_score: Any) -> None:
         message = (
             f"{len(errors)} fits failed out of a total of {len(folds)} and score {error_score}. {advice}"
         )
-        warnings.warn(message, FitFailedWarning, stacklevel=4)
+        warn(message, FitFailedWarning)
 
 
 def cv_results(
@@ -57,7 +57,7 @@ def cv_results(
             with np.errstate(invalid="ignore"):
                 results[f"std_{side}_{metric}"] = table.std(axis=1)
             if not np.isfinite(means[~pruned]).all():
-                warnings.warn(f"One or more of the {side} scores are non-finite: {means}", UserWarning, 4)
+                warn(f"One or more of the {side} scores are non-finite: {means}")
             if side == "test":
                 ranks = rankdata(-means, method="min", nan_policy="omit")
                 last = np.count_nonzero(~np.isnan(means)) + 1

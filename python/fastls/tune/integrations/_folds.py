@@ -4,7 +4,6 @@ import copy
 import math
 import time
 import traceback
-import warnings
 from collections.abc import Mapping, Sized
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,6 +13,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
+from fastls._warnings import warn
 from fastls.tune.experience._pipelines import clone_with, last_step
 from fastls.tune.experience.bundled import Family
 from fastls.tune.integrations._boosting import Rows, Staged, fit_staged
@@ -122,7 +122,7 @@ class Job:
 
     def _warn_of_scoring(self, details: str) -> None:
         message = f"Scoring failed, so this fold scores {self.error_score}. Details:\n{details}"
-        warnings.warn(message, UserWarning, stacklevel=2)
+        warn(message)
 
     def _part(self, model: Any, rows: Any, split: Split) -> tuple[Any, Any]:
         y = None if self.y is None else _take(self.y, rows)

@@ -2,7 +2,6 @@
 
 import math
 import threading
-import warnings
 import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -15,6 +14,7 @@ from optuna.distributions import CategoricalDistribution
 from optuna.trial import FrozenTrial, TrialState
 
 from fastls._stored import Stored
+from fastls._warnings import warn
 from fastls.tune._experience import Experience, experience_of, tables_of
 from fastls.tune._settings import checked_seed
 from fastls.tune.experience import _meta_table
@@ -149,7 +149,7 @@ class OptunaSampler(Stored, optuna.samplers.BaseSampler):
             omissions.unrecorded.clear()
         if (note := omissions.describe("past runs")) and not self._warned:
             self._warned = True
-            warnings.warn(note, UserWarning, stacklevel=2)
+            warn(note)
         return Problem(space, None, past, _meta_table.renamed(self._features, past), self._seed)
 
     def _past_favourite(

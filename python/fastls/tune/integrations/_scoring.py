@@ -1,11 +1,12 @@
 """A search's scorer, and which arguments of its `fit` go where."""
 
-import warnings
 from typing import Any, NamedTuple
 
 import sklearn
 from sklearn.metrics import check_scoring
 from sklearn.utils.metadata_routing import process_routing
+
+from fastls._warnings import warn
 
 
 class Scoring(NamedTuple):
@@ -47,7 +48,5 @@ def call_scorer(scorer: Any, arguments: tuple[Any, ...], params: dict[str, Any])
         if params.keys() != {"sample_weight"}:
             raise
     score = scorer(*arguments)
-    warnings.warn(
-        f"The scoring {scorer} does not support sample_weight, so it counts all rows alike", stacklevel=2
-    )
+    warn(f"The scoring {scorer} does not support sample_weight, so it counts all rows alike")
     return score

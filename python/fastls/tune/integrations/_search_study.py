@@ -1,7 +1,6 @@
 """The study behind one fit of `SMBOSearchCV`: its space, its experience and its place in the storage."""
 
 import math
-import warnings
 from contextlib import suppress
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from fastls._inputs import as_seed
+from fastls._warnings import warn
 from fastls.tune._experience import tables_of
 from fastls.tune._settings import checked_text
 from fastls.tune._space_for import space_for
@@ -77,7 +77,7 @@ def open_engine(search: Any, space: Space, X: Any, y: Any) -> Engine:
     )
     # What does not fit is worth a warning only in experience that the user passed.
     if not isinstance(search.experience, str) and (note := omissions.describe("past runs")):
-        warnings.warn(note, UserWarning, stacklevel=2)
+        warn(note)
     return engine
 
 
