@@ -166,7 +166,7 @@ def figures(family: str, found: pd.DataFrame) -> Iterator[Race | Figure]:
     ratios = found["TPE 20 s"] / found["ours s"]
     yield Race(
         f"{title}: 10 trials",
-        "20 trials of Optuna's TPE",
+        "Optuna's TPE, 20 trials",
         *found[["ours s", "TPE 20 s"]].median(),
         *ratios.agg(["median", "min", "max"]),
         None,
