@@ -1,7 +1,7 @@
 """Every call that a release accepted still binds.
 
 `public_names.txt` records the names and signatures of 0.1, and never changes. A later release adds its own
-record with `python tests/test_public_names.py 0.2`.
+record with `python tests/test_public_names.py VERSION`.
 """
 
 import ast

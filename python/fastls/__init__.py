@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from fastls.linear.results._fits import Fits
     from fastls.tune.integrations._search import SMBOSearchCV
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Adaline",
