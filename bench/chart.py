@@ -29,7 +29,9 @@ HEADLINES = [
     Headline("Top-10 lists by ALS, two logs", r"ALS, (Groceries|MovieLens).*", "implicit"),
     Headline("Top-10 lists that tune themselves", r"No arguments, [A-Z].*", "implicit"),
     Headline("Ratings, MovieLens 100k", r"MovieLens 100k, fold 1: no arguments", "Surprise"),
-    Headline("Tuning boosting, in 10 trials", r"(LightGBM|XGBoost|Histogram boosting): 10 trials.*", "Optuna"),
+    Headline(
+        "Tuning boosting, in 10 trials", r"(LightGBM|XGBoost|Histogram boosting): 10 trials.*", "Optuna"
+    ),
 ]
 
 

@@ -94,7 +94,7 @@ def _tester(family: str, table: Table) -> Callable[[dict[str, Any]], float]:
 def _validator(model: Any, table: Table) -> Callable[[dict[str, Any]], tuple[float, dict[str, Any]]]:
     """The score of a configuration, and the configuration with its rounds, as our search finds them."""
     options, boosting = _options(table, 3), boosting_to_stage(model, Space(tune.space_for(model)))
-    job = Job(None, model, table.X, table.y, {}, get_scorer(options["scoring"]), {}, "raise", False)
+    job = Job(None, model, table.X, table.y, {}, get_scorer(options["scoring"]), {}, "raise", False, {})
     evaluation = Evaluation(job, options["cv"], Parallel(1), False, None, lambda: None)
 
     def validate(params: dict[str, Any]) -> tuple[float, dict[str, Any]]:

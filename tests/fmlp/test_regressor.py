@@ -57,7 +57,10 @@ def test_a_search_finds_that_factors_help_with_pairs_of_categories():
     pairs, (u, v) = rng.integers(0, 30, (900, 2)), rng.normal(size=(2, 30))
     pipeline = make_pipeline(OneHotEncoder(), small())
     search = GridSearchCV(
-        pipeline, {"fmlpregressor__n_factors": [0, 2]}, cv=[(range(700), range(700, 900))], refit=False
+        pipeline,
+        {"fmlpregressor__n_factors": [0, 2]},
+        cv=[(np.arange(700), np.arange(700, 900))],
+        refit=False,
     )
     plain, factorized = search.fit(pairs, u[pairs[:, 0]] * v[pairs[:, 1]]).cv_results_["mean_test_score"]
     assert factorized > max(plain, 0.9)

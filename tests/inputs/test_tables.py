@@ -11,6 +11,7 @@ import scipy.sparse
 from numpy.testing import assert_allclose
 
 import fastls
+from alike import assert_alike
 from fastls._inputs import as_table
 
 COLUMNS = {
@@ -89,7 +90,7 @@ def test_other_forms_have_the_same_meta_features(form):
 )
 def test_other_forms_of_a_column(form):
     fit = fastls.lstsq(form(X[:, 0]), form(y), sample_weight=form(y))
-    assert_allclose(fit.coef, fastls.lstsq(X[:, :1], y, sample_weight=y).coef, rtol=1e-14, strict=True)
+    assert_alike(fit.coef, fastls.lstsq(X[:, :1], y, sample_weight=y).coef, rtol=1e-14)
 
 
 def test_read_only_mapped_and_broadcast_arrays(tmp_path):

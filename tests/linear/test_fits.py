@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import fastls
+from alike import assert_alike
 from reference import many as reference
 
 
@@ -24,8 +25,8 @@ def test_each_field_is_that_of_one_fit_with_a_leading_axis(data, targets, fit_in
     assert isinstance(fits[0], fastls.Fit)
     for name in reference.FIELDS:
         for found in (getattr(fits, name)[0], getattr(fits[-3], name)):
-            np.testing.assert_allclose(found, getattr(single, name), rtol=1e-10, strict=True)
-    np.testing.assert_allclose(fits.predict(X)[0], single.predict(X), strict=True)
+            assert_alike(found, getattr(single, name), rtol=1e-10)
+    assert_alike(fits.predict(X)[0], single.predict(X))
 
 
 def test_predictions_hold_the_columns_and_are_nan_for_absent_fits(data):

@@ -15,6 +15,7 @@ from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, TimeSeriesS
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastls
+from alike import assert_alike
 
 TIGHT = {"tol": 1e-13, "max_iter": 10**6}
 MODELS = [
@@ -60,10 +61,10 @@ def test_a_fit_is_that_of_its_namesake(name, shape, options):
     X, y, w = table(*shape)
     ours = getattr(fastls, name)(0.1, **options).fit(X, y, w)
     theirs = getattr(sklearn.linear_model, name)(0.1, **options, **TIGHT).fit(X, y, w)
-    assert_allclose(ours.coef_, theirs.coef_, atol=1e-8, strict=True)
+    assert_alike(ours.coef_, theirs.coef_, atol=1e-8)
     assert_array_equal(ours.coef_ == 0, theirs.coef_ == 0)
     assert_allclose(ours.intercept_, theirs.intercept_, atol=1e-7)
-    assert_allclose(ours.predict(X), theirs.predict(X), atol=1e-7, strict=True)
+    assert_alike(ours.predict(X), theirs.predict(X), atol=1e-7)
     assert_allclose(ours.sparse_coef_.toarray(), theirs.sparse_coef_.toarray(), atol=1e-8)
     assert np.shape(ours.dual_gap_) == np.shape(ours.n_iter_) == np.shape(theirs.dual_gap_)
     assert np.max(ours.dual_gap_) < 1e-11

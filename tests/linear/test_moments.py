@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastls
+from alike import assert_alike
 from fastls import _native
 from reference import many as reference
 
@@ -128,7 +129,7 @@ def test_an_alpha_for_each_target():
     Y = np.c_[y, y**2]
     fit, single = streamed(X, Y, 7).solve([1, 30]), fastls.ridge(X, Y, [1, 30])
     for name in reference.FIELDS:
-        np.testing.assert_allclose(getattr(fit, name), getattr(single, name), rtol=1e-12, strict=True)
+        assert_alike(getattr(fit, name), getattr(single, name), rtol=1e-12)
 
 
 def test_the_same_bits_on_any_threads(isa, on_threads):

@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastls
+from alike import assert_alike
 from fastls._inputs import _parts
 from fastls.linear import _ridge_cv
 from fastls.linear.selection import _held_out
@@ -179,7 +180,7 @@ def test_agrees_with_its_namesake(monkeypatch, scoring, cv, per_target, shape):
         for library in (fastls, sklearn.linear_model)
     )
     for name in ("alpha_", "best_score_", "coef_", "intercept_"):
-        assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=1e-8, strict=True)
+        assert_alike(getattr(ours, name), getattr(theirs, name), rtol=1e-8)
 
 
 def test_groups_reach_the_splitter():

@@ -75,7 +75,7 @@ def problem(kind):
         X[:, :3] = np.eye(3)[rng.integers(0, 3, n)]
     if kind in ("sparse", "iterative"):
         p = 200 if kind == "sparse" else 2100
-        X = scipy.sparse.random_array((n, p), density=4 / p, format="csr", rng=rng)
+        X = scipy.sparse.random_array((n, p), density=4 / p, format="csr", random_state=rng)
     return X, X @ rng.standard_normal((p, 2)) + rng.standard_normal((n, 2)), rng.uniform(0.5, 2, n)
 
 

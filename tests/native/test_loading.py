@@ -22,7 +22,7 @@ def test_import_and_a_plain_fit_load_only_numpy_and_threadpoolctl():
         "import sys; before = set(sys.modules); import fastls; fastls.ridge([[1], [2]], [1, 2], 1).stderr;"
         "print(*sorted({name.split('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names))"
     )
-    loaded = [name for name in python(code).stdout.split() if not name.startswith("_")]
+    loaded = [name for name in python(code).stdout.split() if not name.startswith(("_", "cython_runtime"))]
     assert loaded == ["fastls", "numpy", "threadpoolctl"]
 
 

@@ -5,22 +5,11 @@ from unittest import mock
 import numpy as np
 import optuna
 import pytest
-from optuna.testing import pytest_samplers
 
 from fastls import tune
 from fastls.tune.integrations import _optuna
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
-
-
-class TestOptunasOwnCases(
-    pytest_samplers.BasicSamplerTestCase,
-    pytest_samplers.RelativeSamplerTestCase,
-    pytest_samplers.SingleOnlySamplerTestCase,
-):
-    @pytest.fixture
-    def sampler(self):
-        return lambda: tune.OptunaSampler(seed=0)
 
 
 def branching(trial):

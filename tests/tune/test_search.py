@@ -147,10 +147,11 @@ def test_pruning_skips_the_later_folds_of_the_hopeless_and_keeps_the_winner(jobs
     np.testing.assert_array_equal(np.isnan(results["mean_test_score"]), pruned)
 
 
-def test_callbacks_see_the_tasks_of_a_grid_search():
-    pytest.importorskip("sklearn.callback")
+@pytest.mark.parametrize("routing", [False, True])
+def test_callbacks_see_the_tasks_of_a_grid_search(routing):
+    base = pytest.importorskip("sklearn.callback").FitCallback
 
-    class Recorder:
+    class Recorder(base):
         def __init__(self):
             self.seen = []
 
@@ -167,9 +168,35 @@ def test_callbacks_see_the_tasks_of_a_grid_search():
             self.seen.append((context.task_name, context.task_id))
 
     ours, theirs = Recorder(), Recorder()
-    SMBOSearchCV(TREE, DEPTHS, cv=2).set_callbacks(ours).fit(X, y)
-    GridSearchCV(TREE, DEPTHS, cv=2).set_callbacks(theirs).fit(X, y)
+    with sklearn.config_context(enable_metadata_routing=routing):
+        tree = clone(TREE)
+        if routing:
+            tree.set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
+        for kind, recorder in (SMBOSearchCV, ours), (GridSearchCV, theirs):
+            kind(tree, DEPTHS, cv=2).set_callbacks(recorder).fit(X, y, sample_weight=WEIGHTS)
     assert ours.seen == theirs.seen
+
+
+def test_callbacks_get_the_weights_that_they_request():
+    callback = pytest.importorskip("sklearn.callback")
+    if not hasattr(callback.FitCallback, "get_metadata_routing"):
+        pytest.skip("callbacks make requests since scikit-learn 1.10")
+
+    class Weigher(callback.FitCallback):
+        def on_fit_task_begin(self, estimator, context):
+            pass
+
+        def on_fit_task_end(self, estimator, context, *, sample_weight=None):
+            if sample_weight is not None:
+                totals[type(estimator)].append(sample_weight.sum())
+
+    totals = {SMBOSearchCV: [], GridSearchCV: []}
+    with sklearn.config_context(enable_metadata_routing=True):
+        tree = clone(TREE).set_fit_request(sample_weight=False).set_score_request(sample_weight=False)
+        for kind in totals:
+            weigher = Weigher().set_on_fit_task_end_request(sample_weight=True)
+            kind(tree, DEPTHS, cv=2).set_callbacks(weigher).fit(X, y, sample_weight=WEIGHTS)
+    assert totals[SMBOSearchCV] == totals[GridSearchCV] != []
 
 
 def test_metadata_routing():

@@ -129,18 +129,19 @@ def test_our_recommenders_have_spaces(model):
         assert search.best_estimator_.method == model.method
 
 
+@pytest.mark.filterwarnings("ignore:`XGBRFClassifier` is deprecated")
 @pytest.mark.parametrize(
-    "model",
+    ("kind", "settings"),
     [
-        Ridge(),
-        LogisticRegressionCV(),
-        XGBRFClassifier(),
-        LGBMRegressor(boosting_type="dart"),
-        XGBRegressor(booster="gblinear"),
+        (Ridge, {}),
+        (LogisticRegressionCV, {}),
+        (XGBRFClassifier, {}),
+        (LGBMRegressor, {"boosting_type": "dart"}),
+        (XGBRegressor, {"booster": "gblinear"}),
     ],
-    ids=lambda model: type(model).__name__,
 )
-def test_any_other_estimator_is_told_what_has_a_space(model):
+def test_any_other_estimator_is_told_what_has_a_space(kind, settings):
+    model = kind(**settings)
     with pytest.raises(
         ValueError, match=r"(?s)space is needed.*LightGBM.*Recommender.*\"step__alpha\": tune"
     ):

@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 from contextlib import closing, nullcontext
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import pytest
 
@@ -279,11 +279,11 @@ def test_a_child_that_is_forked_during_ask_works_or_fails_at_once(path, locked, 
 
 
 @pytest.mark.parametrize(
-    ("path", "uri"),
-    [(r"\\server\share\a b.db", "file:////server/share/a%20b.db"), (r"C:\a#.db", "file:///C:/a%23.db")],
+    ("given", "uri"),
+    [("file://server/share/a%20b.db", "file:////server/share/a%20b.db"), ("file:///C:/a%23.db",) * 2],
 )
-def test_windows_paths_become_uris_without_a_host(path, uri):
-    assert _database._uri(PureWindowsPath(path)) == uri
+def test_the_uris_of_windows_paths_lose_their_host(given, uri):
+    assert _database._hostless(given) == uri
 
 
 @forks

@@ -22,7 +22,7 @@ from fastls.linear.results._inference import (
 )
 from fastls.linear.results._new_rows import NewRows, new_rows
 from fastls.linear.results._predict import fitted_values
-from fastls.linear.results._summary import Estimates, Summary, list_kept, summarise
+from fastls.linear.results._summary import Estimates, Summary, critical_t, list_kept, summarise
 
 if TYPE_CHECKING:
     from fastls.linear.results._wald import WaldTest
@@ -170,8 +170,6 @@ class Fit(Stored):
         >>> lower.round(2), upper.round(2)
         (array([0.48]), array([2.52]))
         """
-        from scipy.special import stdtrit
-
         level, new = _as_level(level), as_choice(kind, "kind", ("prediction", "mean")) == "prediction"
         if self._effects:
             raise ValueError("intervals need the errors of the effects, so fit those as categorical columns")
@@ -181,7 +179,7 @@ class Fit(Stored):
         for block in blocks_of(np.arange(rows.x.n_rows), rows.x.n_columns + 1):
             terms = np.c_[np.ones(len(block)), take_rows(rows.x, block).to_numpy()]
             variances[block] = np.transpose([each.variances(terms) for each in covariances])
-        reach = stdtrit(self._test_dof(), (1 + level) / 2) * np.sqrt(rows.spread(variances) + new * noise**2)
+        reach = critical_t(self._test_dof(), level) * np.sqrt(rows.spread(variances) + new * noise**2)
         return fitted - reach.reshape(fitted.shape), fitted + reach.reshape(fitted.shape)
 
     def wald_test(self, hypothesis: str) -> WaldTest:

@@ -121,6 +121,13 @@ class Estimates(NamedTuple):
     overall_squares: Doubles | None  # Of y, if effects were absorbed.
 
 
+def critical_t(dof: Any, level: float) -> Any:
+    """The t within which ±t holds `level` of Student's law. SciPy 1.12's `stdtrit` has only nine digits."""
+    from scipy.special import betainccinv, betaincinv
+
+    return np.sqrt(dof * betaincinv(0.5, dof / 2, level) / betainccinv(dof / 2, 0.5, level))
+
+
 def summarise(
     fit: Estimates,
     inference: Inference,
@@ -129,7 +136,7 @@ def summarise(
     level: float,
     first_notes: list[str],
 ) -> Summary:
-    from scipy.special import stdtr, stdtrit
+    from scipy.special import stdtr
 
     noise, dof, unit = fit.noise, fit.residual_dof, inference.unit_errors()
     p, k = len(fit.coef), len(noise)
@@ -150,7 +157,7 @@ def summarise(
             )
         r2 = np.where(total > 0, 1 - fit.rss / total, np.nan)
     adjusted = 1 - (1 - r2) * (fit.n_rows - centred) / left
-    reach = stdtrit(tested, (1 + level) / 2) * stderr
+    reach = critical_t(tested, level) * stderr
 
     alphas, titles = np.broadcast_to(inference.alpha, k), []
     n_rows, about_mean = np.broadcast_to(fit.n_rows, k), np.broadcast_to(centred, k)

@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import Any, TypeVar
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+HOOKS = BEGIN, END = "on_fit_task_begin", "on_fit_task_end"
 
 
 def with_callbacks(fit: Method) -> Method:
@@ -28,21 +29,18 @@ def subtask(task: Any, name: str, **options: Any) -> Any:
 
 
 @contextmanager
-def observed(task: Any, search: Any, model: Any, X: Any, y: Any, params: dict[str, Any]) -> Iterator[None]:
-    """Tell scikit-learn's callbacks of a fit: of `model` if there is one, or else of the whole search."""
+def observed(task: Any, search: Any, model: Any, X: Any, y: Any, shown: dict[str, Any]) -> Iterator[None]:
+    """Tell scikit-learn's callbacks of a fit: of `model` if there is one, or else of the whole search.
+
+    `shown` has the metadata for each hook that gets any.
+    """
     if task is None:
         yield
         return
-    weights = params.get("sample_weight")
-    about = {
-        "estimator": search,
-        "X": X,
-        "y": y,
-        "metadata": None if weights is None else {"sample_weight": weights},
-    }
+    about = {"estimator": search, "X": X, "y": y}
     with task.propagate_callback_context(model) if model is not None else nullcontext():
-        task.call_on_fit_task_begin(**about)
+        task.call_on_fit_task_begin(**about, metadata=shown.get(BEGIN) or None)
         try:
             yield
         finally:
-            task.call_on_fit_task_end(**about)
+            task.call_on_fit_task_end(**about, metadata=shown.get(END) or None)

@@ -58,14 +58,16 @@ class Job:
     score_params: Params
     error_score: float | str
     train_scores: bool
+    hook_params: dict[str, Params]
 
     def fit(self, params: Params, split: Split, boosting: Family | None, task: Any) -> Fold:
         """`task` is the context of scikit-learn's callbacks, if it has them."""
         model, started = clone_with(self.estimator, params), time.perf_counter()
         X, y = self._part(model, split[0], split)
         fit_params, staged = self._of_rows(self.fit_params, split[0]), None
+        shown = {hook: self._of_rows(each, split[0]) for hook, each in self.hook_params.items()}
         try:
-            with observed(task, self.search, model, X, y, fit_params):
+            with observed(task, self.search, model, X, y, shown):
                 if boosting is None:
                     fit_plainly(model, X, y, fit_params)
                 else:

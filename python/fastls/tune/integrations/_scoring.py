@@ -7,6 +7,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils.metadata_routing import process_routing
 
 from fastls._warnings import warn
+from fastls.tune.integrations._callbacks import HOOKS
 
 
 class Scoring(NamedTuple):
@@ -28,16 +29,20 @@ class Routed(NamedTuple):
     fit: dict[str, Any]
     split: dict[str, Any]
     score: dict[str, Any]
+    hooks: dict[str, dict[str, Any]]
 
 
 def route(search: Any, params: dict[str, Any]) -> Routed:
+    weights = {} if params.get("sample_weight") is None else {"sample_weight": params["sample_weight"]}
     if sklearn.get_config()["enable_metadata_routing"]:
         routed = process_routing(search, "fit", **params)
-        return Routed(dict(routed.estimator.fit), dict(routed.splitter.split), dict(routed.scorer.score))
-    fit, weights = dict(params), params.get("sample_weight")
-    return Routed(
-        fit, {"groups": fit.pop("groups", None)}, {} if weights is None else {"sample_weight": weights}
-    )
+        # Callbacks make requests only since scikit-learn 1.10.
+        hooks = {hook: dict(routed.get("callback", {}).get(hook, weights)) for hook in HOOKS}
+        return Routed(
+            dict(routed.estimator.fit), dict(routed.splitter.split), dict(routed.scorer.score), hooks
+        )
+    fit = dict(params)
+    return Routed(fit, {"groups": fit.pop("groups", None)}, weights, dict.fromkeys(HOOKS, weights))
 
 
 def call_scorer(scorer: Any, arguments: tuple[Any, ...], params: dict[str, Any]) -> Any:

@@ -137,9 +137,9 @@ class SMBOSearchCV(Stored, GridSearchCV):  # type: ignore[misc]
         if not splits:
             raise ValueError("cv gave no splits: is it a generator that has been used up?")
         task = root_task(self, 1 + (self.refit is not False))
-        options = self.error_score, self.return_train_score
+        options = self.error_score, self.return_train_score, routed.hooks
         job = Job(self, self.estimator, X, y, routed.fit, scoring.scorer, routed.score, *options)
-        with observed(task, self, None, X, y, params):
+        with observed(task, self, None, X, y, routed.hooks):
             loop = SearchLoop(self, job, splits, task)
             loop.run()
             found = self._results(loop.evaluation.candidates, len(splits), scoring)
@@ -201,7 +201,7 @@ class SMBOSearchCV(Stored, GridSearchCV):  # type: ignore[misc]
 
     def _refitted(self, job: Job, params: dict[str, Any], task: Any) -> dict[str, Any]:
         model, started = clone_with(job.estimator, params), time.perf_counter()
-        with observed(task, self, model, job.X, job.y, job.fit_params):
+        with observed(task, self, model, job.X, job.y, job.hook_params):
             fit_plainly(model, job.X, job.y, job.fit_params)
         found = {"best_estimator_": model, "refit_time_": time.perf_counter() - started}
         return found | {name: getattr(model, name) for name in ["feature_names_in_"] if hasattr(model, name)}

@@ -11,7 +11,7 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from fastls.tune.storage._forks import holding_off_forks, is_inherited
 from fastls.tune.storage.migrations import MIGRATIONS, migrate
@@ -123,7 +123,7 @@ class Database:
             self._connection.close()
         self._opened_as, self._keeps_journal = (), False
         self._drop_copy()
-        uri = f"{_uri(Path(self.path))}?mode={mode}"
+        uri = f"{_hostless(Path(self.path).as_uri())}?mode={mode}"
         self._connection = sqlite3.connect(
             uri, uri=True, timeout=WAIT_SLICE_SECONDS, isolation_level=None, check_same_thread=False
         )
@@ -204,9 +204,8 @@ def _checked_path(storage: object, create: bool) -> str:
     return str(path)
 
 
-def _uri(path: PurePath) -> str:
+def _hostless(uri: str) -> str:
     """SQLite refuses a URI that names a host, so the server of a Windows UNC path goes into the path."""
-    uri = path.as_uri()
     return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
 
 

@@ -114,6 +114,9 @@ def space_of(family: Family, estimator: Any) -> Dimensions:
         space = {name: space[name] for name in ("alpha", "weighting")}
     if family.name == "ranking" and given["method"] == "als":
         space["method"] = Choice(["als"])
+    if family.name == "logistic_regression" and "alpha" in given and given.get("C") in (None, "deprecated"):
+        # scikit-learn 1.10 replaces C by its inverse, which has the same range.
+        space = {"alpha": space["C"]}
     unfit = {
         "max_samples": not given.get("bootstrap"),
         "gamma": family.name == "svr" and given["kernel"] != "rbf",
