@@ -22,8 +22,8 @@ project = tomllib.load(open("pyproject.toml", "rb"))["project"]
 for requirement in sum(project["optional-dependencies"].values(), project["dependencies"]):
     print(re.sub(r"(\[.*\])?>=", "==", requirement))
 PYTHON
-  # Later versions of these fail beside that NumPy, or warn about that matplotlib and scikit-learn.
-  printf '%s\n' 'pyarrow<22' 'pyparsing<3.3' 'pytest<9' >>"$PIP_CONSTRAINT"
+  # Later versions of these fail beside that NumPy and narwhals, or warn about that matplotlib and scikit-learn.
+  printf '%s\n' 'polars<1.32' 'pyarrow<22' 'pyparsing<3.3' 'pytest<9' >>"$PIP_CONSTRAINT"
   # The pyfixest that these allow lacks the solvers that we compare with.
   set -- --deselect tests/regression/test_peers.py::test_against_pyfixest "$@"
 fi

@@ -61,6 +61,13 @@ def plain(text: object) -> str:
     return str(text).replace("$", r"\$")
 
 
+def named_legend(ax: "Axes", handles: Sequence[Any], labels: Sequence[str], **options: Any) -> None:
+    """The labels are set afterwards: before 3.10, matplotlib drops those that start with an underscore."""
+    legend = ax.legend(handles, [""] * len(labels), **options)
+    for text, label in zip(legend.get_texts(), labels, strict=True):
+        text.set_text(label)
+
+
 def _pyplot() -> Any:
     try:
         from matplotlib import pyplot

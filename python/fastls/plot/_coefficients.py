@@ -7,7 +7,7 @@ import numpy as np
 
 from fastls.linear.results._fit import Fit, inference_of
 from fastls.linear.results._titles import named_fits
-from fastls.plot._axes import one_axes, plain
+from fastls.plot._axes import named_legend, one_axes, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -57,9 +57,10 @@ def coefficients(fits: Fit | Mapping[str, Fit] | list[Fit], *, ax: "Axes | None"
     for i, each in enumerate(bars.values()):
         lower, coef, upper = np.reshape(list(each.values()), (-1, 3)).T
         heights = np.array([places[name] for name in each]) + 0.7 * ((i + 0.5) / len(bars) - 0.5)
-        handles.append(ax.errorbar(coef, heights, xerr=[coef - lower, upper - coef], fmt="o", markersize=4))
+        reach = np.array([coef - lower, upper - coef])
+        handles.append(ax.errorbar(coef, heights, xerr=reach, fmt="o", markersize=4))
     ax.set_yticks(range(len(places)), [*map(plain, places)])
     ax.set(ylim=(max(len(places), 1) - 0.5, -0.5), xlabel="coefficient, with its 95% interval")
     if len(bars) > 1:
-        ax.legend(handles, [*map(plain, bars)], loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
+        named_legend(ax, handles, [*map(plain, bars)], loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     return ax

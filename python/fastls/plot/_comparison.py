@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastls.plot._axes import many_axes, plain
+from fastls.plot._axes import many_axes, named_legend, plain
 from fastls.tune import Comparison
 from fastls.tune.comparison._comparison import OPTIMAL
 
@@ -64,9 +64,8 @@ def comparison(result: Comparison, *, axes: "Sequence[Axes] | None" = None) -> "
         ax.set_yscale("symlog", linthresh=1, linscale=0.5)  # linear below 1, so that zero has a place
         ax.yaxis.set_major_formatter("{x:g}")
         ax.set_ylim(bottom=lowest)
-    # Given explicitly, since matplotlib would leave out a label that starts with an underscore.
     names = [plain(name) for name in result.regret]
-    panels[-1].legend(
-        lines, names, loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small", frameon=False
+    named_legend(
+        panels[-1], lines, names, loc="center left", bbox_to_anchor=(1, 0.5), fontsize="small", frameon=False
     )
     return panels

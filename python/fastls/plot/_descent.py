@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from fastls.plot._axes import one_axes, plain
+from fastls.plot._axes import named_legend, one_axes, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -46,7 +46,7 @@ def loss_curves(models: Any, *, ax: "Axes | None" = None) -> "Axes":
         ax.set_yscale("log")
     ax.locator_params(axis="x", integer=True)
     ax.set(xlabel="epoch", ylabel="loss")
-    ax.legend(lines, [label for label, _ in curves])
+    named_legend(ax, lines, [label for label, _ in curves])
     return ax
 
 

@@ -11,7 +11,7 @@ from fastls.linear._ridge_cv import score_name_of
 from fastls.linear._subsets import criterion_of
 from fastls.linear.penalised._cv import ValidatedNet, curve_of
 from fastls.linear.results._fits import Fits
-from fastls.plot._axes import one_axes, plain
+from fastls.plot._axes import named_legend, one_axes, plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -77,7 +77,7 @@ def coefficient_path(
     lines = ax.plot(places[order], coef[:, named], marker="o" if len(places) < 5 else None)
     names = path.feature_names or [f"x{j}" for j in range(coef.shape[1])]
     labels = [plain(names[j][:_LABEL_WIDTH]) for j in named]
-    ax.legend(lines, labels, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
+    named_legend(ax, lines, labels, loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
     ax.grid(axis="y", linewidth=0.4)
     ax.set(xlabel="effective degrees of freedom", ylabel="coefficient")
     if against == "alpha":
