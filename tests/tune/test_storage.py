@@ -1,3 +1,4 @@
+import gc
 import json
 import multiprocessing
 import os
@@ -284,6 +285,18 @@ def test_a_child_that_is_forked_during_ask_works_or_fails_at_once(path, locked, 
 )
 def test_the_uris_of_windows_paths_lose_their_host(given, uri):
     assert _database._hostless(given) == uri
+
+
+def test_a_study_in_a_reference_cycle_closes_its_own_connection(path):
+    gc.collect()
+    before, cycle = set(_database._OPEN), [filled(path)]
+    cycle.append(cycle)
+    (connection,) = _database._OPEN - before
+    del cycle
+    gc.collect()
+    assert connection not in _database._OPEN
+    with pytest.raises(sqlite3.ProgrammingError, match="closed"):
+        connection.execute("SELECT 1")
 
 
 @forks

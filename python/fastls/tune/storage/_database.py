@@ -21,6 +21,8 @@ APPLICATION_ID = int.from_bytes(b"fstl", "big")
 WAIT_SLICE_SECONDS = 0.05
 # Far longer than any worker holds the lock, which is the time of one suggestion.
 PATIENCE_SECONDS = 600.0
+# In a reference cycle, a connection could be finalized, with a warning, before its `Database` closes it.
+_OPEN: set[sqlite3.Connection] = set()
 
 
 class Database:
@@ -64,7 +66,7 @@ class Database:
             if self._keeps_journal and self._opened_as[:1] == (os.getpid(),):
                 with suppress(sqlite3.Error):
                     self._connection.execute("PRAGMA journal_mode = DELETE")
-            self._connection.close()
+            _close(self._connection)
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[sqlite3.Connection]:
@@ -120,13 +122,11 @@ class Database:
             # Ctrl-C can strike where nothing ends the transaction.
             if identity and identity == self._opened_as and not self._connection.in_transaction:
                 return self._connection
-            self._connection.close()
+            _close(self._connection)
         self._opened_as, self._keeps_journal = (), False
         self._drop_copy()
         uri = f"{_hostless(Path(self.path).as_uri())}?mode={mode}"
-        self._connection = sqlite3.connect(
-            uri, uri=True, timeout=WAIT_SLICE_SECONDS, isolation_level=None, check_same_thread=False
-        )
+        self._connection = _open(uri)
         # The journal and the file are each flushed once at a commit.
         _patiently(self._connection, "PRAGMA synchronous = NORMAL")
         self._opened_as = identity
@@ -136,7 +136,9 @@ class Database:
         data_version = connection.execute("PRAGMA data_version").fetchone()[0]
         if self._copy is None or self._copy[1] != data_version:
             self._drop_copy()
-            copy = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+            copy = _open(":memory:")
+            # No file has this version, so a copy that fails halfway is dropped and never read.
+            self._copy = copy, -1
             connection.backup(copy)
             migrate(copy, version)
             self._copy = copy, data_version
@@ -145,7 +147,7 @@ class Database:
     def _drop_copy(self) -> None:
         copy, self._copy = self._copy, None
         if copy is not None:
-            copy[0].close()
+            _close(copy[0])
 
     def _version(self, connection: sqlite3.Connection) -> int:
         """The schema's version, 0 for a new file. Whatever this release cannot use is refused."""
@@ -202,6 +204,19 @@ def _checked_path(storage: object, create: bool) -> str:
     if path.exists() and path.stat().st_size == 1:
         raise ValueError(f"storage {text!r} is damaged or is not a fastls database; it was left as it is")
     return str(path)
+
+
+def _open(uri: str) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        uri, uri=True, timeout=WAIT_SLICE_SECONDS, isolation_level=None, check_same_thread=False
+    )
+    _OPEN.add(connection)
+    return connection
+
+
+def _close(connection: sqlite3.Connection) -> None:
+    connection.close()
+    _OPEN.discard(connection)
 
 
 def _hostless(uri: str) -> str:
