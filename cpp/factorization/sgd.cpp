@@ -8,6 +8,11 @@
 #include "runtime/simd.hpp"
 #include "runtime/team.hpp"
 
+// Clang warns that it cannot unroll `descend<0>`, whose width only the run time knows.
+#if defined(__clang__)
+#pragma clang diagnostic ignored "-Wpass-failed"
+#endif
+
 namespace fastls::factorization {
 namespace {
 
