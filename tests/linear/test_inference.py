@@ -163,3 +163,15 @@ def test_return_std_is_refused_where_nothing_bounds_it():
     for alpha, rows, message in [(0, X[:, [0, 0]], "dependent"), (1, data(30, 40)[0], "more columns")]:
         with pytest.raises(ValueError, match=message):
             fastls.Ridge(alpha).fit(rows, y).predict(rows, return_std=True)
+
+
+@pytest.mark.parametrize(("n_features", "in_groups"), [(3, False), (3, True), (100, True)])
+@pytest.mark.parametrize("constant", [1e100, -1e160, 1e300])
+def test_the_intercepts_error_follows_a_penalised_constant_of_any_size(isa, constant, n_features, in_groups):
+    """The data say nothing of that column's coefficient, and the intercept makes up for all its doubt."""
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(30, n_features)), rng.normal(size=30)
+    X[:, 1] = constant
+    options = {"alpha": 2.0, "fit_intercept": True}
+    fit = fastls.grouped(X, y, np.zeros(30), **options)[0] if in_groups else fastls.ridge(X, y, **options)
+    assert fit.intercept_stderr == pytest.approx(abs(constant) * fit.stderr[1], rel=1e-12)

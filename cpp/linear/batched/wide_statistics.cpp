@@ -146,9 +146,9 @@ void add_posterior(const CentredRows& z, double alpha, bool fit_intercept, Stati
     out.effective_dof += leverages[places[j]];
     means[places[j]] = std::exchange(other_means[z.features[j]], 0);
   }
-  const double outside = basis.outside(std::move(means)) +
-                         dot(other_means.data(), other_means.data(), static_cast<Index>(other_means.size()));
-  if (fit_intercept) out.intercept_error = std::sqrt(1 / z.weight + outside / alpha);
+  if (!fit_intercept) return;
+  out.intercept_error = std::sqrt(1 / z.weight + basis.outside(std::move(means)) / alpha);
+  for (const double mean : other_means) out.intercept_error = std::hypot(out.intercept_error, mean / root);
 }
 
 // Whether a coefficient or the intercept may be identified: only if its axis, or the means, lie in Z's span.

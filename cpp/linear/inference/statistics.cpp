@@ -1,5 +1,7 @@
 #include "linear/inference/statistics.hpp"
 
+#include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "linear/kernels/vectors.hpp"
@@ -8,6 +10,8 @@ namespace fastls {
 namespace {
 
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+// Two to the minus this is still a normal number.
+constexpr int kMostShrinkage = 1000;
 
 // What turns a standard deviation of u_j into one of the caller's coefficient.
 double to_caller(const Normal& normal, Index j) {
@@ -23,6 +27,16 @@ std::vector<double> in_caller_units(const std::vector<T>& root, const Normal& no
     for (Index e = j * rank; e < (j + 1) * rank; ++e) out[e] = static_cast<double>(root[e]) * factor;
   }
   return out;
+}
+
+// A power of two, at most 1, that brings the means to about 1 in the factor's units. A penalised constant
+// column has no spread to be measured by, so the square of its mean could overflow.
+double shrinkage_of_means(const Normal& normal) {
+  double largest = 1;
+  for (Index j = 0; j < normal.moments.features; ++j) {
+    largest = std::max(largest, std::abs(normal.raw_origin(j).hi) * normal.features[j].unit);
+  }
+  return std::ldexp(1.0, -std::min(std::ilogb(largest), kMostShrinkage));
 }
 
 template <class T>
@@ -44,16 +58,20 @@ Statistics statistics_of(const Factorization<T>& factorization) {
   out.errors.resize(p);
   out.weight = weight / scaling.weight_scale;
   std::vector<T> lever(rank, 0.0);
+  const double shrinkage = shrinkage_of_means(normal);
   for (Index j = 0; j < p; ++j) {
     const double unit = normal.features[j].unit;
     out.errors[j] = std::sqrt(variances[j]) * to_caller(normal, j);
     out.means[j] = normal.raw_origin(j).hi / scaling.scale[j];
-    add_multiple(lever.data(), static_cast<T>(normal.raw_origin(j) * unit), root.data() + j * rank, rank);
+    const auto mean = static_cast<T>(normal.raw_origin(j) * shrinkage * unit);
+    add_multiple(lever.data(), mean, root.data() + j * rank, rank);
   }
   for (const Index j : null_space.unidentified) out.errors[j] = kNaN;
   if (normal.fit_intercept) {
-    const double variance = 1 / weight + static_cast<double>(dot(lever.data(), lever.data(), rank));
-    out.intercept_error = null_space.intercept_identified ? std::sqrt(variance) * root_weight_scale : kNaN;
+    const double variance =
+        shrinkage * shrinkage / weight + static_cast<double>(dot(lever.data(), lever.data(), rank));
+    out.intercept_error =
+        null_space.intercept_identified ? std::sqrt(variance) * root_weight_scale / shrinkage : kNaN;
   }
 
   // trace (G + P)⁻¹G = Σ 1 − P_j · variance_j. Where that cancels, P dwarfs G and the diagonal alone is
