@@ -117,7 +117,7 @@ def damaged(value, damage, rng):
         try:
             with warnings.catch_warnings(action="ignore"):
                 return ARRAY_DAMAGES[damage](value, rng)
-        except (ValueError, TypeError, ArithmeticError, IndexError):
+        except (ValueError, TypeError, ArithmeticError, IndexError, RuntimeError):
             return value[None]
     if isinstance(value, (tuple, list)) and damage in ("cut", "shortened"):
         return value[:-1]

@@ -199,6 +199,13 @@ class Recommender(Serving, BaseEstimator):  # type: ignore[misc]
             raise damaged(self, "its ids, parameters and lists of events differ in shape")
         return RankingScorer(model, strengths, self._item_counts, Weighting(self.weighting_, self._unit))
 
+    def _check(self) -> None:
+        super()._check()
+        if hasattr(self, "_user_lists"):
+            items = Lists(*self._user_lists).others
+            if items.min(initial=0) < 0 or items.max(initial=0) >= len(self._item_counts):
+                raise damaged(self, "its users' lists name items that it does not have")
+
     def _keep(self, model: Model | None, strengths: Lists, counts: NDArray[np.int64]) -> None:
         self._form = next((name for name, form in _FORMS.items() if type(model) is form), None)
         self._parameters = tuple(model or ())
