@@ -124,6 +124,16 @@ def test_every_use_survives_any_one_array_being_emptied(name):
                 assert not has_nan(use(replaced(pickle.loads(stored(name)), path, array[:0]))), path
 
 
+@pytest.mark.parametrize("dtype", [object, str, bool, complex])
+@pytest.mark.parametrize("name", MODELS)
+def test_every_use_survives_any_one_array_being_of_another_type(name, dtype):
+    for path, array in leaves(pickle.loads(stored(name))):
+        for use in MODELS[name][1:] if isinstance(array, np.ndarray) else ():
+            with refusal_allowed():
+                loaded = replaced(pickle.loads(stored(name)), path, array.astype(dtype))
+                assert not has_nan(use(loaded)), path
+
+
 @pytest.mark.parametrize("value", [-(2**31), -1, 2**31 - 1])
 @pytest.mark.parametrize("name", MODELS)
 def test_every_use_survives_any_one_array_of_integers_being_out_of_range(name, value):

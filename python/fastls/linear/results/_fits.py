@@ -290,6 +290,9 @@ class Fits(Stored):
         if self.coef.ndim not in (2, 3):
             raise damaged(self, f"coef has the shape {self.coef.shape}")
         (n, p, *targets), known = self.coef.shape, dict(self._known)
+        for part in (self.coef, self.intercept, self.rss, self.n_rows, *known.values()):
+            if part.dtype.kind not in "biuf":
+                raise damaged(self, f"an array holds {part.dtype}, where real numbers belong")
         require_shapes(self, (n, *targets), intercept=self.intercept, rss=self.rss)
         own = targets if self.n_rows.ndim > 1 else []
         require_shapes(self, (n, p, *own), errors=known.pop("errors", None))
