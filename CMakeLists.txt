@@ -67,7 +67,7 @@ target_compile_options(bindings PRIVATE $<$<AND:$<CONFIG:Release>,$<NOT:$<CXX_CO
 # One module for each instruction set: in a single binary the linker could hand an old CPU the AVX-512
 # copy of a shared inline function.
 file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS
-     cpp/runtime/*.cpp cpp/linear/*.cpp cpp/factorization/*.cpp cpp/fmlp/*.cpp)
+     cpp/runtime/*.cpp cpp/kernels/*.cpp cpp/linear/*.cpp cpp/factorization/*.cpp cpp/fmlp/*.cpp)
 foreach(isa IN LISTS FASTLS_ISAS)
   Python_add_library(${isa} MODULE WITH_SOABI ${kernel_sources} $<TARGET_OBJECTS:bindings>)
   set_target_properties(${isa} PROPERTIES OUTPUT_NAME core LIBRARY_OUTPUT_DIRECTORY ${isa}

@@ -1,6 +1,5 @@
-"""The manual's snippets and the classes' examples run, and the links lead somewhere."""
+"""The manual's snippets run, and the links lead somewhere."""
 
-import doctest
 import inspect
 import re
 from pathlib import Path
@@ -34,13 +33,9 @@ def test_snippets_run(page, tmp_path, monkeypatch):
 PUBLIC = [getattr(module, name) for module in (fastls, fastls.tune) for name in module.__all__]
 
 
-@pytest.mark.parametrize("cls", list(filter(inspect.isclass, PUBLIC)), ids=lambda cls: cls.__name__)
-def test_the_examples_of_a_public_class_run(cls, tmp_path, monkeypatch):
-    """pytest's own search skips a class whose `__module__` is not its file's."""
-    monkeypatch.chdir(tmp_path)
-    runner = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS)
-    for examples in doctest.DocTestFinder().find(cls, module=False, globs={}):
-        assert runner.run(examples).failed == 0
+@pytest.mark.parametrize("value", PUBLIC, ids=lambda value: value.__name__)
+def test_the_source_of_a_public_name_can_be_found(value):
+    assert re.search(rf"^(class|def) {value.__name__}\b", inspect.getsource(value), re.MULTILINE)
 
 
 def anchors(page):

@@ -9,7 +9,7 @@ ROOT = Path(__file__).parent.parent
 # The subfolders of each folder that has any, lowest level first. Each may use those on a lower level only.
 # A folder's own files stand at ".". Two `__init__.py` gather public names from everywhere: see below.
 PYTHON_LEVELS = {
-    "fastls": [". _native", "_inputs", "linear factorization fmlp", "tune", "plot"],
+    "fastls": [". _native", "_output", "_inputs", "linear factorization fmlp", "tune", "plot"],
     "fastls/_inputs": [".", "keys"],
     # Linear models
     "fastls/linear": ["formula", "results", "solving", "selection robust", ".", "descent penalised"],
@@ -22,10 +22,9 @@ PYTHON_LEVELS = {
     "fastls/tune/strategies": ["inputs", "surrogates", "."],
 }
 CPP_LEVELS = {
-    "cpp": ["runtime", "linear", "factorization fmlp", "bindings"],
+    "cpp": ["runtime", "kernels", "linear", "factorization fmlp", "bindings"],
     "cpp/bindings": ["probe ."],
     "cpp/linear": [
-        "kernels",
         "moments",
         "solve",
         "methods",
@@ -41,9 +40,7 @@ SHARED_ATTRIBUTES = {
     "_fields": "the same",
     "_make": "the same",
     "_replace": "the same",
-    # Linear models
-    # Recommending
-    # Tuning
+    "_new": "pickles name it",
     "_client": "an executor has no public way to tell how many workers it has",
     "_max_workers": "the same",
 }

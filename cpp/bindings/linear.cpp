@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "kernels/predict.hpp"
 #include "linear/inference/statistics.hpp"
-#include "linear/kernels/predict.hpp"
 #include "linear/methods/fit.hpp"
 #include "runtime/memory.hpp"
 

@@ -8,7 +8,7 @@
 
 #include "factorization/inverse.hpp"
 #include "factorization/panel_rows.hpp"
-#include "linear/kernels/vectors.hpp"
+#include "kernels/vectors.hpp"
 #include "runtime/memory.hpp"
 #include "runtime/team.hpp"
 

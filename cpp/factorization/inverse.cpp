@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "linear/kernels/cholesky.hpp"
-#include "linear/kernels/vectors.hpp"
+#include "kernels/cholesky.hpp"
+#include "kernels/vectors.hpp"
 #include "runtime/buffer.hpp"
 
 namespace fastls::factorization {

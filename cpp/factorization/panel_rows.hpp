@@ -1,7 +1,7 @@
 // Factors as the rows of the Gram kernel's panel.
 #pragma once
 
-#include "linear/kernels/panel.hpp"
+#include "kernels/panel.hpp"
 
 namespace fastls::factorization {
 

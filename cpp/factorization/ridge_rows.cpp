@@ -8,7 +8,7 @@
 #include <stdexcept>
 
 #include "factorization/panel_rows.hpp"
-#include "linear/kernels/cholesky.hpp"
+#include "kernels/cholesky.hpp"
 #include "runtime/memory.hpp"
 #include "runtime/team.hpp"
 

@@ -1,12 +1,13 @@
-"""Where the classes that the pickles of release 0.1 name are today."""
+"""Where the classes that pickles name by a private path are today."""
 
 import sys
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-# A module that is gone, and the present place of each class that it held.
+# The module that a pickle names, and the present place of each class in it. All but the first are gone.
 MOVED: dict[str, dict[str, str]] = {
+    "fastls": {"Summary": "fastls.linear.results._summary.Summary"},
     # Linear models
     "fastls.linear._adaline": {"Adaline": "fastls.Adaline"},
     "fastls.linear._fit": {"Fit": "fastls.Fit"},
@@ -47,9 +48,13 @@ class _Alias(ModuleType):
     def __getattr__(self, name: str) -> Any:
         if name not in MOVED[self.__name__]:
             raise AttributeError(f"module {self.__name__!r} has no attribute {name!r}")
-        module, _, present = MOVED[self.__name__][name].rpartition(".")
-        return getattr(import_module(module), present)
+        return find(self.__name__, name)
+
+
+def find(module: str, name: str) -> Any:
+    present_module, _, present_name = MOVED[module][name].rpartition(".")
+    return getattr(import_module(present_module), present_name)
 
 
 def register() -> None:
-    sys.modules.update({name: _Alias(name) for name in MOVED})
+    sys.modules.update({name: _Alias(name) for name in MOVED if name != "fastls"})

@@ -1,8 +1,9 @@
 """How fastls objects pickle, and how the pickles of earlier releases are brought up to date."""
 
 import inspect
+import sys
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, SupportsIndex
 
 import numpy as np
 
@@ -10,12 +11,22 @@ State = dict[str, Any]
 _KEY = "fastls_format"
 
 
-class Stored:
+class PublicName:
+    """Pickles under the name that users import the class by, so that its module is free to move."""
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        cls = type(self)
+        package = sys.modules["fastls.tune" if cls.__module__.startswith("fastls.tune.") else "fastls"]
+        if not cls.__module__.startswith("fastls.") or getattr(package, cls.__name__, None) is not cls:
+            return super().__reduce_ex__(protocol)  # A private class, or a user's subclass.
+        return sys.modules["fastls"]._new, (f"{package.__name__}.{cls.__name__}",), self.__getstate__()
+
+
+class Stored(PublicName):
     """Pickles as its attributes and its class's format number. List it before any other base class.
 
-    A pickle names public classes only, so that private ones are free to move: a public class sets
-    `__module__` to where users import it, and lists the private objects that it holds in `_parts`. All else
-    must be plain Python or NumPy values.
+    A pickle names public classes only, so that private ones are free to move: a public class lists the
+    private objects that it holds in `_parts`. All else must be plain Python or NumPy values.
 
     To change the attributes of a class after a release, raise its `_format` and extend its `_upgrade`. A new
     argument of an estimator needs neither: it takes its default.

@@ -9,7 +9,7 @@
 #include <limits>
 #include <numeric>
 
-#include "linear/kernels/vectors.hpp"
+#include "kernels/vectors.hpp"
 #include "runtime/memory.hpp"
 
 namespace fastls {

@@ -2,8 +2,8 @@
 
 #include <numeric>
 
+#include "kernels/vectors.hpp"
 #include "linear/effects/schur.hpp"
-#include "linear/kernels/vectors.hpp"
 
 namespace fastls::effects {
 namespace {

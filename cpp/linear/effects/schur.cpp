@@ -1,6 +1,6 @@
 #include "linear/effects/schur.hpp"
 
-#include "linear/kernels/vectors.hpp"
+#include "kernels/vectors.hpp"
 
 namespace fastls::effects {
 namespace {

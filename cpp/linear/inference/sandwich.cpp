@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "linear/kernels/product.hpp"
-#include "linear/kernels/vectors.hpp"
+#include "kernels/product.hpp"
+#include "kernels/vectors.hpp"
 #include "linear/moments/reader.hpp"
 
 namespace fastls {

@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "linear/kernels/vectors.hpp"
+#include "kernels/vectors.hpp"
 
 namespace fastls {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <tuple>
 
-#include "linear/kernels/vectors.hpp"
+#include "kernels/vectors.hpp"
 #include "linear/methods/compressed.hpp"
 #include "linear/methods/fit.hpp"
 #include "runtime/memory.hpp"

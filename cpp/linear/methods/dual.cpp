@@ -1,6 +1,6 @@
 // Wide fits, by the Gram matrix of the rows. Symbols as in dual_rows.hpp.
-#include "linear/kernels/product.hpp"
-#include "linear/kernels/vectors.hpp"
+#include "kernels/product.hpp"
+#include "kernels/vectors.hpp"
 #include "linear/methods/fit.hpp"
 #include "linear/methods/graded.hpp"
 

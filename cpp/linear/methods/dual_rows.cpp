@@ -1,6 +1,6 @@
 #include "linear/methods/dual_rows.hpp"
 
-#include "linear/kernels/vectors.hpp"
+#include "kernels/vectors.hpp"
 #include "linear/moments/plan.hpp"
 #include "linear/solve/precision.hpp"
 #include "runtime/memory.hpp"

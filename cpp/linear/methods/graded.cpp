@@ -1,6 +1,6 @@
 #include "linear/methods/graded.hpp"
 
-#include "linear/kernels/vectors.hpp"
+#include "kernels/vectors.hpp"
 #include "linear/solve/factored_system.hpp"
 #include "linear/solve/precision.hpp"
 

@@ -1,7 +1,7 @@
 // Rows of z, shifted and weighted without rounding. Symbols as in moments.hpp.
 #pragma once
 
-#include "linear/kernels/compensated.hpp"
+#include "kernels/compensated.hpp"
 #include "linear/moments/reader.hpp"
 
 namespace fastls {

@@ -1,7 +1,7 @@
 // Copies rows of any layout and type into panels.
 #pragma once
 
-#include "linear/kernels/panel.hpp"
+#include "kernels/panel.hpp"
 #include "linear/moments/moments.hpp"
 
 namespace fastls {

@@ -1,8 +1,8 @@
 // A Cholesky factor that gains and loses columns, each at the cost of one solve.
 #pragma once
 
-#include "linear/kernels/cholesky.hpp"
-#include "linear/kernels/vectors.hpp"
+#include "kernels/cholesky.hpp"
+#include "kernels/vectors.hpp"
 
 namespace fastls {
 

@@ -4,7 +4,7 @@
 
 #include <numeric>
 
-#include "linear/kernels/vectors.hpp"
+#include "kernels/vectors.hpp"
 #include "linear/penalised/columns.hpp"
 #include "linear/penalised/quadratic.hpp"
 #include "linear/penalised/rough_columns.hpp"

@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "linear/kernels/vectors.hpp"
+#include "kernels/vectors.hpp"
 #include "linear/methods/compressed.hpp"
 #include "runtime/simd.hpp"
 

@@ -1,7 +1,7 @@
 // The Quadratic of moments, whose cost does not depend on the rows. Symbols as in quadratic.hpp.
 #pragma once
 
-#include "linear/kernels/vectors.hpp"
+#include "kernels/vectors.hpp"
 #include "linear/penalised/quadratic.hpp"
 #include "linear/solve/normal.hpp"
 

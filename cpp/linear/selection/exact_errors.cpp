@@ -1,6 +1,6 @@
 #include "linear/selection/exact_errors.hpp"
 
-#include "linear/kernels/vectors.hpp"
+#include "kernels/vectors.hpp"
 #include "linear/solve/ladder.hpp"
 
 namespace fastls {

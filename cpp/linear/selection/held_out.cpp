@@ -1,6 +1,6 @@
 #include "linear/selection/held_out.hpp"
 
-#include "linear/kernels/product.hpp"
+#include "kernels/product.hpp"
 #include "linear/moments/reader.hpp"
 
 namespace fastls {

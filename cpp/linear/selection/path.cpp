@@ -1,7 +1,7 @@
 #include "linear/selection/path.hpp"
 
+#include "kernels/predict.hpp"
 #include "linear/inference/statistics.hpp"
-#include "linear/kernels/predict.hpp"
 
 namespace fastls {
 namespace {

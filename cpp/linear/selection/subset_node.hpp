@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "linear/kernels/vectors.hpp"
+#include "kernels/vectors.hpp"
 #include "runtime/buffer.hpp"
 
 namespace fastls {

@@ -2,8 +2,8 @@
 
 #include <numeric>
 
-#include "linear/kernels/cholesky.hpp"
-#include "linear/kernels/vectors.hpp"
+#include "kernels/cholesky.hpp"
+#include "kernels/vectors.hpp"
 #include "runtime/random.hpp"
 
 namespace fastls {

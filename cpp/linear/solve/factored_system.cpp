@@ -1,6 +1,6 @@
 #include "linear/solve/factored_system.hpp"
 
-#include "linear/kernels/vectors.hpp"
+#include "kernels/vectors.hpp"
 
 namespace fastls {
 namespace {

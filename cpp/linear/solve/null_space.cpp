@@ -1,6 +1,6 @@
 #include "linear/solve/null_space.hpp"
 
-#include "linear/kernels/vectors.hpp"
+#include "kernels/vectors.hpp"
 
 namespace fastls {
 namespace {

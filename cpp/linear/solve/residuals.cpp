@@ -1,6 +1,6 @@
 #include "linear/solve/residuals.hpp"
 
-#include "linear/kernels/vectors.hpp"
+#include "kernels/vectors.hpp"
 #include "linear/moments/reader.hpp"
 
 namespace fastls {

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fastls import _native
 from fastls._inputs._header import Header, Levels
 from fastls._inputs._table import Table, check_finite
-from fastls._warnings import warn
+from fastls._output._warnings import warn
 
 # The most levels that a warning lists.
 _LISTED = 5

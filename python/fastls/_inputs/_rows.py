@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastls._inputs._scalars import as_number
 from fastls._inputs._table import Table, as_table, check_finite
-from fastls._warnings import warn
+from fastls._output._warnings import warn
 
 
 def check_order(rows: Any, other: Any, argument: str) -> None:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import column_or_1d
 
 from fastls._inputs._rows import as_targets, check_order
 from fastls._inputs._table import Table, index_of
-from fastls._warnings import warn
+from fastls._output._warnings import warn
 
 
 def single_target(y: Any, x: Table) -> Table:

@@ -60,7 +60,6 @@ class FMLPRegressor(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc
     array([0.3])
     """
 
-    __module__ = "fastls"
     _parts: ClassVar = {"_ensemble": Ensemble, "_scales": Scales, "_target": Scales}
 
     def __init__(

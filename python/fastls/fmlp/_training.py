@@ -7,7 +7,7 @@ small table loses no data to early stopping.
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls._progress import Progress
+from fastls._output._progress import Progress
 from fastls.fmlp._ensemble import GROUP, Ensemble, Rows
 
 # High enough to leave the plateau where the factors are still near zero. A step that would overshoot is cut.

@@ -13,7 +13,7 @@ import numpy as np
 
 from fastls._inputs import Header, as_table, is_dask
 from fastls._inputs._features import fitted_table
-from fastls._warnings import warn
+from fastls._output._warnings import warn
 from fastls.linear.results._inference import Doubles
 from fastls.linear.results._predict import fitted_values
 

@@ -134,8 +134,6 @@ class LinearRegression(StreamedModel):
     array([21.])
     """
 
-    __module__ = "fastls"
-
     def __init__(self, *, fit_intercept: bool = True, positive: bool = False) -> None:
         self.fit_intercept = fit_intercept
         self.positive = positive
@@ -179,8 +177,6 @@ class Ridge(StreamedModel):
     >>> fastls.Ridge(alpha=2.0).fit([[-1], [0], [1]], [1, 3, 5]).coef_
     array([1.])
     """
-
-    __module__ = "fastls"
 
     def __init__(
         self,

@@ -73,8 +73,6 @@ class Moments(Stored):
     Fit(coef=[2.], intercept=1., n_rows=4)
     """
 
-    __module__ = "fastls"
-
     def __init__(self) -> None:
         # It is replaced whole and never changed, so a failed call leaves no trace and copies may share it.
         self._held: _Held | None = None

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastls import _native
 from fastls._inputs import Table, as_flag, estimator_table
-from fastls._warnings import warn
+from fastls._output._warnings import warn
 from fastls.linear._estimators import ValidatedModel
 from fastls.linear._path import as_alphas
 from fastls.linear.results._inference import Doubles
@@ -68,8 +68,6 @@ class RidgeCV(ValidatedModel):
     >>> fastls.RidgeCV([0.1, 10, 1000]).fit(X, y).alpha_
     10.0
     """
-
-    __module__ = "fastls"
 
     def __init__(
         self,

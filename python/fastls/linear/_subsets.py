@@ -79,8 +79,6 @@ class BestSubset(ValidatedModel):
     array([1, 4])
     """
 
-    __module__ = "fastls"
-
     def __init__(
         self,
         n_features: int | None = None,

@@ -8,8 +8,8 @@ import numpy as np
 
 from fastls._inputs import as_flag
 from fastls._inputs.keys._ids import object_array
+from fastls._output._warnings import warn
 from fastls._stored import Stored
-from fastls._warnings import warn
 from fastls.tune import _display
 from fastls.tune.experience import _imports
 from fastls.tune.experience._frames import dataset_name, make_frame, read_columns
@@ -33,8 +33,6 @@ class Experience(Stored):
     >>> past.datasets, len(past.without("wine"))
     (['iris', 'wine'], 2)
     """
-
-    __module__ = "fastls.tune"
 
     def __init__(self) -> None:
         self._sources: tuple[RunTable, ...] = ()

@@ -14,7 +14,7 @@ from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import check_cv, cross_val_score
 
 from fastls._inputs import as_count, as_seed
-from fastls._warnings import warn
+from fastls._output._warnings import warn
 from fastls.tune._settings import checked_text
 from fastls.tune.experience._frames import dataset_name
 from fastls.tune.experience._imports import stored_runs

@@ -7,8 +7,8 @@ from functools import partial
 from typing import Any, Literal
 
 from fastls._inputs import as_flag
+from fastls._output._warnings import warn
 from fastls._stored import Stored
-from fastls._warnings import warn
 from fastls.tune import _display
 from fastls.tune._experience import Experience, tables_of
 from fastls.tune._settings import (
@@ -72,8 +72,6 @@ class Study(Stored):
     >>> study.best_params, len(study.trials)
     ({'x': 1}, 7)
     """
-
-    __module__ = "fastls.tune"
 
     def __init__(
         self,

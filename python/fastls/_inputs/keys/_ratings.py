@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fastls._inputs._rows import as_targets
 from fastls._inputs._table import Table, as_table, check_finite, is_sparse
 from fastls._inputs.keys._ids import Ids, encode_ids
-from fastls._warnings import warn
+from fastls._output._warnings import warn
 
 # Factors and scores are float32, which ends at 3e38.
 _LARGEST_RATING = 1e30

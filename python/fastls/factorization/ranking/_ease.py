@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
-from fastls._progress import Progress
+from fastls._output._progress import Progress
 from fastls.factorization.ranking._events import Events, Matrix
 from fastls.factorization.serving._change import Change
 from fastls.factorization.serving._lists import Codes, Floats, Lists, Offsets, Rows

@@ -74,8 +74,6 @@ class Recommender(Serving, BaseEstimator):  # type: ignore[misc]
     ['Alien']
     """
 
-    __module__ = "fastls"
-
     def __init__(
         self,
         method: Literal["auto", "ease", "als", "popularity"] = "auto",

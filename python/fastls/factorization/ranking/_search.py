@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from fastls._progress import Progress
+from fastls._output._progress import Progress
 from fastls.factorization.ranking import _als, _ease
 from fastls.factorization.ranking._events import Events, Matrix
 from fastls.factorization.ranking._settings import POPULARITY, Options, Settings, fit_model

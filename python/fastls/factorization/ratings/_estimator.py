@@ -71,8 +71,6 @@ class MatrixFactorization(Serving, RegressorMixin, BaseEstimator):  # type: igno
     ['Cars', 'Alien']
     """
 
-    __module__ = "fastls"
-
     def __init__(
         self,
         n_factors: int = 64,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastls._progress import Progress
+from fastls._output._progress import Progress
 from fastls.factorization.ratings._blocks import Part
 from fastls.factorization.ratings._solvers import Solver
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from fastls import _native
 from fastls._inputs.keys._ratings import Ratings, as_ratings, require_some
-from fastls._progress import Progress
-from fastls._warnings import warn
+from fastls._output._progress import Progress
+from fastls._output._warnings import warn
 from fastls.factorization.ratings._biases import Biases
 from fastls.factorization.ratings._blocks import ITEMS, USERS, Part, Units, choose_units, sort_ratings
 from fastls.factorization.ratings._recipe import Recipe

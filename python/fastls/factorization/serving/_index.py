@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls._inputs.keys._ids import as_values, object_array
-from fastls._warnings import warn
+from fastls._output._warnings import warn
 from fastls.factorization.serving._lists import Codes
 
 UNKNOWN = -1

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from fastls._inputs import as_count, is_sparse
 from fastls._inputs.keys._ids import Ids, encode_ids
 from fastls._inputs.keys._ratings import as_pairs, as_values
-from fastls._warnings import warn
+from fastls._output._warnings import warn
 from fastls.factorization.serving._index import UNKNOWN, IdIndex
 from fastls.factorization.serving._lists import Codes, Lists
 

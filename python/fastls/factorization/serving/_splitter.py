@@ -9,9 +9,10 @@ from sklearn.model_selection import BaseCrossValidator
 
 from fastls._inputs import as_count
 from fastls._inputs.keys._ratings import as_pairs
+from fastls._stored import PublicName
 
 
-class LeaveLastOut(BaseCrossValidator):  # type: ignore[misc]
+class LeaveLastOut(PublicName, BaseCrossValidator):  # type: ignore[misc]
     """One split of (user, item) pairs, which tests on each user's last rows. Sort the rows by time first.
 
     Parameters
@@ -27,8 +28,6 @@ class LeaveLastOut(BaseCrossValidator):  # type: ignore[misc]
     >>> train.tolist(), test.tolist()
     ([0, 1, 3, 4], [2, 5])
     """
-
-    __module__ = "fastls"
 
     def __init__(self, n: int = 1) -> None:
         self.n = n

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
-from fastls._progress import Progress
+from fastls._output._progress import Progress
 from fastls.factorization.serving._lists import Codes, Floats, Lists
 
 # For each query, n places among the candidates and their scores, best first. Padding is −1 and −inf.

@@ -11,8 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from fastls._inputs import as_number, estimator_features, unless_auto
 from fastls._inputs._scales import Scales
 from fastls._inputs._targets import single_target
-from fastls._progress import Progress
-from fastls._warnings import warn
+from fastls._output._progress import Progress
+from fastls._output._warnings import warn
 from fastls.linear.descent import _descent
 from fastls.linear.descent._descent import Neuron
 from fastls.linear.descent._neuron import MOST_EPOCHS, NeuronEstimator
@@ -60,7 +60,6 @@ class Adaline(RegressorMixin, NeuronEstimator):  # type: ignore[misc]
     array([1.])
     """
 
-    __module__ = "fastls"
     _parts: ClassVar = {"_scales": Scales, "_target": Scales}
 
     def __init__(

@@ -10,7 +10,7 @@ from sklearn.base import ClassifierMixin
 from fastls import _native
 from fastls._inputs import as_number, estimator_features
 from fastls._inputs._targets import class_labels
-from fastls._progress import Progress
+from fastls._output._progress import Progress
 from fastls._stored import require_shapes
 from fastls.linear.descent._descent import Epochs, Neuron, perceptron_steps
 from fastls.linear.descent._neuron import MOST_EPOCHS, NeuronEstimator
@@ -59,8 +59,6 @@ class Perceptron(ClassifierMixin, NeuronEstimator):  # type: ignore[misc]
     >>> fastls.Perceptron(random_state=0).fit(X, ["no", "no", "no", "yes"]).predict(X).tolist()
     ['no', 'no', 'no', 'yes']
     """
-
-    __module__ = "fastls"
 
     def __init__(
         self,

@@ -87,8 +87,6 @@ class LassoCV(ValidatedNet):
     (array([1]),)
     """
 
-    __module__ = "fastls"
-
     def __init__(
         self,
         *,
@@ -135,8 +133,6 @@ class ElasticNetCV(ValidatedNet):
     >>> fastls.ElasticNetCV(l1_ratio=[0.1, 1]).fit(X, y).l1_ratio_
     1.0
     """
-
-    __module__ = "fastls"
 
     def __init__(
         self,

@@ -66,8 +66,6 @@ class ElasticNet(NetModel):
     array([1.5, 0. ])
     """
 
-    __module__ = "fastls"
-
     def __init__(
         self, alpha: Any = 1.0, *, l1_ratio: float = 0.5, fit_intercept: bool = True, positive: bool = False
     ) -> None:
@@ -99,8 +97,6 @@ class Lasso(ElasticNet):
     >>> fastls.Lasso(1.0).fit([[1, 0], [-1, 0], [0, 1], [0, -1]], [4, -4, 1, -1]).coef_.round(12)
     array([2., 0.])
     """
-
-    __module__ = "fastls"
 
     def __init__(self, alpha: Any = 1.0, *, fit_intercept: bool = True, positive: bool = False) -> None:
         super().__init__(alpha, l1_ratio=1.0, fit_intercept=fit_intercept, positive=positive)

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastls._output._warnings import warn
 from fastls._stored import Stored, damaged, require_shapes
-from fastls._warnings import warn
 
 if TYPE_CHECKING:
     from fastls._inputs.keys._factors import Factor

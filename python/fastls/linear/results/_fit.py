@@ -53,7 +53,6 @@ class Fit(Stored):
     (array([0.9]), 1, array([0.2121]))
     """
 
-    __module__ = "fastls"
     _parts: ClassVar = {"_header": Header, "_effects": Effects, "_design": Design}
 
     def __init__(

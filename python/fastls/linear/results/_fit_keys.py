@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fastls._inputs.keys._ids import as_tuples
 from fastls._inputs.keys._keys import encode_keys, places_among
-from fastls._warnings import warn
+from fastls._output._warnings import warn
 
 Places = NDArray[np.int64]
 

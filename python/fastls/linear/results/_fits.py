@@ -56,7 +56,6 @@ class Fits(Stored):
     (2, array([5.]))
     """
 
-    __module__ = "fastls"
     _parts: ClassVar = {"_header": Header}
 
     def __init__(

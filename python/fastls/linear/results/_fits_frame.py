@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls._frames import frame_library
+from fastls._output._frames import frame_library
 from fastls.linear.results._fit_keys import FitKeys
 
 

@@ -28,8 +28,6 @@ _NOTES = {
 class Summary(Stored):
     """What `Fit.summary` returns, and documents."""
 
-    __module__ = "fastls"
-
     names: tuple[str, ...]
     coef: Doubles
     stderr: Doubles

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from fastls import _native
 from fastls._inputs import as_choice, as_count
 from fastls._inputs.keys._factors import Factor, crossed_codes
-from fastls._warnings import warn
+from fastls._output._warnings import warn
 from fastls.linear.results._covariance import Covariance, Doubles
 from fastls.linear.results._inference import Classical, Inference, Sandwich, Unavailable
 

@@ -7,7 +7,7 @@ import numpy as np
 from fastls import _native
 from fastls._inputs import Table, with_reference_levels
 from fastls._inputs.keys._factors import Factor
-from fastls._warnings import warn
+from fastls._output._warnings import warn
 from fastls.linear.formula._design import Design
 from fastls.linear.results._effects import Effects
 from fastls.linear.results._fit import Fit

@@ -16,7 +16,7 @@ from fastls._inputs import as_count, check_finite
 from fastls._inputs._parts import Positions, take_rows
 from fastls._inputs._rows import check_order
 from fastls._inputs._table import index_of
-from fastls._warnings import warn
+from fastls._output._warnings import warn
 from fastls.linear.results._inference import Doubles
 from fastls.linear.selection._errors import Errors
 from fastls.linear.solving._sample import Sample

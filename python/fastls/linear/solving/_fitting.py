@@ -7,7 +7,7 @@ from typing import Any
 
 from fastls import _native
 from fastls._inputs import Header, Table, as_alpha, as_flag
-from fastls._warnings import warn
+from fastls._output._warnings import warn
 from fastls.linear.results._fit import Fit
 from fastls.linear.results._inference import Doubles, Inference, inference_by
 from fastls.linear.solving._sample import Sample, refuse_bad_cells

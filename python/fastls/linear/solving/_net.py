@@ -9,7 +9,7 @@ import numpy as np
 
 from fastls import _native
 from fastls._inputs import Table
-from fastls._warnings import warn
+from fastls._output._warnings import warn
 from fastls.linear.results._fit import Fit
 from fastls.linear.results._inference import Doubles, Kept
 from fastls.linear.solving._problem import Primal

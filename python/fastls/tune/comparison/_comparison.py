@@ -42,8 +42,6 @@ class Comparison(Stored):
     {'grid': array([1.75, 1.5 ]), 'optimal': array([1.25, 1.5 ])}
     """
 
-    __module__ = "fastls.tune"
-
     average_rank: dict[str, Array]
     hyperparameter_rank: dict[str, Array]
     regret: dict[str, Array]

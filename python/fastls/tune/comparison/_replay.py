@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from fastls._inputs import as_count
-from fastls._progress import Progress
-from fastls._warnings import warn
+from fastls._output._progress import Progress
+from fastls._output._warnings import warn
 from fastls.tune._experience import Experience, tables_of
 from fastls.tune.comparison._comparison import OPTIMAL, Comparison
 from fastls.tune.experience._alignment import Omissions, align

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls._frames import frame_library
 from fastls._inputs.keys._ids import object_array
+from fastls._output._frames import frame_library
 from fastls.tune.experience._cells import factorize, folded, is_whole, spelling
 
 

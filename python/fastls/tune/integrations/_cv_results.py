@@ -6,7 +6,7 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.exceptions import FitFailedWarning
 
-from fastls._warnings import warn
+from fastls._output._warnings import warn
 from fastls.tune.integrations._candidates import Candidate
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
-from fastls._warnings import warn
+from fastls._output._warnings import warn
 from fastls.tune.experience._pipelines import clone_with, last_step
 from fastls.tune.experience.bundled import Family
 from fastls.tune.integrations._boosting import Rows, Staged, fit_staged

@@ -13,8 +13,8 @@ import optuna
 from optuna.distributions import CategoricalDistribution
 from optuna.trial import FrozenTrial, TrialState
 
+from fastls._output._warnings import warn
 from fastls._stored import Stored
-from fastls._warnings import warn
 from fastls.tune._experience import Experience, experience_of, tables_of
 from fastls.tune._settings import checked_seed
 from fastls.tune.experience import _meta_table
@@ -66,8 +66,6 @@ class OptunaSampler(Stored, optuna.samplers.BaseSampler):
     >>> study.best_params
     {'x': 0}
     """
-
-    __module__ = "fastls.tune"
 
     def __init__(
         self,

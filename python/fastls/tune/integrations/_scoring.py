@@ -6,7 +6,7 @@ import sklearn
 from sklearn.metrics import check_scoring
 from sklearn.utils.metadata_routing import process_routing
 
-from fastls._warnings import warn
+from fastls._output._warnings import warn
 from fastls.tune.integrations._callbacks import HOOKS
 
 

@@ -75,8 +75,6 @@ class SMBOSearchCV(Stored, GridSearchCV):  # type: ignore[misc]
     {'n_neighbors': 10}
     """
 
-    __module__ = "fastls"
-
     def __init__(
         self,
         estimator: Any,

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import is_regressor
 
 from fastls._inputs import as_seed
-from fastls._warnings import warn
+from fastls._output._warnings import warn
 from fastls.tune._experience import tables_of
 from fastls.tune._settings import checked_text
 from fastls.tune._space_for import space_for

@@ -164,8 +164,6 @@ class Float(Range):
     Float(0.0001, 1000.0, log=True, when={'kernel': 'rbf'})
     """
 
-    __module__ = "fastls.tune"
-
     _whole = False
 
 
@@ -192,8 +190,6 @@ class Int(Range):
     Int(2, 10, step=2)
     """
 
-    __module__ = "fastls.tune"
-
     _whole = True
 
 
@@ -216,8 +212,6 @@ class Choice(Dimension):
     >>> tune.Choice({"small": (16,), "deep": (64, 64)}).labels
     ('small', 'deep')
     """
-
-    __module__ = "fastls.tune"
 
     def __init__(
         self, values: Iterable[Any] | Mapping[Any, Any], *, when: Mapping[str, Any] | None = None

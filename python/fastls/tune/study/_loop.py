@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Protocol
 
-from fastls._progress import Progress
+from fastls._output._progress import Progress
 from fastls.tune.storage._workers import this_worker
 from fastls.tune.strategies import Exhausted
 from fastls.tune.study._engine import Engine

@@ -10,7 +10,7 @@ from numbers import Real
 import numpy as np
 
 from fastls._inputs import as_count
-from fastls._warnings import warn
+from fastls._output._warnings import warn
 from fastls.tune.study._engine import Engine
 from fastls.tune.study._executors import OnExecutor, executor_and_width
 from fastls.tune.study._loop import Evaluator, InBatches, run_trials

@@ -28,8 +28,6 @@ class Pruned(Exception):
     ('complete', 'pruned')
     """
 
-    __module__ = "fastls.tune"
-
 
 class Outcome(NamedTuple):
     """How a trial ended. Only a complete one's score is finite."""

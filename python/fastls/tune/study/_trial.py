@@ -8,8 +8,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from fastls._inputs import as_count
+from fastls._output._warnings import warn
 from fastls._stored import Stored
-from fastls._warnings import warn
 from fastls.tune.storage._record import Record, State
 from fastls.tune.strategies.inputs._forecast import Curve, Leader
 from fastls.tune.study._notes import Change, Notes, copied
@@ -62,8 +62,6 @@ class Trial(Stored):
     >>> tune.Study({"depth": tune.Int(1, 9)}, maximize=True, strategy="grid").ask()
     Trial(number=0, params={'depth': 1}, state='pending')
     """
-
-    __module__ = "fastls.tune"
 
     def __init__(self, record: Record, params: dict[str, Any], keeper: Keeper | None = None) -> None:
         self._record = record

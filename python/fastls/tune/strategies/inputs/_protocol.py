@@ -26,8 +26,6 @@ class Exhausted(Exception):
     True
     """
 
-    __module__ = "fastls.tune"
-
 
 @dataclass(frozen=True)
 class Past:

@@ -3,7 +3,7 @@
 //   next = sum + a·b, rounded;   taken = next − sum, exactly;   rest += a·b − taken,
 //
 // keeps all that the rounding lost in four operations, where a general double-double sum needs ten.
-#include "linear/kernels/compensated.hpp"
+#include "kernels/compensated.hpp"
 
 namespace fastls {
 namespace {

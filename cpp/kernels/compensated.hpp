@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "linear/kernels/panel.hpp"
+#include "kernels/panel.hpp"
 #include "runtime/double_double.hpp"
 
 namespace fastls {

@@ -1,4 +1,4 @@
-#include "linear/kernels/product.hpp"
+#include "kernels/product.hpp"
 
 namespace fastls {
 namespace {

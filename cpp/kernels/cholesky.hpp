@@ -3,7 +3,7 @@
 // `stride` apart, and only their upper triangle is read.
 #pragma once
 
-#include "linear/kernels/panel.hpp"
+#include "kernels/panel.hpp"
 #include "runtime/team.hpp"
 
 namespace fastls {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "linear/kernels/lookahead.hpp"
+#include "kernels/lookahead.hpp"
 #include "runtime/buffer.hpp"
 #include "runtime/index.hpp"
 #include "runtime/simd.hpp"

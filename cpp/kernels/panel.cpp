@@ -1,4 +1,4 @@
-#include "linear/kernels/panel.hpp"
+#include "kernels/panel.hpp"
 
 #include <array>
 

@@ -1,9 +1,9 @@
-#include "linear/kernels/predict.hpp"
+#include "kernels/predict.hpp"
 
 #include <algorithm>
 
-#include "linear/kernels/product.hpp"
-#include "linear/kernels/vectors.hpp"
+#include "kernels/product.hpp"
+#include "kernels/vectors.hpp"
 #include "runtime/team.hpp"
 #include "runtime/unaligned.hpp"
 

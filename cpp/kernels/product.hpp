@@ -1,7 +1,7 @@
 // A register-tiled matrix product, for rows that were copied into the cache.
 #pragma once
 
-#include "linear/kernels/panel.hpp"
+#include "kernels/panel.hpp"
 
 namespace fastls {
 

@@ -1,9 +1,9 @@
-#include "linear/kernels/cholesky.hpp"
+#include "kernels/cholesky.hpp"
 
 #include <Eigen/Core>
 #include <cmath>
 
-#include "linear/kernels/vectors.hpp"
+#include "kernels/vectors.hpp"
 
 namespace fastls {
 namespace {
