@@ -19,7 +19,8 @@ if(SKBUILD_SOABI)
   set(Python_SOABI ${SKBUILD_SOABI})
 endif()
 find_package(pybind11 3 CONFIG REQUIRED)
-find_package(Eigen3 CONFIG REQUIRED PATH_SUFFIXES cmeel.prefix/share/eigen3/cmake)
+# The kernels use Eigen's packet layer, whose interface changes between major versions.
+find_package(Eigen3 3.4 CONFIG REQUIRED PATH_SUFFIXES cmeel.prefix/share/eigen3/cmake)
 find_package(Threads REQUIRED)
 
 if(MSVC)

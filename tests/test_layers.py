@@ -12,7 +12,18 @@ PYTHON_LEVELS = {
     "fastls": [". _native", "_output", "_inputs", "linear factorization fmlp", "tune", "plot"],
     "fastls/_inputs": [".", "keys"],
     # Linear models
-    "fastls/linear": ["formula", "results", "solving", "selection robust", ".", "descent penalised"],
+    "fastls/linear": [
+        "data",
+        "formula",
+        "solving",
+        "effects",
+        "inference",
+        "results",
+        "selection",
+        "penalised",
+        "descent",
+        ".",
+    ],
     # Recommending
     "fastls/factorization": ["serving", "ratings ranking", "."],
     # Tuning

@@ -1,4 +1,4 @@
-// The levels and gaps of frames.
+// The levels and missing values of frames.
 #include "bindings/linear.hpp"
 #include "linear/moments/complement.hpp"
 #include "runtime/memory.hpp"
@@ -17,14 +17,14 @@ void register_frames(py::module_& module) {
   });
 
   module.def(
-      "mark_gaps",
-      [](py::handle data, Array<std::uint8_t>& gaps) {
+      "mark_missing",
+      [](py::handle data, Array<std::uint8_t>& missing) {
         const Table table = to_table(data);
-        require_shape(gaps, {table.rows}, "gaps");
-        std::uint8_t* const out = gaps.mutable_data();
-        return without_gil([&] { return mark_gaps(table, out); });
+        require_shape(missing, {table.rows}, "missing");
+        std::uint8_t* const out = missing.mutable_data();
+        return without_gil([&] { return mark_missing(table, out); });
       },
-      py::arg("table"), py::arg("gaps").noconvert());
+      py::arg("table"), py::arg("missing").noconvert());
 
   module.def("with_complement", [](const Moments& moments, Index first, Index count) {
     require(first >= 0 && count >= 0 && count <= moments.features && first <= moments.features - count,

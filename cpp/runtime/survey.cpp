@@ -36,19 +36,19 @@ auto noter_for(Type type) {
   return kNoters[static_cast<int>(type) - static_cast<int>(Type::i64)];
 }
 
-Cell mark_sparse(const SparseRows& x, Index first, Index end, std::uint8_t* gaps) {
+Cell mark_sparse(const SparseRows& x, Index first, Index end, std::uint8_t* missing) {
   for (Index i = first; i < end; ++i) {
     for (Index e = x.starts[i]; e < x.starts[i + 1]; ++e) {
       const double value = x.values[e];
       if (std::isinf(value)) return std::pair{i, x.columns[e]};
-      gaps[i] |= std::isnan(value);
+      missing[i] |= std::isnan(value);
     }
   }
   return std::nullopt;
 }
 
 Cell mark_dense(const Table& table, const std::vector<Index>& columns, Index first, Index count,
-                std::uint8_t* gaps) {
+                std::uint8_t* missing) {
   double block[kBlock];
   for (const Index j : columns) {
     table.columns[j].read(first, count, block);
@@ -56,7 +56,7 @@ Cell mark_dense(const Table& table, const std::vector<Index>& columns, Index fir
     for (Index i = 0; i < count; ++i) finite += block[i] - block[i] == 0;
     for (Index i = 0; finite < count && i < count; ++i) {
       if (std::isinf(block[i])) return std::pair{first + i, j};
-      gaps[first + i] |= std::isnan(block[i]);
+      missing[first + i] |= std::isnan(block[i]);
     }
   }
   return std::nullopt;
@@ -82,7 +82,7 @@ std::vector<std::int64_t> rows_of_codes(const Column& codes, Index rows, Index n
   return found;
 }
 
-Cell mark_gaps(const Table& table, std::uint8_t* gaps) {
+Cell mark_missing(const Table& table, std::uint8_t* missing) {
   std::vector<Index> columns;
   for (Index j = 0; j < static_cast<Index>(table.columns.size()); ++j) {
     const Column& column = table.columns[j];
@@ -96,8 +96,8 @@ Cell mark_gaps(const Table& table, std::uint8_t* gaps) {
     for (Index first = task * task_rows; first < end && !found[task]; first += kBlock) {
       const Index count = std::min(kBlock, end - first);
       team.poll();
-      found[task] = table.sparse ? mark_sparse(*table.sparse, first, first + count, gaps)
-                                 : mark_dense(table, columns, first, count, gaps);
+      found[task] = table.sparse ? mark_sparse(*table.sparse, first, first + count, missing)
+                                 : mark_dense(table, columns, first, count, missing);
     }
   });
   const auto first = std::find_if(found.begin(), found.end(), [](const Cell& cell) { return cell; });

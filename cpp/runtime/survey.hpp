@@ -9,7 +9,8 @@ namespace fastls {
 std::vector<std::int64_t> rows_of_codes(const Column& codes, Index rows, Index n_codes,
                                         const std::optional<Column>& weights);
 
-// Sets gaps[i] to 1 if row i has a NaN or a missing code. Returns the row and column of an infinity, if any.
-std::optional<std::pair<Index, Index>> mark_gaps(const Table& table, std::uint8_t* gaps);
+// Sets missing[i] to 1 if row i has a NaN or a missing code. Returns the row and column of an infinity, if
+// any.
+std::optional<std::pair<Index, Index>> mark_missing(const Table& table, std::uint8_t* missing);
 
 }  // namespace fastls

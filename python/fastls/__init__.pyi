@@ -12,16 +12,13 @@ from .factorization import ranking_scores as ranking_scores
 from .fmlp._regressor import FMLPRegressor as FMLPRegressor
 from .linear._estimators import LinearRegression as LinearRegression
 from .linear._estimators import Ridge as Ridge
+from .linear._lstsq import lstsq as lstsq
+from .linear._lstsq import ridge as ridge
 from .linear._many import grouped as grouped
 from .linear._many import rolling as rolling
 from .linear._moments import Moments as Moments
 from .linear._ols import ols as ols
-from .linear._ols import table as table
-from .linear._path import ridge_path as ridge_path
-from .linear._ridge_cv import RidgeCV as RidgeCV
-from .linear._solve import lstsq as lstsq
-from .linear._solve import ridge as ridge
-from .linear._subsets import BestSubset as BestSubset
+from .linear._table import table as table
 from .linear.descent._adaline import Adaline as Adaline
 from .linear.descent._perceptron import Perceptron as Perceptron
 from .linear.penalised._cv import ElasticNetCV as ElasticNetCV
@@ -31,6 +28,9 @@ from .linear.penalised._estimators import Lasso as Lasso
 from .linear.penalised._path import elastic_net_path as elastic_net_path
 from .linear.results._fit import Fit as Fit
 from .linear.results._fits import Fits as Fits
+from .linear.selection._path import ridge_path as ridge_path
+from .linear.selection._ridge_cv import RidgeCV as RidgeCV
+from .linear.selection._subsets import BestSubset as BestSubset
 from .tune.integrations._search import SMBOSearchCV as SMBOSearchCV
 
 __version__: str

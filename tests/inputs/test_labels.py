@@ -1,6 +1,7 @@
 """Rows and columns are matched by position, and labels that say otherwise are not passed over in silence."""
 
 import pickle
+from contextlib import nullcontext
 
 import numpy as np
 import pandas as pd
@@ -35,18 +36,18 @@ FITS = {
 
 
 @pytest.mark.parametrize("name", FITS)
-def test_an_index_in_another_order_is_warned_of(name):
+def test_an_index_in_another_order_is_refused(name):
     ordered = X.sort_values("a")
-    with pytest.warns(UserWarning, match="X and y have the same index labels in another order"):
+    with pytest.raises(ValueError, match="X and y have the same index labels in another order"):
         FITS[name](ordered, y)
-    with pytest.warns(UserWarning, match="X and sample_weight have"):
+    with pytest.raises(ValueError, match="X and sample_weight have"):
         FITS[name](ordered, y[ordered.index], sample_weight=y**2)
 
 
-def test_groups_in_another_order_are_warned_of():
-    with pytest.warns(UserWarning, match="X and groups have"):
+def test_groups_in_another_order_are_refused():
+    with pytest.raises(ValueError, match="X and groups have"):
         fastls.grouped(X, y, groups[::-1])
-    with pytest.warns(UserWarning, match="X and groups have"):
+    with pytest.raises(ValueError, match="X and groups have"):
         fastls.RidgeCV(cv=GroupKFold(3)).fit(X, y, groups=groups[::-1])
 
 
@@ -68,9 +69,10 @@ def test_groups_in_another_order_are_warned_of():
         ([0, 1, 2, 3], pd.MultiIndex.from_product([[2, 1], ["a", "b"]]), False),
     ],
 )
-def test_only_a_reordering_is_warned_of_and_rows_go_by_position(ours, theirs, doubt, recwarn):
-    fit = fastls.lstsq(pd.Series([1, 2, 3, 4], ours), pd.Series([2, 4, 6, 8], theirs))
-    assert (fit.coef[0], len(recwarn)) == (pytest.approx(2), doubt)
+def test_only_a_reordering_is_refused_and_rows_go_by_position(ours, theirs, doubt):
+    with pytest.raises(ValueError, match=r"y\.loc\[X\.index\]") if doubt else nullcontext():
+        fit = fastls.lstsq(pd.Series([1, 2, 3, 4], ours), pd.Series([2, 4, 6, 8], theirs))
+        assert fit.coef[0] == pytest.approx(2)
 
 
 @pytest.mark.parametrize("name", FITS)

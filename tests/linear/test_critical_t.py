@@ -1,7 +1,7 @@
 import mpmath
 import pytest
 
-from fastls.linear.results._summary import critical_t
+from fastls.linear.inference._base import critical_t
 
 
 @pytest.mark.parametrize("dof", [1, 2.5, 8, 30, 1e4, 1e8])

@@ -91,10 +91,10 @@ def test_columns_of_one_frame_are_computed_once(data):
         lambda G: (G[["c1"]].persist(), G.y),
     ],
 )
-def test_rows_that_a_shuffle_may_have_put_out_of_step_are_warned_of(data, method, apart):
+def test_rows_that_a_shuffle_may_have_put_out_of_step_are_refused(data, method, apart):
     left = as_frame(data[0], 4)
     G = left.merge(left[["c0"]].assign(y=3 * left.c1), on="c0", shuffle_method=method)
-    with pytest.warns(UserWarning, match="X and y do not come from the same shuffle"):
+    with pytest.raises(ValueError, match="X and y do not come from the same shuffle"):
         fastls.lstsq(*apart(G))
     assert fastls.lstsq(G[["c1"]], G.y, sample_weight=G.y**2).coef == pytest.approx([3])
     assert fastls.lstsq(*apart(G.persist())).coef == pytest.approx([3])
@@ -143,3 +143,31 @@ def test_an_effective_dof_gives_the_alpha_that_it_gives_in_memory(data):
     assert chunked.result_.effective_dof == pytest.approx(2.5)
     assert chunked.alpha_ == pytest.approx(whole.alpha_)
     assert chunked.coef_ == pytest.approx(whole.coef_)
+
+
+def test_a_summary_counts_the_rows_that_chunks_dropped(data):
+    X, y, _ = data
+    X[[3, 70, 150], 1] = np.nan
+    keys = np.where(np.arange(200) == 9, np.nan, np.arange(200) % 7)
+    chunked, whole = (
+        fastls.lstsq(x, y, fit_intercept=True, missing="drop", cluster=keys) for x in (TABLES["array"](X), X)
+    )
+    assert "4 row(s) with a missing value dropped" in repr(chunked.summary())
+    assert chunked.stderr == pytest.approx(whole.stderr, rel=1e-6)
+
+
+@pytest.mark.parametrize("table", TABLES)
+def test_a_call_that_needs_all_rows_says_that_it_loads_them(data, table):
+    X, y, _ = data
+    with pytest.warns(UserWarning, match="X is a Dask collection.*loads it whole"):
+        fits = fastls.rolling(TABLES[table](X), y, 20)
+    np.testing.assert_array_equal(fits.coef, fastls.rolling(X, y, 20).coef)
+
+
+def test_a_collection_is_not_loaded_if_it_cannot_fit_or_may_be_out_of_step(data):
+    with pytest.raises(MemoryError, match="loading the Dask collection X"):
+        fastls.rolling(da.zeros((10**12, 5), chunks=(10**11, 5)), data[1], 20)
+    left = as_frame(data[0], 4)
+    merged = left.merge(left[["c0"]].assign(y=3 * left.c1), on="c0")
+    with pytest.raises(ValueError, match="persist"):
+        fastls.rolling(merged[["c1"]], merged.y, 20)

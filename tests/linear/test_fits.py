@@ -1,5 +1,4 @@
 import pickle
-import sys
 
 import numpy as np
 import pandas as pd
@@ -38,13 +37,11 @@ def test_predictions_hold_the_columns_and_are_nan_for_absent_fits(data):
             model.predict(X[["price", "rank"]])
 
 
-@pytest.mark.parametrize("without_pandas", [False, True])
-def test_to_frame(data, monkeypatch, without_pandas):
+@pytest.mark.parametrize("backend", [None, "polars"])
+def test_to_frame(data, backend):
     fits = fastls.grouped(*data, fit_intercept=True)
-    if without_pandas:
-        monkeypatch.setitem(sys.modules, "pandas", None)
-    frame = fits.to_frame()
-    assert type(frame).__module__.startswith("polars" if without_pandas else "pandas")
+    frame = fits.to_frame(backend)
+    assert type(frame).__module__.startswith(backend or "pandas")
     assert " ".join(frame.columns) == (
         "group target rank_ price intercept rank_stderr price_stderr intercept_stderr "
         "rank effective_dof n_rows rss"

@@ -17,8 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import fastls
 from alike import assert_alike
 from fastls._inputs import _parts
-from fastls.linear import _ridge_cv
-from fastls.linear.selection import _held_out
+from fastls.linear.selection import _held_out, _ridge_cv
 from reference import choosing as reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:the best alpha lies on the edge")

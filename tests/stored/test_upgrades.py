@@ -73,7 +73,7 @@ def test_a_later_format_is_refused(monkeypatch):
 def test_each_alias_leads_to_a_class_and_hides_no_module():
     for module, classes in _moved.MOVED.items():
         path = Path(fastls.__file__).parent.parent.joinpath(*module.split("."))
-        assert not path.with_suffix(".py").exists() and not (path / "__init__.py").exists()
+        assert module == "fastls" or not (path.with_suffix(".py").exists() or (path / "__init__.py").exists())
         assert all(isinstance(getattr(import_module(module), name), type) for name in classes)
 
 

@@ -1,5 +1,6 @@
 """The one place where arrays, frames and ids become checked NumPy views."""
 
+from fastls._inputs._arrays import Doubles
 from fastls._inputs._features import check_features, estimator_features, estimator_table, remember_features
 from fastls._inputs._header import Header
 from fastls._inputs._levels import with_reference_levels, with_seen_levels
@@ -8,6 +9,7 @@ from fastls._inputs._scalars import as_choice, as_count, as_flag, as_number, as_
 from fastls._inputs._table import Table, as_table, check_finite, is_dask, is_sparse, naming_bad_cells
 
 __all__ = [
+    "Doubles",
     "Header",
     "Table",
     "as_alpha",

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+Doubles = NDArray[np.float64]
+
 _READABLE = frozenset(map(np.dtype, "?bBhHiIlLqQefd"))
 
 

@@ -8,16 +8,15 @@ from numpy.typing import NDArray
 
 from fastls._inputs._scalars import as_number
 from fastls._inputs._table import Table, as_table, check_finite
-from fastls._output._warnings import warn
 
 
 def check_order(rows: Any, other: Any, argument: str) -> None:
-    """Warn if the pandas index `other` has the labels of X's `rows` in another order. Either may be None."""
+    """Raise if the pandas index `other` has the labels of X's `rows` in another order. Either may be None."""
     if rows is None or other is None or len(rows) != len(other) or rows.equals(other):
         return
     if rows.nlevels != other.nlevels or not _reordered(rows, other):
         return
-    warn(
+    raise ValueError(
         f"X and {argument} have the same index labels in another order, and rows are matched by position: "
         f"pass {argument}.loc[X.index] to match them by label, or {argument}.to_numpy() if they are in step"
     )
@@ -89,13 +88,13 @@ def as_weights(sample_weight: Any, x: Table | int, *, allow_all_zero: bool = Fal
     return weights
 
 
-def as_alpha(alpha: Any, n_targets: int) -> float | NDArray[np.float64]:
+def as_alpha(alpha: Any, n_targets: int | None = None) -> float | NDArray[np.float64]:
     """One penalty for all targets, or a copy of one for each."""
     if type(alpha) is float or isinstance(alpha, str) or np.ndim(alpha) == 0:
         return as_number(alpha, "alpha")
     alphas = [as_number(value, "alpha") for value in np.ravel(alpha)]
-    if len(alphas) not in (1, n_targets):
+    if not alphas or (n_targets is not None and len(alphas) not in (1, n_targets)):
         raise ValueError(
-            f"alpha has {len(alphas)} values for {n_targets} target(s): give one, or one for each"
+            f"alpha has {len(alphas)} values for {n_targets or 'the'} target(s): give one, or one for each"
         )
     return alphas[0] if len(alphas) == 1 else np.array(alphas)

@@ -93,6 +93,10 @@ def as_table(value: Any, argument: str, *, allow_empty: bool = False, categorica
 
     `allow_empty` admits a table with no rows, and `categorical` one with such columns.
     """
+    if is_dask(value):
+        from fastls._inputs._dask import load_whole
+
+        value = load_whole(value, argument)
     table = None if type(value) is np.ndarray else _foreign_table(value, argument)
     if table is None:
         array = real_array(value, argument)
@@ -110,7 +114,10 @@ def as_table(value: Any, argument: str, *, allow_empty: bool = False, categorica
             f"{what} is categorical, which only the X of {_TAKE_LEVELS} may be: convert it to numbers or "
             "to dummy columns, or leave it out"
         )
-    if (table.n_columns == 0 and not levels) or (table.n_rows == 0 and not allow_empty):
+    # A formula may have no feature but its intercept or its effects.
+    if (table.n_columns == 0 and not levels and table is not value) or (
+        table.n_rows == 0 and not allow_empty
+    ):
         lacking = "feature" if table.n_columns == 0 else "sample"
         raise ValueError(
             f"{argument} is empty: it has 0 {lacking}(s) (shape={(table.n_rows, table.n_columns)}) "
@@ -157,7 +164,7 @@ def _foreign_table(value: Any, argument: str) -> Table | None:
     for j, (label, native) in enumerate(zip(frame.labels, frame.columns, strict=True)):
         column = read_column(native, argument if frame.flat else f"column {label!r} of {argument}")
         if isinstance(column, Categorical):
-            # A column of nothing but gaps still needs a feature, in which a kernel can find them.
+            # A column of nothing but missing values still needs a feature, in which a kernel can find them.
             levels[j] = column.levels or ("",) * bool(len(value))
             data.append((column.codes, column.places, len(levels[j])))
         else:
@@ -195,14 +202,14 @@ def check_finite(*tables: Table | None) -> None:
 
 
 def check_no_infinity(*tables: Table) -> None:
-    """As `check_finite`, where gaps are allowed."""
+    """As `check_finite`, where missing values are allowed."""
     for table in tables:
-        mark_gaps(table, np.zeros(table.n_rows, dtype=bool))
+        mark_missing(table, np.zeros(table.n_rows, dtype=bool))
 
 
-def mark_gaps(table: Table, gaps: NDArray[np.bool_]) -> None:
-    """Set `gaps` at the rows that have a missing value. An infinity is an error that names its cell."""
-    if cell := _native.core.mark_gaps(table.data, gaps.view(np.uint8)):
+def mark_missing(table: Table, missing: NDArray[np.bool_]) -> None:
+    """Set `missing` at the rows that have a missing value. An infinity is an error that names its cell."""
+    if cell := _native.core.mark_missing(table.data, missing.view(np.uint8)):
         _refuse_cell(table, *cell)
 
 

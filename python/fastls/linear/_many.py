@@ -23,9 +23,11 @@ from fastls._inputs._rows import aligned_table, check_order, has_row_weights
 from fastls._inputs._table import check_no_infinity, index_of
 from fastls._inputs.keys._keys import Keys, encode_keys
 from fastls._inputs.keys._times import Times, as_span, as_times
+from fastls.linear.data._sample import Layout
+from fastls.linear.inference._stacks import SeparateStack
 from fastls.linear.results._fit_keys import FitKeys
 from fastls.linear.results._fits import Fits
-from fastls.linear.solving._fitting import warn_of_doubt
+from fastls.linear.solving._solution import warn_of_doubt
 
 # Past this, one fit of deficient rank takes many seconds, during which Ctrl-C goes unheard.
 _MOST_FEATURES = 1024
@@ -199,32 +201,20 @@ class _Job:
         keys: FitKeys | None,
         index: Any = None,
     ) -> Fits:
-        x, y, gaps = self.x, self.y, self.missing != "raise"
+        x, y, allow_missing = self.x, self.y, self.missing != "raise"
         try:
             job = (x.data, y.data, self.weights, self.alpha, self.fit_intercept, self.missing, min_rows)
             found = kernel(job, *arguments)
         except _native.core.NotFinite:
-            (check_no_infinity if gaps else check_finite)(x, y)
+            (check_no_infinity if allow_missing else check_finite)(x, y)
             raise
         warn_of_doubt(x, np.flatnonzero(found.pop("doubtful")).tolist())
         each = self.missing == "drop_each" and not y.flat
         found = {name: _by_target(name, values) if each else values[0] for name, values in found.items()}
-        return Fits(
-            found.pop("coef"),
-            found.pop("intercept"),
-            found.pop("rss"),
-            flat=y.flat,
-            n_rows=found.pop("n_rows"),
-            alpha=self.alpha,
-            fit_intercept=self.fit_intercept,
-            known=found,
-            keys=keys,
-            index=index,
-            gaps=gaps,
-            feature_names=x.names,
-            target_names=y.names,
-            header=x.header,
-        )
+        coef, intercept, rss = found.pop("coef"), found.pop("intercept"), found.pop("rss")
+        inference = SeparateStack(self.alpha, self.fit_intercept, found, rss)
+        layout = Layout(y.flat, x.names, y.names, x.header)
+        return Fits(coef, intercept, inference, layout, keys=keys, index=index, allow_missing=allow_missing)
 
 
 def _by_target(name: str, values: NDArray[Any]) -> NDArray[Any]:

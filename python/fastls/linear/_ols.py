@@ -1,20 +1,14 @@
-"""Least squares from a formula, and a table of several fits."""
+"""Least squares from a formula."""
 
-from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-
+from fastls.linear._regress import regress
+from fastls.linear.data._missing import drops_missing
+from fastls.linear.data._prepare import prepare
 from fastls.linear.formula._data import Data
 from fastls.linear.formula._design import Design
-from fastls.linear.results._fit import Fit, effects_of, inference_of
-from fastls.linear.results._inference import Kept
-from fastls.linear.results._titles import named_fits
-from fastls.linear.robust._errors import Errors
-from fastls.linear.robust._regression import regress
-from fastls.linear.solving._gaps import drops_gaps
-
-_STARS = {0.001: "***", 0.01: "**", 0.05: "*"}
+from fastls.linear.inference._robust import CovarianceType
+from fastls.linear.results._fit import Fit
 
 
 def ols(
@@ -43,7 +37,7 @@ def ols(
     sample_weight : str or array of shape (rows,), optional
         The rows' precisions, or their column.
     missing : {"drop", "raise"}, default "drop"
-        What to do with a row that has a gap in anything that the fit uses.
+        What to do with a row that has a missing value in anything that the fit uses.
 
     Returns
     -------
@@ -62,7 +56,7 @@ def ols(
         raise TypeError(
             f"formula must be text such as 'y ~ x', not {type(formula).__name__}: lstsq takes arrays"
         )
-    drop, errors = drops_gaps(missing), Errors.checked(cov, cluster, lags)
+    drop, kind = drops_missing(missing), CovarianceType.checked(cov, cluster, lags)
     design, columns = Design(formula), Data(data, drop)
     if columns.n_rows == 0:
         raise ValueError("data has no rows")
@@ -78,67 +72,9 @@ def ols(
     y, x = design.targets(columns), design.features(columns)
     if x.n_columns == 0 and not (design.parts.intercept or design.parts.effects):
         raise ValueError(f"the formula {formula!r:.200} has nothing to fit")
+    weights = columns.native(sample_weight) if isinstance(sample_weight, str) else sample_weight
+    clusters = [columns.factor([name] if columns.has(name) else name.split(":")) for name in names]
+    keys = {name: each for name, each in (("absorb", design.effects(columns)), ("cluster", clusters)) if each}
     return regress(
-        x,
-        y,
-        columns.native(sample_weight) if isinstance(sample_weight, str) else sample_weight,
-        fit_intercept=design.parts.intercept,
-        drop=drop,
-        factors=design.effects(columns),
-        clusters=[columns.factor([name] if columns.has(name) else name.split(":")) for name in names],
-        errors=errors,
-        design=design,
+        prepare(x, y, weights, missing, keys), 0.0, design.parts.intercept, cov=kind, design=design
     )
-
-
-def table(fits: Mapping[str, Fit] | list[Fit]) -> Any:
-    """Several fits side by side, as a pandas frame of text for a report.
-
-    Each coefficient has its standard error below it in brackets, and one to three stars for p below 0.05,
-    0.01 and 0.001. pandas writes it out: ``to_html()``, or ``to_latex(escape=True)``.
-
-    Parameters
-    ----------
-    fits : dict from titles to Fit, or list of Fit
-        Each has one target.
-
-    Examples
-    --------
-    >>> import fastls
-    >>> fit = fastls.lstsq([0, 1, 2, 3], [0, 1.5, 1.5, 3], fit_intercept=True)
-    >>> fastls.table({"(1)": fit})
-                     (1)
-    intercept       0.15
-                (0.3969)
-    x0               0.9
-                (0.2121)
-    Errors     classical
-    Rows               4
-    R²             0.900
-    """
-    import pandas as pd
-
-    # Each row's key is its section, what it is of, and whether it holds errors.
-    columns: dict[str, dict[tuple[int, str, bool], str]] = {}
-    for title, fit in named_fits(fits).items():
-        summary, effects = fit.summary(), effects_of(fit)
-        cells = columns[title] = {}
-        has_errors = not isinstance(inference_of(fit), Kept)
-        for name, coef, error, p, known in zip(
-            summary.names, summary.coef, summary.stderr, summary.p, summary.identified, strict=True
-        ):
-            stars = next((mark for level, mark in _STARS.items() if p < level), "")
-            cells[0, name, False] = f"{coef:.4g}{stars}" if known else "not identified"
-            cells[0, name, True] = f"({error:.4g})" if known and has_errors else ""
-        cells |= {(1, f"{name} effects", False): "yes" for name in (effects.names if effects else ())}
-        figures = {
-            "Errors": inference_of(fit).errors_name(),
-            "Rows": f"{fit.n_rows:,}",
-            "R²": f"{summary.r2:.3f}",
-        }
-        if summary.within_r2 is not None and np.isfinite(summary.within_r2):
-            figures["Within R²"] = f"{summary.within_r2:.3f}"
-        cells |= {(2, name, False): text for name, text in figures.items()}
-    keys = sorted(dict.fromkeys(key for cells in columns.values() for key in cells), key=lambda key: key[0])
-    text = {title: [cells.get(key, "") for key in keys] for title, cells in columns.items()}
-    return pd.DataFrame(text, ["" if errors else name for _, name, errors in keys])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from fastls.linear.results._fit import Fit, inference_of
+from fastls.linear.results._fit import Fit, parts_of
 from fastls.linear.results._titles import named_fits
 from fastls.plot._axes import named_legend, one_axes, plain
 
@@ -42,7 +42,7 @@ def coefficients(fits: Fit | Mapping[str, Fit] | list[Fit], *, ax: "Axes | None"
     for title, fit in named_fits(fits).items():
         summary = fit.summary()
         shown = np.flatnonzero(summary.identified)
-        shown = shown[shown >= inference_of(fit).fit_intercept]
+        shown = shown[shown >= parts_of(fit).inference.fit_intercept]
         bars[title] = {summary.names[j]: (summary.lower[j], summary.coef[j], summary.upper[j]) for j in shown}
     places = {
         name: i for i, name in enumerate(dict.fromkeys(name for each in bars.values() for name in each))

@@ -7,10 +7,10 @@ import numpy as np
 from fastls._inputs import as_choice, as_count, as_targets, check_finite
 from fastls._inputs._rows import check_order
 from fastls._inputs._table import index_of
-from fastls.linear._ridge_cv import score_name_of
-from fastls.linear._subsets import criterion_of
 from fastls.linear.penalised._cv import ValidatedNet, curve_of
 from fastls.linear.results._fits import Fits
+from fastls.linear.selection._ridge_cv import score_name_of
+from fastls.linear.selection._subsets import criterion_of
 from fastls.plot._axes import named_legend, one_axes, plain
 
 if TYPE_CHECKING:

@@ -32,6 +32,8 @@ class Factor(NamedTuple):
 
 def as_factors(keys: Any, argument: str, n_rows: int, gaps: bool, index: Any = None) -> list[Factor]:
     """From one column, or from a frame, dict, matrix or list of them. `index` is that of X."""
+    if isinstance(keys, list) and keys and isinstance(keys[0], Factor):
+        return keys
     named = key_columns(keys, argument)
     if isinstance(keys, Mapping):
         named = list(keys.items())

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from fastls._inputs import as_number, estimator_features, unless_auto
+from fastls._inputs import Doubles, as_number, estimator_features, unless_auto
 from fastls._inputs._scales import Scales
 from fastls._inputs._targets import single_target
 from fastls._output._progress import Progress
@@ -16,7 +16,6 @@ from fastls._output._warnings import warn
 from fastls.linear.descent import _descent
 from fastls.linear.descent._descent import Neuron
 from fastls.linear.descent._neuron import MOST_EPOCHS, NeuronEstimator
-from fastls.linear.results._inference import Doubles
 from fastls.linear.results._predict import fitted_values
 
 # Stochastic steps have diverged when their errors are this many times those of a constant prediction.

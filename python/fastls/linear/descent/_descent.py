@@ -13,9 +13,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from fastls import _native
-from fastls._inputs import Table
+from fastls._inputs import Doubles, Table
 from fastls._inputs._scales import Scales
-from fastls.linear.results._inference import Doubles
 
 Epochs = Iterator[tuple[Doubles, float]]
 

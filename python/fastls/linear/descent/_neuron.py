@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator
 
 from fastls import _native
 from fastls._inputs import (
+    Doubles,
     Table,
     as_choice,
     as_count,
@@ -21,7 +22,6 @@ from fastls._inputs import (
 )
 from fastls._inputs._scales import Scales, relative_weights
 from fastls._stored import Stored
-from fastls.linear.results._inference import Doubles
 
 # Where n_epochs="auto" gives up.
 MOST_EPOCHS = 1000

@@ -8,13 +8,12 @@ from numpy.typing import NDArray
 from sklearn.base import ClassifierMixin
 
 from fastls import _native
-from fastls._inputs import as_number, estimator_features
+from fastls._inputs import Doubles, as_number, estimator_features
 from fastls._inputs._targets import class_labels
 from fastls._output._progress import Progress
 from fastls._stored import require_shapes
 from fastls.linear.descent._descent import Epochs, Neuron, perceptron_steps
 from fastls.linear.descent._neuron import MOST_EPOCHS, NeuronEstimator
-from fastls.linear.results._inference import Doubles
 from fastls.linear.results._predict import fitted_values
 
 # n_epochs="auto" stops after this many rows, and at least this many epochs, bring no fewer mistakes. A narrow

@@ -4,14 +4,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastls._inputs import as_flag, estimator_table
-from fastls.linear._estimators import ValidatedModel
+from fastls._inputs import Doubles, as_flag, estimator_table
+from fastls.linear.data._sample import Sample
 from fastls.linear.penalised._estimators import NetModel
 from fastls.linear.penalised._folds import net_folds
 from fastls.linear.penalised._grid import Grid, as_l1_ratio
-from fastls.linear.results._inference import Doubles
+from fastls.linear.results._model import ValidatedModel
 from fastls.linear.selection._folds import check_sample, splits
-from fastls.linear.solving._sample import Sample
 
 _FOLDS = 5
 

@@ -7,10 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from fastls import _native
-from fastls.linear._estimators import LinearModel, estimator_rows
-from fastls.linear._net import fit_net
+from fastls.linear.data._prepare import prepare
 from fastls.linear.penalised._grid import as_l1_ratio
+from fastls.linear.penalised._problem import fit_net
 from fastls.linear.results._fit import Fit
+from fastls.linear.results._model import LinearModel, estimator_rows
 
 
 class NetModel(LinearModel):
@@ -77,7 +78,7 @@ class ElasticNet(NetModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X (rows × features) and y, with the inputs and weights that `ridge` takes."""
         options = self.alpha, as_l1_ratio(self.l1_ratio), self.fit_intercept, self.positive
-        return self._adopt_net(*fit_net(estimator_rows(X), y, sample_weight, *options))
+        return self._adopt_net(*fit_net(prepare(estimator_rows(X), y, sample_weight), *options))
 
 
 class Lasso(ElasticNet):

@@ -8,17 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fastls import _native
-from fastls._inputs import Table
+from fastls._inputs import Doubles, Table
 from fastls._inputs._parts import Positions, blocks_of
-from fastls.linear.results._inference import Doubles
+from fastls.linear.data._sample import Sample, columns_of
+from fastls.linear.penalised._problem import NetProblem, OnColumns, has_gram, on_primal
 from fastls.linear.results._predict import fitted_values
 from fastls.linear.selection._errors import Errors, add_rows
 from fastls.linear.selection._folds import check_units
 from fastls.linear.selection._held_out import squares_from
 from fastls.linear.selection._partition import Split, folds_of
-from fastls.linear.solving._net import NetProblem, OnColumns, has_gram, on_primal
 from fastls.linear.solving._problem import Centre, Primal, RidgeProblem
-from fastls.linear.solving._sample import Sample, columns_of
 
 
 class NetFold(NamedTuple):

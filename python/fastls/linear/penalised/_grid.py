@@ -5,10 +5,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from fastls._inputs import as_count, as_number
-from fastls.linear._path import as_alphas
-from fastls.linear.results._inference import Doubles
-from fastls.linear.solving._net import NetProblem
+from fastls._inputs import Doubles, as_count, as_number
+from fastls.linear.penalised._problem import NetProblem
+from fastls.linear.selection._path import as_alphas
 
 _COUNT, _MOST = 100, 10**6
 

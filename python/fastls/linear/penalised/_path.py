@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from fastls.linear._net import problem_of_rows
+from fastls.linear.data._prepare import prepare
+from fastls.linear.inference._stacks import PathStack
 from fastls.linear.penalised._grid import Grid, as_l1_ratio
+from fastls.linear.penalised._problem import net_problem
 from fastls.linear.results._fits import Fits
 
 
@@ -45,15 +47,8 @@ def elastic_net_path(
     """
     l1_ratio = as_l1_ratio(l1_ratio)
     grid = Grid.checked(alphas, eps, [l1_ratio])
-    problem = problem_of_rows(X, y, sample_weight, grid.stand_in(), l1_ratio, fit_intercept, positive)
+    problem = net_problem(prepare(X, y, sample_weight), grid.stand_in(), l1_ratio, fit_intercept, positive)
     alphas = grid.alphas(problem, l1_ratio)
     found = problem.path(alphas[:, None], l1_ratio)
-    return Fits(
-        found["coef"],
-        found["intercept"],
-        found["rss"],
-        alpha=alphas,
-        fit_intercept=problem.fit_intercept,
-        shared=problem.inference(0.0, l1_ratio, found["coef"][0]),
-        **problem.layout,
-    )
+    inference = PathStack(problem.inference(0.0, l1_ratio, found), alphas, found["coef"], found["rss"])
+    return Fits(found["coef"], found["intercept"], inference, problem.layout)

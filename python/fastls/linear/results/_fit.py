@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, ClassVar, NoReturn
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn
 
 import numpy as np
 
-from fastls import _native
-from fastls._inputs import Header, as_choice, as_number
+from fastls._inputs import Doubles, Header, as_choice, as_number
 from fastls._inputs._header import header_of
 from fastls._inputs._parts import blocks_of, take_rows
 from fastls._stored import State, Stored, damaged, require_shapes
+from fastls.linear.data._sample import Layout
+from fastls.linear.effects._effects import Effects
 from fastls.linear.formula._design import Design
-from fastls.linear.results._effects import Effects
-from fastls.linear.results._inference import (
-    Doubles,
-    Inference,
-    Kept,
-    fit_inference_of_format_1,
-    load_inference,
-)
+from fastls.linear.inference._base import Inference
+from fastls.linear.inference._kinds import classical_inference
+from fastls.linear.inference._stored import fit_inference_of_format_1, inference_of_format_2, load_inference
 from fastls.linear.results._new_rows import NewRows, new_rows
 from fastls.linear.results._predict import fitted_values
-from fastls.linear.results._summary import Estimates, Summary, critical_t, list_kept, summarise
+from fastls.linear.results._summary import Summary, summarise
+from fastls.linear.solving._solution import Solution
 
 if TYPE_CHECKING:
     from fastls.linear.results._wald import WaldTest
@@ -53,33 +51,30 @@ class Fit(Stored):
     (array([0.9]), 1, array([0.2121]))
     """
 
+    _format = 3
     _parts: ClassVar = {"_header": Header, "_effects": Effects, "_design": Design}
 
     def __init__(
         self,
-        solution: _native.core.Coefficients,
+        coef: Doubles,
+        intercept: list[float],
         inference: Inference,
-        *,
-        flat: bool,
-        n_rows: Any,
-        feature_names: tuple[str, ...] | None = None,
-        target_names: tuple[str, ...] | None = None,
-        header: Header | None = None,
+        layout: Layout,
         effects: Effects | None = None,
         design: Design | None = None,
-        notes: tuple[str, ...] = (),
+        notes: Sequence[str] = (),
     ) -> None:
-        self.coef: Doubles = solution["coef"][:, 0] if flat else solution["coef"]
-        self.intercept: Any = solution["intercept"][0] if flat else np.array(solution["intercept"])
-        self.rss: Any = solution["rss"][0] if flat else np.array(solution["rss"])
-        self.n_rows = n_rows
-        self.feature_names = feature_names
-        self._target_names = target_names
-        self._header = header
+        flat, self.feature_names, self._target_names, self._header, dropped = layout
+        self.coef: Doubles = coef[:, 0] if flat else coef
+        self.intercept: Any = intercept[0] if flat else np.array(intercept)
+        self.rss: Any = float(inference.rss[0]) if flat else np.array(inference.rss)
+        self.n_rows = inference.n_rows
         self._inference = inference
         self._effects = effects
         self._design = design
-        self._notes = notes
+        self._notes = (
+            (*notes, f"{dropped:,} row(s) with a missing value dropped.") if dropped else tuple(notes)
+        )
 
     @property
     def rank(self) -> Any:
@@ -106,33 +101,27 @@ class Fit(Stored):
         NaN marks a coefficient that the data cannot identify, and all of them if no degree of freedom is
         left to estimate the noise. A lasso, a non-negative, dual or iterative fit raises `ValueError`.
         """
-        return self._inference.standard_errors(noise_of(self)).coef.reshape(self.coef.shape)
+        return self._inference.standard_errors().coef.reshape(self.coef.shape)
 
     @property
     def intercept_stderr(self) -> Any:
         """The standard error of `intercept`, as for `stderr`. Zero if none was fitted."""
-        noise, inference = noise_of(self), self._inference
-        errors = (
-            inference.standard_errors(noise).intercept if inference.fit_intercept else np.zeros_like(noise)
-        )
-        return float(errors[0]) if self.coef.ndim == 1 else errors
+        errors = self._inference.standard_errors().intercept
+        return self._by_target(errors if self._inference.fit_intercept else np.zeros_like(errors))
 
     @property
     def cov(self) -> Doubles:
         """The covariance of the parameters, in the order of the summary. Several targets add a last axis."""
         shown, known = self._parameters()
         rows = np.eye(len(shown))[shown]
-        found = np.stack(
-            [each.between(rows) for each in self._inference.covariances(noise_of(self))], axis=-1
-        )
+        found = np.stack([each.between(rows) for each in self._inference.covariances()], axis=-1)
         found = np.where(known[shown, None] & known[shown], found, np.nan)
         return found[..., 0] if self.coef.ndim == 1 else found
 
     @property
     def r2(self) -> Any:
         """The share of y's squares that the model explains, absorbed effects included, as in the summary."""
-        total = self._effects.squares if self._effects else self._inference.total_squares()[0]
-        return self._by_target(1 - self.rss / np.where(total > 0, total, np.nan))
+        return self._by_target(self._inference.r2())
 
     @property
     def fixed_effects(self) -> dict[str, dict[Any, Any]]:
@@ -145,8 +134,8 @@ class Fit(Stored):
     def predict(self, X: Any, *, absorb: Any = None) -> Doubles:
         """The fitted values for new rows, which must have the columns of the fit.
 
-        After `ols`, X is a frame with the formula's columns, and a row with a gap gets NaN. After `lstsq`
-        with absorbed effects, `absorb` has the new rows' keys. An unseen level has no effect.
+        After `ols`, X is a frame with the formula's columns, and an incomplete row gets NaN. After
+        `lstsq` with absorbed effects, `absorb` has the new rows' keys. An unseen level has no effect.
         """
         return self._fitted(self._new_rows(X, absorb))
 
@@ -172,13 +161,14 @@ class Fit(Stored):
         level, new = _as_level(level), as_choice(kind, "kind", ("prediction", "mean")) == "prediction"
         if self._effects:
             raise ValueError("intervals need the errors of the effects, so fit those as categorical columns")
-        rows, noise = self._new_rows(X, None), noise_of(self)
-        variances, covariances = np.empty((rows.x.n_rows, len(noise))), self._inference.covariances(noise)
+        rows, inference = self._new_rows(X, None), self._inference
+        scale, covariances = inference.scale(), inference.covariances()
+        variances = np.empty((rows.x.n_rows, len(scale)))
         fitted = self._fitted(rows)
         for block in blocks_of(np.arange(rows.x.n_rows), rows.x.n_columns + 1):
             terms = np.c_[np.ones(len(block)), take_rows(rows.x, block).to_numpy()]
             variances[block] = np.transpose([each.variances(terms) for each in covariances])
-        reach = critical_t(self._test_dof(), level) * np.sqrt(rows.spread(variances) + new * noise**2)
+        reach = inference.critical_value(level) * np.sqrt(rows.spread(variances) + new * scale**2)
         return fitted - reach.reshape(fitted.shape), fitted + reach.reshape(fitted.shape)
 
     def wald_test(self, hypothesis: str) -> WaldTest:
@@ -199,11 +189,12 @@ class Fit(Stored):
         from fastls.linear.results._wald import WaldTest, wald_test
 
         shown, known = self._parameters()
-        values = np.vstack([np.ravel(self.intercept), self.coef.reshape(len(self.coef), known.shape[1])])
-        covariances, dof = self._inference.covariances(noise_of(self)), self._test_dof()
+        covariances, dof = self._inference.covariances(), self._inference.test_dof()
         names = dict(enumerate(("intercept", *self._names())))
-        listed = {j: name for j, name in names.items() if shown[j]}
-        statistic, p, count = wald_test(hypothesis, listed, known.all(axis=1), values, covariances, dof)
+        testable = {j: name for j, name in names.items() if shown[j]}
+        statistic, p, count = wald_test(
+            hypothesis, testable, known.all(axis=1), self._values(), covariances, dof
+        )
         return WaldTest(self._by_target(statistic), self._by_target(p), count, self._by_target(dof))
 
     def summary(self, level: float = 0.95) -> Summary:
@@ -225,33 +216,23 @@ class Fit(Stored):
         >>> import fastls
         >>> fastls.lstsq([0, 1, 2, 3], [0, 1.5, 1.5, 3], fit_intercept=True).summary()
         Least squares of y on 4 rows, 2 residual degrees of freedom
-        R² 0.9, adjusted 0.85, residual sd 0.474342
+        R2 0.9, adjusted 0.85, residual sd 0.474342
                    coef   stderr      t       p        2.5%    97.5%
         intercept  0.15  0.39686  0.378   0.742    -1.55756  1.85756
         x0          0.9  0.21213  4.243  0.0513  -0.0127305  1.81273
         """
         self._require_rows()
         level = _as_level(level)
-        if isinstance(self._inference, Kept):
-            values = np.vstack([np.ravel(self.intercept), self.coef.reshape(len(self.coef), -1)])
-            return list_kept(
-                values, self.r2, self.n_rows, self._inference, self._names(), self._target_names, self._notes
-            )
-        noise, dof = noise_of(self), self._residual_dof()
-        estimates = Estimates(
-            self.coef,
-            self.intercept,
-            self.rss,
-            noise,
-            dof,
-            self.n_rows,
-            self._effects.squares if self._effects else None,
-        )
-        named = (
-            self._design or self._effects or self._inference.errors_name() not in ("classical", "posterior")
-        )
-        notes = [f"Standard errors: {self._inference.errors_name()}."] * bool(named) + list(self._notes)
-        return summarise(estimates, self._inference, self._names(), self._target_names, level, notes)
+        errors, notes = self._inference.errors_name(), list(self._notes)
+        if self._design or self._effects or errors not in ("classical", "posterior", "none"):
+            notes.insert(0, f"Standard errors: {errors}.")
+        names = ("intercept", *self._names())
+        flat = self.coef.ndim == 1
+        return summarise(self._values(), self._inference, names, self._target_names, flat, level, notes)
+
+    def _values(self) -> Doubles:
+        """The intercept and then the coefficients, for each target."""
+        return np.vstack([np.ravel(self.intercept), self.coef.reshape(len(self.coef), np.size(self.rss))])
 
     def _names(self) -> tuple[str, ...]:
         names = self.feature_names or (self._header and self._header.feature_names())
@@ -259,17 +240,12 @@ class Fit(Stored):
 
     def _parameters(self) -> tuple[Any, Any]:
         """Of the intercept and the coefficients: which are shown, and which each target identifies."""
-        inference, unit = self._inference, self._inference.unit_errors()
-        return np.append(inference.fit_intercept, inference.shown(len(self.coef))), ~np.isnan(
-            np.vstack(unit[::-1])
-        )
+        inference = self._inference
+        identified = ~np.isnan(inference.unit_errors().stacked())
+        return np.append(inference.fit_intercept, inference.shown(self._values()[1:])), identified
 
     def _by_target(self, values: Doubles) -> Any:
         return float(values[0]) if self.coef.ndim == 1 else values
-
-    def _test_dof(self) -> Doubles:
-        dof = self._inference.test_dof(self._residual_dof())
-        return np.where(dof > 0, dof, np.nan)
 
     def _new_rows(self, X: Any, absorb: Any) -> NewRows:
         rows = new_rows(
@@ -292,19 +268,14 @@ class Fit(Stored):
         if np.any(self._inference.known_rank == 0) and np.isnan(self.intercept).any():
             raise ValueError(f"this fit has too few rows ({self.n_rows}), so it has no coefficients")
 
-    def _residual_dof(self) -> Doubles:
-        dof = self._inference.effective_dof()
-        assert dof is not None
-        left: Doubles = (
-            self.n_rows - self._inference.fit_intercept - dof - (self._effects.dof if self._effects else 0)
-        )
-        return left
-
     @classmethod
     def _upgrade(cls, state: State, found: int) -> State:
         if found < 2:
             state |= {"_header": None, "_effects": None, "_design": None, "_notes": ()}
             state["_inference"] = fit_inference_of_format_1(state)
+        if found < 3:
+            old = state["_inference"], state["n_rows"], state["rss"], state["_effects"]
+            state["_inference"] = inference_of_format_2(*old)
         return state
 
     def __getstate__(self) -> State:
@@ -340,33 +311,18 @@ def _as_level(level: Any) -> float:
     return number
 
 
-# What the rest of fastls reads of a fit, which is not for its users.
+def classical_fit(solution: Solution) -> Fit:
+    return Fit(solution.coef, solution.intercept, classical_inference(solution), solution.layout)
 
 
-def inference_of(fit: Fit) -> Inference:
-    return fit._inference
+class Parts(NamedTuple):
+    inference: Inference
+    layout: Layout
+    effects: Effects | None
+    design: Design | None
 
 
-def with_inference(fit: Fit, inference: Inference) -> Fit:
-    fit._inference = inference
-    return fit
-
-
-def effects_of(fit: Fit) -> Effects | None:
-    return fit._effects
-
-
-def header_of_fit(fit: Fit) -> Header | None:
-    return fit._header
-
-
-def target_names_of(fit: Fit) -> tuple[str, ...] | None:
-    return fit._target_names
-
-
-def noise_of(fit: Fit) -> Doubles:
-    """Each target's estimated noise standard deviation. Raises if the fit has no standard errors."""
-    fit._inference.unit_errors()
-    dof = fit._residual_dof()
-    noise: Doubles = np.sqrt(fit.rss / np.where(dof > 0, dof, np.nan))
-    return noise
+def parts_of(fit: Fit) -> Parts:
+    """What the rest of fastls may read of a fit, beyond its public attributes."""
+    layout = Layout(fit.coef.ndim == 1, fit.feature_names, fit._target_names, fit._header)
+    return Parts(fit._inference, layout, fit._effects, fit._design)

@@ -9,27 +9,24 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
-from fastls._inputs import Header, Table, as_count
+from fastls._inputs import Doubles, Header, Table, as_count
 from fastls._inputs._features import fitted_table
 from fastls._inputs._header import header_of
 from fastls._inputs._rows import check_order
 from fastls._inputs._table import index_of
 from fastls._stored import State, Stored, damaged, require_shapes
+from fastls.linear.data._sample import Layout
+from fastls.linear.inference._base import StandardErrors, r_squared
+from fastls.linear.inference._stacks import PathStack, SeparateStack
+from fastls.linear.inference._stored import inference_of_format_1, inference_of_format_2, load_inference
 from fastls.linear.results._fit import Fit
 from fastls.linear.results._fit_keys import FitKeys, fits_of_groups, fits_of_windows
 from fastls.linear.results._fits_frame import fits_frame
-from fastls.linear.results._inference import (
-    Doubles,
-    Inference,
-    Precomputed,
-    inference_of_format_1,
-    load_inference,
-)
 from fastls.linear.results._predict import fitted_values, values_by_row
 
 # The attributes whose first axis runs over the fits.
 _STACKED = ("coef", "intercept", "rss", "n_rows", "alphas", "_index")
-_CACHED = ("groups", "stderr", "intercept_stderr", "_each")
+_CACHED = ("groups", "_errors")
 
 
 class Fits(Stored):
@@ -56,47 +53,31 @@ class Fits(Stored):
     (2, array([5.]))
     """
 
+    _format = 3
     _parts: ClassVar = {"_header": Header}
 
     def __init__(
         self,
         coef: Doubles,
         intercept: Doubles,
-        rss: Doubles,
+        inference: PathStack | SeparateStack,
+        layout: Layout,
         *,
-        flat: bool,
-        n_rows: int | NDArray[np.int64],
-        alpha: float | Doubles,
-        fit_intercept: bool,
-        shared: Inference | None = None,
-        known: dict[str, NDArray[Any]] | None = None,
         keys: FitKeys | None = None,
         index: Any = None,
-        gaps: bool = False,
-        feature_names: tuple[str, ...] | None = None,
-        target_names: tuple[str, ...] | None = None,
-        header: Header | None = None,
+        allow_missing: bool = False,
     ) -> None:
-        # `alpha` is one for all fits or one for each. Fits of the same rows have one `shared` inference, to
-        # which each brings its alpha. Fits of different rows have it all `known`: `rank` and `effective_dof`,
-        # `errors` and `intercept_errors` for a noise variance of 1, `total_squares` and, without an
-        # intercept, `spans_constant`. If each target has its own rows, all have a last axis over the targets.
-        # Windows have the `index` of their rows, and `gaps` says that rows with a NaN were allowed.
+        # index: that of the rows at which windows end. allow_missing: whether incomplete rows were dropped.
+        flat, self.feature_names, self._target_names, self._header, _ = layout
         self.coef: Doubles = coef[..., 0] if flat else coef
         self.intercept: Doubles = intercept[:, 0] if flat else intercept
-        self.rss: Doubles = rss[:, 0] if flat else rss
-        self.n_rows: NDArray[np.int64] = np.full(len(coef), n_rows) if isinstance(n_rows, int) else n_rows
+        self.rss: Doubles = inference.rss[:, 0] if flat else inference.rss
+        self.n_rows: NDArray[np.int64] = inference.n_rows
+        self.alphas: Doubles | None = inference.alphas
+        self._inference = inference
         self._keys = keys
         self._index = index
-        self._gaps = gaps
-        self.alphas = alpha if isinstance(alpha, np.ndarray) else None
-        self.feature_names = feature_names
-        self._target_names = target_names
-        self._header = header
-        self._alpha = None if isinstance(alpha, np.ndarray) else alpha
-        self._fit_intercept = fit_intercept
-        self._shared = shared
-        self._known = known or {}
+        self._allow_missing = allow_missing
 
     @cached_property
     def groups(self) -> NDArray[Any] | None:
@@ -106,46 +87,27 @@ class Fits(Stored):
     @property
     def r2(self) -> Doubles:
         """Each fit's R², about the mean of y if it can fit a constant. NaN if y leaves nothing to explain."""
-        if "total_squares" in self._known:
-            total = self._known["total_squares"].reshape(self.rss.shape)
-        else:
-            total = (
-                self._inference(0).total_squares()[0].reshape(self.rss.shape[1:]) if len(self) else self.rss
-            )
-        r2: Doubles = 1 - self.rss / np.where(total > 0, total, np.nan)
-        return r2
+        return r_squared(self._inference.rss, self._inference.total_squares()).reshape(self.rss.shape)
 
     @property
     def rank(self) -> NDArray[np.int64] | None:
         """Each fit's rank, leaving the intercept out. None if iterative fits could not tell."""
-        if "rank" in self._known:
-            return self._known["rank"]
-        rank = self._each[0].rank if len(self) else 0
-        return None if rank is None else np.full(len(self), rank)
+        return self._inference.rank()
 
     @property
     def effective_dof(self) -> Doubles | None:
         """The trace of each hat matrix, leaving the intercept out. None if iterative fits could not tell."""
-        if "effective_dof" in self._known:
-            return self._known["effective_dof"]
-        dof = [fit.effective_dof for fit in self._each]
-        return None if any(each is None for each in dof) else np.array(dof)
+        return self._inference.effective_dof()
 
-    @cached_property
+    @property
     def stderr(self) -> Doubles:
         """The standard errors of `coef`, as in `Fit.stderr`."""
-        if "errors" not in self._known:
-            return np.reshape([fit.stderr for fit in self._each], self.coef.shape)
-        errors: Doubles = self._by_target(self._known["errors"], 2) * self._noise()[:, None, :]
-        return errors.reshape(self.coef.shape)
+        return self._errors.coef.reshape(self.coef.shape)
 
-    @cached_property
+    @property
     def intercept_stderr(self) -> Doubles:
         """The standard errors of `intercept`. Zero if none was fitted."""
-        if "errors" not in self._known:
-            return np.reshape([fit.intercept_stderr for fit in self._each], self.rss.shape)
-        errors = self._by_target(self._known["intercept_errors"], 1).copy()
-        return (errors * self._noise() if self._fit_intercept else errors).reshape(self.rss.shape)
+        return self._errors.intercept.reshape(self.rss.shape)
 
     def predict(self, X: Any) -> Doubles:
         """Every fit's values for every row of X, of shape (fits, rows) or (fits, rows, targets)."""
@@ -164,7 +126,7 @@ class Fits(Stored):
         Parameters
         ----------
         X : array or frame of shape (rows, features)
-            After `rolling`, a row for each window. If the fits dropped gaps, a row with one is NaN.
+            After `rolling`, a row for each window. If the fits dropped incomplete rows, such a row is NaN.
         groups : array, series or frame, optional
             Each row's key, which the fits of `grouped` need. A key without a fit gives NaN and a warning.
         lag : int, default 0
@@ -187,7 +149,7 @@ class Fits(Stored):
             fits = fits_of_groups(keys, groups, x.n_rows, lag)
         else:
             fits = fits_of_windows(keys, len(self), groups, x.n_rows, lag)
-        return values_by_row(x, self.coef, self.intercept, fits, self._gaps)
+        return values_by_row(x, self.coef, self.intercept, fits, self._allow_missing)
 
     def to_frame(self, backend: Any = None) -> Any:
         """A frame with a row for each fit and target. After `rolling` on pandas input, it has X's index.
@@ -199,7 +161,7 @@ class Fits(Stored):
         Parameters
         ----------
         backend : {"pandas", "polars", "pyarrow"}, optional
-            By default pandas, or polars if only that is installed.
+            By default pandas.
         """
         return fits_frame(self, self._target_names, self._keys, self._index, backend)
 
@@ -220,7 +182,7 @@ class Fits(Stored):
             for name in _STACKED:
                 setattr(part, name, None if getattr(self, name) is None else getattr(self, name)[index])
             part._keys = self._keys and self._keys.sliced(index)
-            part._known = {name: values[index] for name, values in self._known.items()}
+            part._inference = self._inference.sliced(index)
             return part
         if isinstance(index, bool) or not hasattr(index, "__index__") or np.ndim(index):
             hint = "" if self._keys is None else ": dict(zip(fits.groups, fits)) finds a fit by its key"
@@ -236,67 +198,27 @@ class Fits(Stored):
     def _features(self, X: Any) -> Table:
         return fitted_table(X, header_of(self.coef.shape[1], self.feature_names, self._header), "each fit")
 
-    def _by_target(self, values: NDArray[Any], axes: int) -> NDArray[Any]:
-        """A view with a last axis over the targets, after so many others."""
-        each = values if values.ndim > axes else values[..., None]
-        return np.broadcast_to(each, (*values.shape[:axes], self._n_targets))
-
     @cached_property
-    def _each(self) -> list[Fit]:
-        return list(self)
+    def _errors(self) -> StandardErrors:
+        return self._inference.standard_errors()
 
     def _fit(self, i: int) -> Fit:
-        intercept, rss = (np.ravel(values[i]).tolist() for values in (self.intercept, self.rss))
-        return Fit(
-            {"coef": self.coef[i].reshape(-1, self._n_targets).copy(), "intercept": intercept, "rss": rss},
-            self._inference(i),
-            flat=self.rss.ndim == 1,
-            n_rows=_plain(self.n_rows[i]),
-            feature_names=self.feature_names,
-            target_names=self._target_names,
-            header=self._header,
+        coef, intercept = (
+            self.coef[i].reshape(-1, self._n_targets).copy(),
+            np.ravel(self.intercept[i]).tolist(),
         )
-
-    def _inference(self, i: int) -> Inference:
-        alpha = float(self.alphas[i]) if self.alphas is not None else self._alpha or 0.0
-        if self._shared:
-            return self._shared.along_path(alpha, self.coef[i].reshape(-1, self._n_targets))
-
-        def for_targets(name: str, axes: int = 0) -> Doubles:
-            return self._by_target(np.asarray(self._known[name][i]), axes).copy()
-
-        spans = self._known.get("spans_constant")
-
-        return Precomputed(
-            alpha=alpha,
-            fit_intercept=self._fit_intercept,
-            known_rank=_plain(self._known["rank"][i]),
-            dof=for_targets("effective_dof"),
-            errors=for_targets("errors", 1),
-            intercept_errors=for_targets("intercept_errors"),
-            squares=self._known["total_squares"][i].copy(),
-            centred=self._fit_intercept or (spans is not None and _plain(spans[i] == 1)),
-        )
-
-    def _noise(self) -> Doubles:
-        """The estimated noise standard deviations, fits × targets."""
-        dof = self.n_rows - self._fit_intercept - self._known["effective_dof"]
-        rss = self.rss.reshape(len(self), self._n_targets)
-        noise: Doubles = np.sqrt(rss / self._by_target(np.where(dof > 0, dof, np.nan), 1))
-        return noise
+        layout = Layout(self.rss.ndim == 1, self.feature_names, self._target_names, self._header)
+        return Fit(coef, intercept, self._inference.at(i), layout)
 
     def _check(self) -> None:
         if self.coef.ndim not in (2, 3):
             raise damaged(self, f"coef has the shape {self.coef.shape}")
-        (n, p, *targets), known = self.coef.shape, dict(self._known)
-        for part in (self.coef, self.intercept, self.rss, self.n_rows, *known.values()):
+        n, p, *targets = self.coef.shape
+        for part in (self.coef, self.intercept, self.rss, self.n_rows):
             if part.dtype.kind not in "biuf":
                 raise damaged(self, f"an array holds {part.dtype}, where real numbers belong")
         require_shapes(self, (n, *targets), intercept=self.intercept, rss=self.rss)
-        own = targets if self.n_rows.ndim > 1 else []
-        require_shapes(self, (n, p, *own), errors=known.pop("errors", None))
-        require_shapes(self, (n, self._n_targets), total_squares=known.pop("total_squares", None))
-        require_shapes(self, (n, *own), n_rows=self.n_rows, **known)
+        require_shapes(self, (n, *targets)[: max(self.n_rows.ndim, 1)], n_rows=self.n_rows)
         require_shapes(self, (n,), alphas=self.alphas, index=self._index)
         if keys := self._keys:
             count = n if keys.codes is None else len(keys.columns[0])
@@ -305,8 +227,7 @@ class Fits(Stored):
                 require_shapes(self, (count,), groups=column)
             if keys.codes is not None and not ((keys.codes >= 0) & (keys.codes < count)).all():
                 raise damaged(self, "a window belongs to no group")
-        if self._shared:
-            self._shared.check(self, p, self._n_targets)
+        self._inference.check(self, n, p, self._n_targets)
 
     @classmethod
     def _upgrade(cls, state: State, found: int) -> State:
@@ -317,28 +238,33 @@ class Fits(Stored):
             shared = inference_of_format_1(state.pop("_method"), state.pop("_moments"))
             shared |= {"alpha": 0.0, "fit_intercept": state["_fit_intercept"]}
             state["_shared"] = None if state["_known"] else shared
+        if found < 3:
+            shared, known = state.pop("_shared"), state.pop("_known")
+            options = {"alpha": state.pop("_alpha") or 0.0, "fit_intercept": state.pop("_fit_intercept")}
+            state["_allow_missing"] = state.pop("_gaps")
+            if shared:
+                n_rows, rss = int(state["n_rows"].max(initial=0)), state["rss"].sum(axis=0) * np.nan
+                state["_inference"] = {"shared": inference_of_format_2(shared, n_rows, rss)}
+            else:
+                state["_inference"] = options | {"statistics": known | {"n_rows": state["n_rows"]}}
         return state
 
     def __getstate__(self) -> State:
         state = {name: value for name, value in super().__getstate__().items() if name not in _CACHED}
-        return state | {
-            "_shared": self._shared and self._shared.state(),
-            "_keys": self._keys and self._keys._asdict(),
-        }
+        return state | {"_inference": self._inference.state(), "_keys": self._keys and self._keys._asdict()}
 
     def _load(self, state: State) -> State:
-        return state | {
-            "_shared": state["_shared"] and load_inference(self, state["_shared"]),
-            "_keys": state["_keys"] and FitKeys(**state["_keys"]),
-        }
+        stored, coef, rss = state["_inference"], state["coef"], state["rss"]
+        coef, rss = (coef[..., None], rss[:, None]) if rss.ndim == 1 else (coef, rss)
+        inference: PathStack | SeparateStack
+        if "shared" in stored:
+            inference = PathStack(load_inference(self, stored["shared"]), state["alphas"], coef, rss)
+        else:
+            inference = SeparateStack(**stored, rss=rss)
+        return state | {"_inference": inference, "_keys": state["_keys"] and FitKeys(**state["_keys"])}
 
     def __repr__(self) -> str:
         targets = "" if self.rss.ndim == 1 else f", targets={self._n_targets}"
         with np.printoptions(threshold=40, precision=6):
             coef = np.array2string(self.coef, separator=", ", prefix="     coef=")
         return f"Fits(fits={len(self)}, features={self.coef.shape[1]}{targets},\n     coef={coef})"
-
-
-def _plain(value: Any) -> Any:
-    """A Python scalar, or a copy if there is one for each target."""
-    return value.copy() if np.ndim(value) else value.item()

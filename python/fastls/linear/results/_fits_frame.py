@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls._output._frames import frame_library
+from fastls._output._frames import make_frame
 from fastls.linear.results._fit_keys import FitKeys
 
 
@@ -13,14 +13,9 @@ def fits_frame(
     fits: Any, target_names: tuple[str, ...] | None, keys: FitKeys | None, index: Any, backend: Any
 ) -> Any:
     """See `Fits.to_frame`."""
-    library, columns = frame_library(backend), _columns(fits, target_names, keys)
-    if library.__name__ == "pandas":
-        index = library.Index(index) if isinstance(index, range) else index
-        repeated = index is not None and fits.rss.ndim == 2
-        return library.DataFrame(columns, index.repeat(fits.rss.shape[1]) if repeated else index)
-    # These find the type of keys such as text and tuples only in a list.
-    plain = {name: values.tolist() if values.dtype == object else values for name, values in columns.items()}
-    return library.table(plain) if library.__name__ == "pyarrow" else library.DataFrame(plain, strict=False)
+    if index is not None and fits.rss.ndim == 2:
+        index = (np.array(index) if isinstance(index, range) else index).repeat(fits.rss.shape[1])
+    return make_frame(_columns(fits, target_names, keys), index, backend)
 
 
 def _columns(

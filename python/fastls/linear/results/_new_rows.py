@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from fastls._inputs import Header, Table, as_targets, check_features, check_finite
+from fastls._inputs import Doubles, Header, Table, as_targets, check_features, check_finite
 from fastls._inputs._features import fitted_table
 from fastls._inputs._parts import Positions, take_rows
-from fastls._inputs._table import mark_gaps
+from fastls._inputs._table import mark_missing
+from fastls.linear.effects._effects import Effects
 from fastls.linear.formula._design import Design
-from fastls.linear.results._covariance import Doubles
-from fastls.linear.results._effects import Effects
 
 if TYPE_CHECKING:
     from fastls._inputs.keys._factors import Factor
@@ -20,7 +19,7 @@ if TYPE_CHECKING:
 
 
 class NewRows(NamedTuple):
-    """A formula's `data` may have gaps, and `x` then holds only its `complete` rows."""
+    """A formula's `data` may have missing values, and `x` then holds only its `complete` rows."""
 
     x: Table
     factors: list[Factor]
@@ -62,9 +61,9 @@ def _of_formula(frame: Any, design: Design, header: Header) -> NewRows:
     from fastls.linear.formula._data import Data
 
     data = Data(frame, gaps=True)
-    x, gaps = design.features(data), np.zeros(data.n_rows, dtype=bool)
-    mark_gaps(x, gaps)
-    complete = np.flatnonzero(~gaps) if gaps.any() else None
+    x, missing = design.features(data), np.zeros(data.n_rows, dtype=bool)
+    mark_missing(x, missing)
+    complete = np.flatnonzero(~missing) if missing.any() else None
     x = check_features(
         x if complete is None else take_rows(x, complete), header.count, None, "this fit", header
     )

@@ -26,15 +26,15 @@ def fitted_values(x: Table, coef: Any, intercept: Any) -> NDArray[np.float64]:
 
 
 def values_by_row(
-    x: Table, coef: Any, intercept: Any, fits: NDArray[np.int64], gaps: bool
+    x: Table, coef: Any, intercept: Any, fits: NDArray[np.int64], allow_missing: bool
 ) -> NDArray[np.float64]:
-    """Row i by the fit `fits[i]` of a stack, or NaN if that is negative. `gaps` allows NaN in X."""
+    """Row i by the fit `fits[i]` of a stack, or NaN if that is negative. `allow_missing` admits NaN in X."""
     matrices = coef[..., None] if coef.ndim == 2 else coef
     try:
         values = _native.core.predict_rows(
-            x.data, matrices, intercept.reshape(matrices.shape[::2]), fits, gaps
+            x.data, matrices, intercept.reshape(matrices.shape[::2]), fits, allow_missing
         )
     except _native.core.NotFinite:
-        (check_no_infinity if gaps else check_finite)(x)
+        (check_no_infinity if allow_missing else check_finite)(x)
         raise
     return values[:, 0] if coef.ndim == 2 else values

@@ -1,27 +1,22 @@
 """The table of a fit's coefficients and their uncertainty."""
 
-import html
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from fastls._inputs import Doubles
+from fastls._output._frames import make_frame
+from fastls._output._report import Report, Section
 from fastls._stored import Stored
-from fastls.linear.results._inference import Doubles, Inference, Kept
+from fastls.linear.inference._base import Inference
 
 _COLUMNS = ("coef", "stderr", "t", "p", "lower", "upper")
 _LEAST_P = 1e-300
 _UNIDENTIFIED = "not identified"
-_NOTES = {
-    "unidentified": "Not identified: the column depends on others, so other values fit as well. "
-    "The coefficients shown have minimum norm.",
-    "saturated": "No degree of freedom is left to estimate the noise.",
-    "ridge": "Ridge: errors and intervals are those of the posterior, and p is twice its smaller tail.",
-    "negative": "An error of nan has a negative variance, which two-way clusters can give if they are few.",
-}
 
 
 @dataclass(eq=False, repr=False)
@@ -55,7 +50,7 @@ class Summary(Stored):
         index = pd.Index(self.names)
         if self.coef.ndim == 2:
             index = pd.MultiIndex.from_product([self._targets or range(self.coef.shape[1]), self.names])
-        return pd.DataFrame({name: getattr(self, name).T.ravel() for name in _COLUMNS}, index)
+        return make_frame({name: getattr(self, name).T.ravel() for name in _COLUMNS}, index)
 
     def _tables(self) -> Iterator[tuple[str, list[Sequence[str]]]]:
         """Each target's title and cells."""
@@ -80,151 +75,50 @@ class Summary(Stored):
                 rows = [row[:2] for row, coef in zip(rows, [1, *values[:, target, 0]], strict=True) if coef]
             yield title, rows
 
+    def _report(self) -> Report:
+        return Report([Section(title.split("\n"), rows) for title, rows in self._tables()], self._notes)
+
     def __repr__(self) -> str:
-        blocks = []
-        for title, rows in self._tables():
-            widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-            lines = (
-                "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
-                for row in rows
-            )
-            blocks.append("\n".join([title, *lines]))
-        return "\n".join(["\n\n".join(blocks), *self._notes])
+        return self._report().text()
 
     def _repr_html_(self) -> str:
-        def line(cells: Sequence[str], tag: str) -> str:
-            name, *rest = map(html.escape, cells)
-            numbers = "".join(f'<{tag} style="text-align:right">{cell}</{tag}>' for cell in rest)
-            return f'<tr><th style="text-align:left">{name}</th>{numbers}</tr>'
-
-        parts = []
-        for title, (heads, *rows) in self._tables():
-            parts.append("<p>" + html.escape(title).replace("\n", "<br>") + "</p>")
-            body = "".join(line(row, "td") for row in rows)
-            parts.append(f"<table><thead>{line(heads, 'th')}</thead><tbody>{body}</tbody></table>")
-        parts += [f"<p>{html.escape(note)}</p>" for note in self._notes]
-        # The class keeps MathJax from reading two dollar signs in the names as a formula.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
-
-
-class Estimates(NamedTuple):
-    """The fields of a `Fit`, and each target's noise and residual degrees of freedom."""
-
-    coef: Doubles
-    intercept: Any
-    rss: Any
-    noise: Doubles
-    residual_dof: Doubles
-    n_rows: Any
-    overall_squares: Doubles | None  # Of y, if effects were absorbed.
-
-
-def critical_t(dof: Any, level: float) -> Any:
-    """The t within which ±t holds `level` of Student's law. SciPy 1.12's `stdtrit` has only nine digits."""
-    from scipy.special import betainccinv, betaincinv
-
-    return np.sqrt(dof * betaincinv(0.5, dof / 2, level) / betainccinv(dof / 2, 0.5, level))
+        return self._report().html()
 
 
 def summarise(
-    fit: Estimates,
-    inference: Inference,
-    feature_names: tuple[str, ...],
-    target_names: tuple[str, ...] | None,
-    level: float,
-    first_notes: list[str],
-) -> Summary:
-    from scipy.special import stdtr
-
-    noise, dof, unit = fit.noise, fit.residual_dof, inference.unit_errors()
-    p, k = len(fit.coef), len(noise)
-    names = ["intercept", *feature_names]
-    shown = np.append(inference.fit_intercept, inference.shown(p))
-    coef = np.vstack([np.ravel(fit.intercept), fit.coef.reshape(p, k)])[shown]
-    errors = np.vstack([unit.intercept, unit.coef])[shown]
-    stderr, identified = np.vstack(inference.standard_errors(noise)[::-1])[shown], ~np.isnan(errors)
-    left, tested = (np.where(each > 0, each, np.nan) for each in (dof, inference.test_dof(dof)))
-    (total, centred), within = inference.total_squares(), None
-    with np.errstate(divide="ignore", invalid="ignore"):
-        t = coef / stderr
-        if fit.overall_squares is not None:
-            within, total, centred = (
-                np.where(total > 0, 1 - fit.rss / total, np.nan),
-                fit.overall_squares,
-                True,
-            )
-        r2 = np.where(total > 0, 1 - fit.rss / total, np.nan)
-    adjusted = 1 - (1 - r2) * (fit.n_rows - centred) / left
-    reach = critical_t(tested, level) * stderr
-
-    alphas, titles = np.broadcast_to(inference.alpha, k), []
-    n_rows, about_mean = np.broadcast_to(fit.n_rows, k), np.broadcast_to(centred, k)
-    targets = _named(target_names, k)
-    for i, target in enumerate(targets):
-        model = f"Ridge (alpha {alphas[i]:.6g})" if alphas[i] else "Least squares"
-        titles.append(
-            f"{model} of {target} on {n_rows[i]:,} rows, "
-            f"{round(dof[i], 2):,.12g} residual degrees of freedom\n"
-            f"{'' if about_mean[i] else 'uncentred '}R² {r2[i]:.6g}, adjusted {adjusted[i]:.6g}, "
-            f"{'' if within is None else f'within {within[i]:.6g}, '}residual sd {noise[i]:.6g}"
-        )
-    applies = (
-        not identified.all(),
-        (dof <= 0).any(),
-        alphas.any(),
-        (np.isnan(stderr) & identified & (dof > 0)).any(),
-    )
-    tables: list[Any] = [
-        coef,
-        stderr,
-        t,
-        2 * stdtr(tested, -np.abs(t)),
-        coef - reach,
-        coef + reach,
-        identified,
-    ]
-    figures: list[Any] = [r2, adjusted, noise, dof]
-    if fit.coef.ndim == 1:
-        tables, figures = [table[:, 0] for table in tables], [float(figure[0]) for figure in figures]
-        within = None if within is None else within.item()
-    notes = first_notes + [note for note, wanted in zip(_NOTES.values(), applies, strict=True) if wanted]
-    notes += [inference.note] if inference.note else []
-    kept = tuple(name for name, wanted in zip(names, shown, strict=True) if wanted)
-    fields: list[Any] = [kept, *tables, *figures, titles, notes, within, level, targets]
-    return Summary(*fields)
-
-
-def list_kept(
     values: Doubles,
-    r2: Any,
-    n_rows: int,
-    inference: Kept,
-    feature_names: tuple[str, ...],
+    inference: Inference,
+    names: tuple[str, ...],
     target_names: tuple[str, ...] | None,
-    notes: tuple[str, ...],
+    flat: bool,
+    level: float,
+    notes: list[str],
 ) -> Summary:
-    """`values` has the intercept and then the coefficients, for each target."""
-    k, shown = values.shape[1], np.append(inference.fit_intercept, values[1:].any(axis=1))
-    targets, alphas = _named(target_names, k), np.broadcast_to(inference.alpha, k)
-    titles = [
-        f"{inference.model(alphas[i])} of {target} on {n_rows:,} rows, "
-        f"{inference.counts[i]:,} of {len(feature_names):,} features kept\n"
-        f"{'' if inference.fit_intercept else 'uncentred '}R² {np.ravel(r2)[i]:.6g}"
-        for i, target in enumerate(targets)
-    ]
-    coef = values[shown] if np.ndim(r2) else values[shown, 0]
-    fields: list[Any] = [
-        tuple(compress(("intercept", *feature_names), shown)),
-        coef,
-        *(np.full_like(coef, np.nan) for _ in _COLUMNS[1:]),
-        np.ones(coef.shape, dtype=bool),
-        r2,
-        *(r2 * np.nan for _ in range(3)),
-        titles,
-        [*notes, f"No standard errors: {inference.reason}."],
-    ]
-    return replace(Summary(*fields), _targets=targets, _has_errors=False)
-
-
-def _named(target_names: tuple[str, ...] | None, k: int) -> tuple[str, ...]:
-    return target_names or tuple(f"y{i}" if k > 1 else "y" for i in range(k))
+    """`values` and `names` have the intercept and then the coefficients, the former for each target."""
+    k, shown = values.shape[1], np.append(inference.fit_intercept, inference.shown(values[1:]))
+    targets = target_names or tuple(f"y{i}" if k > 1 else "y" for i in range(k))
+    coef = values[shown]
+    if inference.has_errors:
+        stderr = inference.standard_errors().stacked()[shown]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            t = coef / stderr
+        reach = inference.critical_value(level) * stderr
+        identified = ~np.isnan(inference.unit_errors().stacked()[shown])
+        columns = [coef, stderr, t, inference.p_values(t), coef - reach, coef + reach, identified]
+    else:
+        columns = [coef, *(np.full_like(coef, np.nan) for _ in _COLUMNS[1:]), np.ones(coef.shape, dtype=bool)]
+    fields: dict[str, Any] = {
+        name: each[:, 0] if flat else each
+        for name, each in zip((*_COLUMNS, "identified"), columns, strict=True)
+    }
+    for name, each in inference.statistics()._asdict().items():
+        fields[name] = float(each[0]) if flat and each is not None else each
+    return Summary(
+        tuple(compress(names, shown)),
+        **fields,
+        _titles=inference.titles(targets, len(values) - 1),
+        _notes=notes + inference.notes(),
+        _level=level,
+        _targets=targets,
+        _has_errors=inference.has_errors,
+    )

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls.linear.results._covariance import Covariance, Doubles
+from fastls._inputs import Doubles
+from fastls.linear.inference._covariance import Covariance
 
 # Below this eigenvalue of the constraints' correlations, one of them says nothing that the others do not.
 _DEPENDENT = 1e-12
@@ -44,8 +45,8 @@ def wald_test(
     given, wanted = _constraints_of(hypothesis, list(names.values()), identified[list(names)])
     matrix = np.zeros((len(given), len(values)))
     matrix[:, list(names)] = given
-    gaps = matrix @ values - wanted[:, None]
-    found = np.array([_statistic(matrix, *each) for each in zip(gaps.T, covariances, strict=True)])
+    misses = matrix @ values - wanted[:, None]
+    found = np.array([_statistic(matrix, *each) for each in zip(misses.T, covariances, strict=True)])
     return found, fdtrc(len(given), dof, found), len(given)
 
 
@@ -81,8 +82,8 @@ def _with_aliases(hypothesis: str, names: list[str]) -> tuple[str, list[str]]:
     return text, [f"parameter_{j}_" for j in range(len(names))]
 
 
-def _statistic(matrix: Doubles, gaps: Doubles, covariance: Covariance) -> float:
-    """F, for constraints on the intercept and the coefficients that miss their values by `gaps`."""
+def _statistic(matrix: Doubles, misses: Doubles, covariance: Covariance) -> float:
+    """F, for constraints on the intercept and the coefficients that miss their values by `misses`."""
     between = covariance.between(matrix)
     with np.errstate(all="ignore"):
         deviations = np.sqrt(between.diagonal())
@@ -92,4 +93,4 @@ def _statistic(matrix: Doubles, gaps: Doubles, covariance: Covariance) -> float:
             "the constraints have no positive definite covariance: one follows from the others, or there are "
             "too few clusters or rows for so many"
         )
-    return float(gaps / deviations @ np.linalg.solve(correlations, gaps / deviations)) / len(gaps)
+    return float(misses / deviations @ np.linalg.solve(correlations, misses / deviations)) / len(misses)

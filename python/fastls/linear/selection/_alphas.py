@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from fastls import _native
-from fastls.linear.results._inference import Doubles
+from fastls._inputs import Doubles
 from fastls.linear.solving._problem import Gram
 
 # The default grid starts where the weakest direction shrinks by about this share, and ends where at most

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from fastls import _native
+from fastls._inputs import Doubles
 from fastls._inputs._parts import Positions, blocks_of
-from fastls.linear.results._inference import Doubles
+from fastls.linear.data._sample import Sample
 from fastls.linear.solving._problem import Centre, Primal
-from fastls.linear.solving._sample import Sample
 from fastls.linear.solving._spectrum import Spectrum
 
 # Leaves the filters eight digits.

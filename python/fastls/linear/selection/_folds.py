@@ -12,14 +12,13 @@ from sklearn.metrics import get_scorer
 from sklearn.model_selection import check_cv
 
 from fastls import _native
-from fastls._inputs import as_count, check_finite
+from fastls._inputs import Doubles, as_count, check_finite
 from fastls._inputs._parts import Positions, take_rows
 from fastls._inputs._rows import check_order
 from fastls._inputs._table import index_of
 from fastls._output._warnings import warn
-from fastls.linear.results._inference import Doubles
+from fastls.linear.data._sample import Sample
 from fastls.linear.selection._errors import Errors
-from fastls.linear.solving._sample import Sample
 
 MSE = "neg_mean_squared_error"
 # The scores that need only the sum of squared errors.

@@ -5,8 +5,9 @@ import math
 import numpy as np
 
 from fastls import _native
+from fastls._inputs import Doubles
 from fastls._inputs._parts import Positions
-from fastls.linear.results._inference import Doubles
+from fastls.linear.data._sample import Sample
 from fastls.linear.selection._errors import (
     AMPLIFICATION,
     DUAL_AMPLIFICATION,
@@ -18,7 +19,6 @@ from fastls.linear.selection._errors import (
     exact_errors,
 )
 from fastls.linear.solving._problem import Centre, Primal, RidgeProblem
-from fastls.linear.solving._sample import Sample
 from fastls.linear.solving._spectrum import Spectrum, spectra
 
 # Eigenvalues closer than this share are not divided by their difference, and errors below the next share of

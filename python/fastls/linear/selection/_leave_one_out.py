@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from fastls import _native
+from fastls._inputs import Doubles
 from fastls._inputs._parts import Positions
-from fastls.linear.results._inference import Doubles
 from fastls.linear.selection._errors import (
     AMPLIFICATION,
     DUAL_AMPLIFICATION,

@@ -9,8 +9,8 @@ import numpy as np
 
 from fastls import _native
 from fastls._inputs._parts import Positions, consecutive
+from fastls.linear.data._sample import Sample
 from fastls.linear.solving._problem import Primal, RidgeProblem, problem_of, training_problem
-from fastls.linear.solving._sample import Sample
 
 Split = tuple[Positions, Positions]
 

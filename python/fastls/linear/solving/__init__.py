@@ -1,1 +1,1 @@
-"""From checked rows to fits, for one alpha or many."""
+"""Calls the solvers, and returns plain solutions."""

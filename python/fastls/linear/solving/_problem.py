@@ -7,12 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastls import _native
-from fastls._inputs import Table
+from fastls._inputs import Doubles, Table
 from fastls._inputs._parts import Positions, consecutive
-from fastls.linear.results._fit import Fit
-from fastls.linear.results._inference import Classical, Doubles, Inference, inference_by
-from fastls.linear.solving._fitting import fit_of, fit_rows, solve, warn_of_doubt
-from fastls.linear.solving._sample import Sample, columns_of
+from fastls.linear.data._sample import Sample, columns_of
+from fastls.linear.solving._solution import Solution, solve, warn_of_doubt
 from fastls.linear.solving._spectrum import Spectrum
 
 # The squared norms of the dual's rows are steep if the largest is this many times a small one.
@@ -27,12 +25,13 @@ class Centre(NamedTuple):
 
 
 class Path(NamedTuple):
-    """The first axis runs over the alphas, and the last over the targets. All share the inference."""
+    """The first axis runs over the alphas, and the last over the targets. The rest is as in `Solution`."""
 
     coef: Doubles
     intercept: Doubles
     rss: Doubles
-    inference: Inference
+    method: str
+    moments: _native.core.Moments | None
 
 
 class Gram:
@@ -82,8 +81,8 @@ class RidgeProblem(Gram):
         """Each alpha by the solver."""
         return solve_as_targets(self.sample, alphas, self.fit_intercept)
 
-    def fit(self, alpha: float | Doubles) -> Fit:
-        return solve(self.sample.x, self.sample.y, alpha, self.fit_intercept, self.sample.weights)
+    def solution(self, alpha: float | Doubles) -> Solution:
+        return solve(self.sample.for_alphas(alpha, self.fit_intercept), alpha, self.fit_intercept)
 
 
 class Primal(RidgeProblem):
@@ -126,21 +125,19 @@ class Primal(RidgeProblem):
         warn_of_doubt(self.sample.x, [j for found in solutions for j in found["doubtful"]])
         return solutions
 
-    def inference(self, alpha: float | Doubles = 0.0, rank: int | None = None) -> Classical:
-        return Classical(alpha=alpha, fit_intercept=self.fit_intercept, known_rank=rank, moments=self.moments)
-
     def solve(self, alphas: Doubles) -> Path:
         each = self.solutions(alphas.tolist())
         return Path(
             np.array([found["coef"] for found in each]),
             np.array([found["intercept"] for found in each]),
             np.array([found["rss"] for found in each]),
-            self.inference(),
+            "primal",
+            self.moments,
         )
 
-    def fit(self, alpha: float | Doubles) -> Fit:
+    def solution(self, alpha: float | Doubles) -> Solution:
         [found] = self.solutions([alpha])
-        return fit_of(self.sample, found, self.inference(alpha, found["rank"]), self.moments.rows)
+        return Solution.of_moments(found, self.moments, alpha, self.fit_intercept, self.sample.layout)
 
     def part(self, rows: Positions) -> Primal:
         """The problem of these rows, which have positive weights and may repeat."""
@@ -189,15 +186,16 @@ def solve_as_targets(sample: Sample, alphas: Doubles, fit_intercept: bool) -> Pa
     """By one fit that sees every target once an alpha, and so by any method."""
     y, count, k = sample.y, len(alphas), sample.y.n_columns
     repeated = Table("y", columns_of(y) * count, (y.n_rows, count * k))
-    found = fit_rows(sample._replace(y=repeated), np.repeat(alphas, k), fit_intercept)
-    moments = found["moments"]
+    found = solve(sample._replace(y=repeated), np.repeat(alphas, k), fit_intercept)
+    moments = found.moments
     if moments and moments.targets:
         moments = moments.with_targets(k)
     return Path(
-        np.ascontiguousarray(found["coef"].reshape(-1, count, k).swapaxes(0, 1)),
-        np.reshape(found["intercept"], (count, k)),
-        np.reshape(found["rss"], (count, k)),
-        inference_by(found["method"], moments, alpha=0.0, fit_intercept=fit_intercept),
+        np.ascontiguousarray(found.coef.reshape(-1, count, k).swapaxes(0, 1)),
+        np.reshape(found.intercept, (count, k)),
+        np.reshape(found.rss, (count, k)),
+        found.method,
+        moments,
     )
 
 

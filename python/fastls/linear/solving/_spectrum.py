@@ -17,9 +17,9 @@ from typing import NamedTuple
 import numpy as np
 
 from fastls import _native
+from fastls._inputs import Doubles
 from fastls._inputs._parts import Positions
 from fastls._native._blas import one_blas_thread
-from fastls.linear.results._inference import Doubles
 
 # Up to this size LAPACK gains little from threads, which would go on spinning beside those of the next pass.
 _SERIAL_SIZE = 1000

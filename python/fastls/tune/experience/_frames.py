@@ -1,6 +1,5 @@
 """The way in from pandas, polars and Arrow tables, and the way out."""
 
-import json
 import sys
 import unicodedata
 from collections.abc import Iterable, Mapping
@@ -10,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls._inputs.keys._ids import object_array
-from fastls._output._frames import frame_library
 from fastls.tune.experience._cells import factorize, folded, is_whole, spelling
 
 
@@ -58,10 +56,7 @@ def find_name(wanted: str, names: Iterable[str]) -> str | None:
 
 
 def make_frame(fixed: Mapping[str, NDArray[Any]], params: Mapping[str, NDArray[Any]]) -> Any:
-    """A frame of the first fixed column, the hyperparameters and the other fixed columns.
-
-    It is a pandas frame, or a polars one where only polars is installed.
-    """
+    """A frame of the first fixed column, the hyperparameters and the other fixed columns."""
     first, *rest = fixed
     columns = {first: fixed[first]}
     for name, values in params.items():
@@ -70,17 +65,13 @@ def make_frame(fixed: Mapping[str, NDArray[Any]], params: Mapping[str, NDArray[A
         whole = values.dtype.kind == "f" and is_whole(values).all()
         columns[name] = values.astype(np.int64) if whole else values
     columns.update({name: fixed[name] for name in rest})
-    library = frame_library()
-    if library.__name__ == "polars":
-        lists = {name: [None if v != v else v for v in values.tolist()] for name, values in columns.items()}
-        # A column of polars has one type, which notes that are lists or dicts need not have.
-        lists = {n: [json.dumps(v) if isinstance(v, list | dict) else v for v in c] for n, c in lists.items()}
-        return library.DataFrame(lists, strict=False)
-    frame = library.DataFrame(columns).infer_objects()
+    import pandas as pd
+
+    frame = pd.DataFrame(columns).infer_objects()
     for name in columns.keys() - fixed.keys():
         # pandas would turn the value None into NaN, which stands for an inactive hyperparameter.
         if columns[name].dtype == object and None in columns[name].tolist():
-            frame[name] = library.Series(columns[name], dtype=object)
+            frame[name] = pd.Series(columns[name], dtype=object)
     return frame
 
 

@@ -32,6 +32,12 @@ class Effects(Stored):
         """One for the constant, and one for each level but the first of each factor."""
         return 1 + sum(len(each) - 1 for each in self.labels)
 
+    def describe(self) -> str:
+        levels = ", ".join(
+            f"{name} ({len(each):,})" for name, each in zip(self.names, self.labels, strict=True)
+        )
+        return f"Absorbed effects: {levels}."
+
     def by_level(self, flat: bool) -> dict[str, dict[Any, Any]]:
         from fastls._inputs.keys._ids import as_values
 

@@ -3,11 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastls import _native
-
-Doubles = NDArray[np.float64]
+from fastls._inputs import Doubles
 
 
 class Covariance(NamedTuple):
@@ -19,14 +17,14 @@ class Covariance(NamedTuple):
 
     @classmethod
     def classical(
-        cls, found: "_native.core.Statistics", fit_intercept: bool, noise: float = 1.0
+        cls, found: "_native.core.Statistics", fit_intercept: bool, scale: float = 1.0
     ) -> "Covariance":
         p, rank = found["root"].shape
         basis = np.zeros((1 + p, max(rank + fit_intercept, 1)))
         basis[1:, :rank] = found["root"]
         if fit_intercept:
             basis[0, -1] = found["weight"] ** -0.5
-        return cls(basis, found["means"], noise**2 * np.eye(basis.shape[1]))
+        return cls(basis, found["means"], scale**2 * np.eye(basis.shape[1]))
 
     def coordinates(self, rows: Doubles) -> Doubles:
         """Each row has a factor for the intercept, and then one for each coefficient."""

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastls import _native
-from fastls._inputs import Table
+from fastls._inputs import Doubles, Table, as_alpha, as_flag
 from fastls._output._warnings import warn
+from fastls.linear.data._prepare import Data, summed
+from fastls.linear.data._sample import Layout, Sample
+from fastls.linear.data._sums import Sums
+from fastls.linear.inference._kinds import ActiveSet
 from fastls.linear.results._fit import Fit
-from fastls.linear.results._inference import Doubles, Kept
 from fastls.linear.solving._problem import Primal
-from fastls.linear.solving._sample import Sample
 
 
 class Origin(NamedTuple):
@@ -25,10 +27,11 @@ class Origin(NamedTuple):
 
 
 class NetProblem:
-    """`layout` has the arguments of `Fit` and `Fits` that describe the rows and the columns."""
-
-    def __init__(self, layout: dict[str, Any], n_targets: int, fit_intercept: bool, positive: bool) -> None:
+    def __init__(
+        self, layout: Layout, n_rows: int, n_targets: int, fit_intercept: bool, positive: bool
+    ) -> None:
         self.layout = layout
+        self.n_rows = n_rows
         self.n_targets = n_targets
         self.fit_intercept = fit_intercept
         self.positive = positive
@@ -51,26 +54,26 @@ class NetProblem:
             )
         return found
 
-    def inference(self, alpha: float | Doubles, l1_ratio: float | None, coef: Doubles) -> Kept:
-        return Kept(
+    def inference(
+        self, alpha: float | Doubles, l1_ratio: float | None, found: _native.core.NetPath
+    ) -> ActiveSet:
+        """That of the first fit of a path."""
+        return ActiveSet(
             alpha=alpha,
             fit_intercept=self.fit_intercept,
+            n_rows=self.n_rows,
+            rss=found["rss"][0].tolist(),
             l1_ratio=l1_ratio,
             positive=self.positive,
             squares=self.origin.squares,
-            counts=np.count_nonzero(coef, axis=0),
+            counts=np.count_nonzero(found["coef"][0], axis=0),
         )
 
-    def fit(
-        self, alpha: float | Doubles, l1_ratio: float | None, notes: tuple[str, ...] = ()
-    ) -> tuple[Fit, _native.core.NetPath]:
+    def fit(self, alpha: float | Doubles, l1_ratio: float | None) -> tuple[Fit, _native.core.NetPath]:
         """`alpha` is one for all targets or one for each."""
         found = self.path(np.reshape(alpha, (1, -1)), l1_ratio)
-        coef, intercept, rss = found["coef"][0], found["intercept"][0].tolist(), found["rss"][0].tolist()
-        inference = self.inference(alpha, l1_ratio, coef)
-        return Fit(
-            {"coef": coef, "intercept": intercept, "rss": rss}, inference, notes=notes, **self.layout
-        ), found
+        inference = self.inference(alpha, l1_ratio, found)
+        return Fit(found["coef"][0], found["intercept"][0].tolist(), inference, self.layout), found
 
     def _origin(self) -> tuple[float, float, Doubles]:
         raise NotImplementedError
@@ -86,18 +89,20 @@ class OnMoments(NetProblem):
         self,
         moments: _native.core.Moments,
         rows: Primal | None,
-        layout: dict[str, Any],
+        layout: Layout,
         fit_intercept: bool,
         positive: bool,
     ) -> None:
-        super().__init__(layout, moments.targets, fit_intercept, positive)
+        super().__init__(layout, moments.rows, moments.targets, fit_intercept, positive)
         self.moments = moments
         self.rows = rows
 
-    def inference(self, alpha: float | Doubles, l1_ratio: float | None, coef: Doubles) -> Kept:
-        found = super().inference(alpha, l1_ratio, coef)
-        found.moments = self.moments if l1_ratio is None else None
-        return found
+    def inference(
+        self, alpha: float | Doubles, l1_ratio: float | None, found: _native.core.NetPath
+    ) -> ActiveSet:
+        inference = super().inference(alpha, l1_ratio, found)
+        inference.moments = self.moments if l1_ratio is None else None
+        return inference
 
     def _origin(self) -> tuple[float, float, Doubles]:
         return _native.core.net_origin(self.moments, self.fit_intercept, self.positive)
@@ -119,7 +124,7 @@ class OnColumns(NetProblem):
     """It copies X once."""
 
     def __init__(self, sample: Sample, fit_intercept: bool, positive: bool) -> None:
-        super().__init__(_layout_of(sample), sample.y.n_columns, fit_intercept, positive)
+        super().__init__(sample.layout, sample.count(), sample.y.n_columns, fit_intercept, positive)
         self.columns = _native.core.copy_columns(*sample.data, fit_intercept)
 
     def _origin(self) -> tuple[float, float, Doubles]:
@@ -135,16 +140,26 @@ def has_gram(x: Table) -> bool:
 
 
 def on_primal(primal: Primal, positive: bool) -> OnMoments:
-    return OnMoments(primal.moments, primal, _layout_of(primal.sample), primal.fit_intercept, positive)
+    return OnMoments(primal.moments, primal, primal.sample.layout, primal.fit_intercept, positive)
 
 
-def net_problem(sample: Sample, fit_intercept: bool, positive: bool, *, exact: bool = False) -> NetProblem:
-    """A fit with no penalty on ‖β‖₁ always needs `exact` moments."""
-    with sample.naming_bad_cells():
-        if has_gram(sample.x):
-            return on_primal(Primal(sample, fit_intercept, exact=exact), positive)
-        return OnColumns(sample, fit_intercept, positive)
+def net_problem(
+    data: Data, alphas: Any, l1_ratio: float | None, fit_intercept: Any, positive: Any
+) -> NetProblem:
+    """With no `l1_ratio`, the alphas are ridge's. The options are checked before any pass over the rows."""
+    fit_intercept, positive = as_flag(fit_intercept, "fit_intercept"), as_flag(positive, "positive")
+    rows = summed(data).for_alphas(alphas, fit_intercept)
+    if isinstance(rows, Sums):
+        return OnMoments(rows.moments, None, rows.layout, fit_intercept, positive)
+    with rows.naming_bad_cells():
+        if not has_gram(rows.x):
+            return OnColumns(rows, fit_intercept, positive)
+        # A fit with no L1 penalty always needs exact moments.
+        return on_primal(Primal(rows, fit_intercept, exact=not (l1_ratio and np.all(alphas))), positive)
 
 
-def _layout_of(sample: Sample) -> dict[str, Any]:
-    return sample.layout() | {"n_rows": sample.count()}
+def fit_net(
+    data: Data, alpha: Any, l1_ratio: float | None, fit_intercept: Any, positive: Any
+) -> tuple[Fit, _native.core.NetPath]:
+    problem = net_problem(data, as_alpha(alpha), l1_ratio, fit_intercept, positive)
+    return problem.fit(as_alpha(alpha, problem.n_targets), l1_ratio)

@@ -3,15 +3,15 @@
 import numpy as np
 
 from fastls import _native
-from fastls._inputs import Table
+from fastls._inputs import Doubles, Table
 from fastls._inputs._parts import blocks_of, take_rows
-from fastls.linear.results._fit import Fit, inference_of, noise_of
-from fastls.linear.results._inference import Classical, Doubles
+from fastls.linear.inference._base import Inference
+from fastls.linear.inference._kinds import Classical
 
 
-def predictive_deviations(fit: Fit, x: Table) -> Doubles:
+def predictive_deviations(inference: Inference, x: Table) -> Doubles:
     """The standard deviation of a new y of weight 1 at each row: σ √(1 + 1/Σw + ‖rootᵀ(x − means)‖²)."""
-    noise, inference = noise_of(fit), inference_of(fit)
+    noise = inference.scale()
     if np.isnan(noise).any():
         raise ValueError("return_std needs more rows than parameters, to estimate the noise from")
     assert isinstance(inference, Classical)
@@ -30,4 +30,4 @@ def predictive_deviations(fit: Fit, x: Table) -> Doubles:
             variances = 1 + inference.fit_intercept / weight + np.einsum("ij,ij->i", spread, spread)
             deviations[np.ix_(rows, alphas == alpha)] = np.sqrt(variances)[:, None]
     deviations *= noise
-    return deviations[:, 0] if fit.coef.ndim == 1 else deviations
+    return deviations

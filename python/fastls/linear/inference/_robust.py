@@ -11,11 +11,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
-from fastls._inputs import as_choice, as_count
+from fastls._inputs import Doubles, as_choice, as_count
 from fastls._inputs.keys._factors import Factor, crossed_codes
 from fastls._output._warnings import warn
-from fastls.linear.results._covariance import Covariance, Doubles
-from fastls.linear.results._inference import Classical, Inference, Sandwich, Unavailable
+from fastls.linear.data._sample import Sample
+from fastls.linear.effects._effects import Effects
+from fastls.linear.inference._base import Inference
+from fastls.linear.inference._covariance import Covariance
+from fastls.linear.inference._kinds import Classical, Unavailable
+from fastls.linear.inference._sandwich import Sandwich
+from fastls.linear.solving._solution import Solution
 
 _KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
 _POWERS = {"HC2": 1, "HC3": 2}
@@ -23,14 +28,16 @@ _POWERS = {"HC2": 1, "HC3": 2}
 _FIRST_ROWS = 4096
 
 
-class Errors(NamedTuple):
+class CovarianceType(NamedTuple):
     """The standard errors that were asked for: one of `_KINDS`, or "cluster"."""
 
     kind: str
     lags: int = 0
 
     @classmethod
-    def checked(cls, cov: Any, cluster: Any, lags: Any) -> Errors:
+    def checked(cls, cov: Any, cluster: Any, lags: Any) -> CovarianceType:
+        if cov is None and cluster is None and lags is None:
+            return CLASSICAL
         usual = "classical" if lags is None else "HAC"
         kind = usual if cov is None else as_choice(cov, "cov", _KINDS)
         if cluster is not None and (cov is not None or lags is not None):
@@ -43,6 +50,9 @@ class Errors(NamedTuple):
             "cluster" if cluster is not None else kind,
             0 if lags is None else as_count(lags, "lags", minimum=0),
         )
+
+
+CLASSICAL = CovarianceType("classical")
 
 
 class Bread(NamedTuple):
@@ -59,7 +69,7 @@ class Bread(NamedTuple):
                 f"this fit can have no robust errors: {inference.reason}. Absorb columns of many levels"
             )
         assert isinstance(inference, Classical)
-        covariance, p = inference.covariances(np.ones(coef.shape[1]))[0], len(coef)
+        covariance, p = inference.classical_covariances(np.ones(coef.shape[1]))[0], len(coef)
         shift, rest = inference.moments.centres(inference.fit_intercept)
         slopes = covariance.basis[1:]
         basis = np.vstack([slopes, covariance.basis[0] - np.einsum("j,jr->r", rest[:p], slopes)])
@@ -76,7 +86,11 @@ class Bread(NamedTuple):
         return Sandwich(
             alpha=0.0,
             fit_intercept=classical.fit_intercept,
+            n_rows=classical.n_rows,
             known_rank=classical.rank(),
+            rss=classical.rss,
+            absorbed_dof=classical.absorbed_dof,
+            overall_squares=classical.overall_squares,
             moments=classical.moments,
             name=name,
             basis=self.covariance.basis,
@@ -87,7 +101,21 @@ class Bread(NamedTuple):
         )
 
 
-def robust_errors(bread: Bread, errors: Errors, rows: tuple[Any, Any, Any], absorbed: int) -> Sandwich:
+def robust_inference(
+    classical: Inference, solution: Solution, cov: CovarianceType, sample: Sample, effects: Effects | None
+) -> Sandwich:
+    """With effects, `sample` has the rows less their effects."""
+    bread = Bread.of(classical, solution.coef)
+    if cov.kind != "cluster":
+        return robust_errors(bread, cov, sample.data, classical.absorbed_dof)
+    check_clusters(sample.keys["cluster"])
+    absorbed = list(zip(sample.keys["absorb"], map(len, effects.labels), strict=True)) if effects else []
+    return clustered_errors(bread, sample.keys["cluster"], sample.data, absorbed)
+
+
+def robust_errors(
+    bread: Bread, errors: CovarianceType, rows: tuple[Any, Any, Any], absorbed: int
+) -> Sandwich:
     """HC or HAC errors, where the effects have `absorbed` parameters."""
     if errors.lags >= (n := bread.inference.moments.rows):
         raise ValueError(f"lags must be below the {n} rows of the fit, not {errors.lags}")
@@ -95,7 +123,7 @@ def robust_errors(bread: Bread, errors: Errors, rows: tuple[Any, Any, Any], abso
     return corrected(bread, errors, meat, absorbed)
 
 
-def corrected(bread: Bread, errors: Errors, meat: Doubles, absorbed: int = 0) -> Sandwich:
+def corrected(bread: Bread, errors: CovarianceType, meat: Doubles, absorbed: int = 0) -> Sandwich:
     n, free = bread.inference.moments.rows, bread.free_rows(absorbed)
     name = f"Newey-West, {errors.lags} lags" if errors.kind == "HAC" else f"robust, {errors.kind}"
     return bread.sandwich(name, meat * (n if errors.kind in ("HC1", "HAC") else free) / free, free)

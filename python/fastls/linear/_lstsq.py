@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from fastls._inputs import as_flag, as_table, is_dask
+from fastls.linear._regress import regress
+from fastls.linear.data._prepare import prepare
+from fastls.linear.inference._robust import CovarianceType
 from fastls.linear.results._fit import Fit
-from fastls.linear.solving._fitting import solve
-from fastls.linear.solving._gaps import complete_rows, drops_gaps, gaps_note, require_rows
 
 
 def lstsq(
@@ -64,52 +64,10 @@ def lstsq(
     >>> fit.coef, fit.intercept
     (array([2., 3.]), 1.0)
     """
-    if absorb is None and cov is None and cluster is None and lags is None:
-        return ridge(
-            X,
-            y,
-            0.0,
-            fit_intercept=fit_intercept,
-            sample_weight=sample_weight,
-            missing=missing,
-            positive=positive,
-        )
-    if as_flag(positive, "positive"):
-        raise ValueError(
-            "positive=True gives no standard errors and absorbs no effects: leave out absorb, cov, cluster "
-            "and lags"
-        )
-    from fastls._inputs.keys._factors import as_factors
-    from fastls.linear.robust._errors import Errors
-    from fastls.linear.robust._regression import regress
-
-    drop, errors = drops_gaps(missing), Errors.checked(cov, cluster, lags)
-    if is_dask(X):
-        from fastls.linear._dask_errors import check_dask_errors, with_dask_errors
-        from fastls.linear._moments import solve_dask
-
-        check_dask_errors(errors, absorb, drop and cluster is not None)
-        fit = solve_dask(X, y, 0.0, fit_intercept, sample_weight, drop)
-        return (
-            fit
-            if errors.kind == "classical"
-            else with_dask_errors(fit, errors, X, y, sample_weight, cluster, drop)
-        )
-    x = as_table(X, "X", categorical=True)
-    factors, clusters = (
-        [] if keys is None else as_factors(keys, argument, x.n_rows, drop, x.index)
-        for argument, keys in (("absorb", absorb), ("cluster", cluster))
-    )
-    fit_intercept = as_flag(fit_intercept, "fit_intercept")
+    kind = CovarianceType.checked(cov, cluster, lags)
+    keys = {name: each for name, each in (("absorb", absorb), ("cluster", cluster)) if each is not None}
     return regress(
-        x,
-        y,
-        sample_weight,
-        fit_intercept=fit_intercept,
-        drop=drop,
-        factors=factors,
-        clusters=clusters,
-        errors=errors,
+        prepare(X, y, sample_weight, missing, keys), 0.0, fit_intercept, positive=positive, cov=kind
     )
 
 
@@ -143,18 +101,4 @@ def ridge(
     >>> fastls.ridge([-1, 0, 1], [1, 3, 5], 2.0, fit_intercept=True)
     Fit(coef=[1.], intercept=3., n_rows=3)
     """
-    drop = drops_gaps(missing)
-    if as_flag(positive, "positive"):
-        from fastls.linear._net import fit_net
-
-        return fit_net(X, y, sample_weight, alpha, None, fit_intercept, True, drop)[0]
-    if is_dask(X):
-        from fastls.linear._moments import solve_dask
-
-        return solve_dask(X, y, alpha, fit_intercept, sample_weight, drop)
-    x = as_table(X, "X", categorical=True)
-    if not drop:
-        return solve(x, y, alpha, fit_intercept, sample_weight)
-    complete, y, sample_weight, _ = complete_rows(x, y, sample_weight)
-    require_rows(complete)
-    return solve(complete, y, alpha, fit_intercept, sample_weight, gaps_note(x.n_rows - complete.n_rows))
+    return regress(prepare(X, y, sample_weight, missing), alpha, fit_intercept, positive=positive)

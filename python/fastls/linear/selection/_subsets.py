@@ -8,16 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
-from fastls._inputs import Table, as_count, as_flag, estimator_table
+from fastls._inputs import Doubles, Table, as_count, as_flag, estimator_table
 from fastls._inputs._parts import Positions
-from fastls.linear._estimators import ValidatedModel
+from fastls.linear.data._sample import Sample, columns_of
+from fastls.linear.inference._kinds import Selected
 from fastls.linear.results._fit import Fit
-from fastls.linear.results._inference import Doubles, Selected
+from fastls.linear.results._model import ValidatedModel
 from fastls.linear.selection._errors import Errors, add_rows
 from fastls.linear.selection._folds import check_sample, check_units, splits
-from fastls.linear.solving._fitting import fit_of
 from fastls.linear.solving._problem import Primal
-from fastls.linear.solving._sample import Sample, columns_of
 
 Members = NDArray[np.bool_]
 
@@ -232,11 +231,13 @@ def _fit_to(problem: Primal, members: Members) -> Fit:
     inference = Selected(
         alpha=0.0,
         fit_intercept=fit_intercept,
+        n_rows=moments.rows,
         known_rank=found["rank"],
+        rss=found["rss"],
         moments=moments,
         selection=members.copy(),
     )
-    return fit_of(sample, found, inference, moments.rows)
+    return Fit(found["coef"], found["intercept"], inference, sample.layout)
 
 
 def criterion_of(model: BestSubset) -> str:

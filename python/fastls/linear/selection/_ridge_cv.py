@@ -6,11 +6,11 @@ from typing import Any, Self
 import numpy as np
 
 from fastls import _native
-from fastls._inputs import Table, as_flag, estimator_table
+from fastls._inputs import Doubles, Table, as_flag, estimator_table
 from fastls._output._warnings import warn
-from fastls.linear._estimators import ValidatedModel
-from fastls.linear._path import as_alphas
-from fastls.linear.results._inference import Doubles
+from fastls.linear.data._sample import Sample
+from fastls.linear.results._fit import classical_fit
+from fastls.linear.results._model import ValidatedModel
 from fastls.linear.selection._alphas import default_alphas
 from fastls.linear.selection._folds import (
     FROM_SQUARES,
@@ -24,9 +24,9 @@ from fastls.linear.selection._folds import (
 from fastls.linear.selection._held_out import held_out
 from fastls.linear.selection._leave_one_out import leave_one_out
 from fastls.linear.selection._partition import Fold, folds_of
-from fastls.linear.solving._fitting import solve
+from fastls.linear.selection._path import as_alphas
 from fastls.linear.solving._problem import RidgeProblem, problem_of
-from fastls.linear.solving._sample import Sample
+from fastls.linear.solving._solution import solve
 
 # A scorer that needs predictions gets those of as many alphas at a time as fit in 128 MB.
 _MOST_PREDICTIONS = 2**24
@@ -111,9 +111,9 @@ class RidgeCV(ValidatedModel):
             best = np.nanargmax(scores, axis=0)
             alpha = alphas[best] if per_target else float(alphas[best[0]])
             if problem.sample.x is sample.x:
-                fit = problem.fit(np.copy(alpha) if per_target else alpha)
+                solution = problem.solution(np.copy(alpha) if per_target else alpha)
             else:
-                fit = solve(sample.x, sample.y, alpha, fit_intercept, sample.weights)
+                solution = solve(sample, alpha, fit_intercept)
         if given is not None:
             _warn_of_edges(given, alphas[best])
 
@@ -121,7 +121,7 @@ class RidgeCV(ValidatedModel):
         self.best_score_ = np.nanmax(scores, axis=0) if per_target else float(scores[best[0], 0])
         self.cv_scores_ = scores if per_target else scores[:, 0]
         self._score_name = scoring if isinstance(scoring, str) else "score"
-        return self._adopt(fit)
+        return self._adopt(classical_fit(solution))
 
     def _leave_one_out(self, problem: RidgeProblem, alphas: Doubles, per_target: bool) -> tuple[Any, Doubles]:
         sample, scoring = problem.sample, self.scoring or MSE

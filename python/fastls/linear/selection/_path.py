@@ -5,11 +5,13 @@ from typing import Any
 import numpy as np
 
 from fastls import _native
-from fastls._inputs import as_flag, as_number, as_table
+from fastls._inputs import Doubles, as_flag, as_number, as_table
+from fastls.linear.data._sample import Sample
+from fastls.linear.inference._kinds import classical_inference
+from fastls.linear.inference._stacks import PathStack
 from fastls.linear.results._fits import Fits
-from fastls.linear.results._inference import Doubles
 from fastls.linear.solving._problem import Path, Primal, solve_as_targets
-from fastls.linear.solving._sample import Sample
+from fastls.linear.solving._solution import Solution
 from fastls.linear.solving._spectrum import decompose, residual_squares
 
 # With fewer columns or alphas, a Cholesky factor for each alpha is quicker than one decomposition.
@@ -53,16 +55,9 @@ def ridge_path(
             path = _primal_path(Primal(sample, fit_intercept), alphas)
         else:
             path = solve_as_targets(sample, alphas, fit_intercept)
-    return Fits(
-        path.coef,
-        path.intercept,
-        path.rss,
-        n_rows=sample.count(),
-        alpha=alphas,
-        fit_intercept=fit_intercept,
-        shared=path.inference,
-        **sample.layout(),
-    )
+    values = path.coef[0], path.intercept[0].tolist(), path.rss[0].tolist(), None, path.method, path.moments
+    shared = classical_inference(Solution(*values, sample.count(), 0.0, fit_intercept, sample.layout))
+    return Fits(path.coef, path.intercept, PathStack(shared, alphas, path.coef, path.rss), sample.layout)
 
 
 def as_alphas(alphas: Any) -> Doubles:
@@ -81,7 +76,7 @@ def _primal_path(problem: Primal, alphas: Doubles) -> Path:
     if hard.any():
         solved = problem.solve(alphas[hard])
         coef[hard], intercept[hard], rss[hard] = solved.coef, solved.intercept, solved.rss
-    return Path(coef, intercept, rss, problem.inference())
+    return Path(coef, intercept, rss, "primal", problem.moments)
 
 
 def _fill_from_spectrum(

@@ -1,0 +1,1 @@
+"""The uncertainty of a fit: its scale, covariance, reference distribution and goodness of fit."""

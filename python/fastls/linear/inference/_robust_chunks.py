@@ -1,0 +1,81 @@
+"""Robust errors of a Dask fit, from a second pass. Only each chunk's meat or its clusters' scores travel."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastls import _native
+from fastls._inputs import Doubles, Header
+from fastls._inputs._levels import relevelled
+from fastls._inputs.keys._factors import crossed
+from fastls.linear.data._sample import Sample
+from fastls.linear.inference._base import Inference
+from fastls.linear.inference._robust import (
+    Bread,
+    CovarianceType,
+    check_clusters,
+    corrected,
+    from_cluster_sums,
+)
+from fastls.linear.inference._sandwich import Sandwich
+from fastls.linear.solving._solution import Solution
+
+if TYPE_CHECKING:
+    from fastls.linear.data._chunks import Chunks
+
+
+@dataclass
+class _Sums:
+    """For each way of clustering and their intersection, each cluster's scores. Or the meat, under no key."""
+
+    names: list[str]
+    ways: list[dict[Any, Doubles]]
+
+    def __add__(self, other: _Sums) -> _Sums:
+        if not (self.ways and other.ways):
+            return self if self.ways else other
+        pairs = zip(self.ways, other.ways, strict=True)
+        return _Sums(self.names, [a | b | {key: a[key] + b[key] for key in a if key in b} for a, b in pairs])
+
+
+def check_chunked(cov: CovarianceType, absorbs: bool) -> None:
+    if absorbs or cov.kind in ("HC2", "HC3", "HAC"):
+        what = "absorbed effects" if absorbs else f"{cov.kind} errors"
+        raise ValueError(
+            f"Dask input takes classical, HC0, HC1 and clustered errors, and no {what}: compute it first"
+        )
+
+
+def robust_inference_of_chunks(
+    classical: Inference, solution: Solution, cov: CovarianceType, chunks: Chunks
+) -> Sandwich:
+    bread = Bread.of(classical, solution.coef)
+    total = chunks.reduce(partial(_of_chunk, solution.layout.header, bread.scores))
+    if cov.kind != "cluster":
+        return corrected(bread, cov, total.ways[0][None])
+    counts = {
+        name + " " * j: len(way) for j, (name, way) in enumerate(zip(total.names, total.ways, strict=False))
+    }
+    return from_cluster_sums(bread, counts, [np.array(list(way.values())) for way in total.ways])
+
+
+def _of_chunk(header: Header | None, scores: _native.core.Scores, chunk: Sample) -> _Sums:
+    if chunk.x.n_rows == 0:
+        return _Sums([], [])
+    x, weights = relevelled(chunk.x, header) if header and header.levels else chunk.x, chunk.weights
+    rows = x.data, chunk.y.data, weights
+    if "cluster" not in chunk.keys:
+        return _Sums([], [{None: _native.core.meat(*rows, scores, 0, 0)}])
+    check_clusters(clusters := chunk.keys["cluster"])
+    ways = [*clusters, crossed(clusters)] if len(clusters) == 2 else clusters
+    found = []
+    for way, sums in zip(
+        ways, _native.core.cluster_scores(*rows, scores, [each.data for each in ways]), strict=True
+    ):
+        counted = np.unique(way.codes if weights is None else way.codes[weights > 0])
+        found.append(dict(zip(way.labels[counted].tolist(), sums[counted], strict=True)))
+    return _Sums([each.name for each in clusters], found)

@@ -1,1 +1,0 @@
-"""Robust and clustered errors, and absorbed effects."""
