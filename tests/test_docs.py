@@ -10,7 +10,7 @@ import fastls
 
 ROOT = Path(__file__).parent.parent
 pages = pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name
+    "page", [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))], ids=lambda path: path.name
 )
 
 

@@ -17,13 +17,13 @@ def python(code, **variables):
     )
 
 
-def test_import_and_a_plain_fit_load_only_numpy_and_threadpoolctl():
+def test_import_and_a_plain_fit_load_no_heavy_library():
     code = (
         "import sys; before = set(sys.modules); import fastls; fastls.ridge([[1], [2]], [1, 2], 1).stderr;"
         "print(*sorted({name.split('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names))"
     )
     loaded = [name for name in python(code).stdout.split() if not name.startswith(("_", "cython_runtime"))]
-    assert loaded == ["fastls", "numpy", "threadpoolctl"]
+    assert loaded == ["fastls", "lazy_loader", "numpy", "threadpoolctl"]
 
 
 def test_the_override_is_obeyed(isa):
