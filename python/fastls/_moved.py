@@ -13,6 +13,8 @@ MOVED: dict[str, dict[str, str]] = {
     "fastls.linear._fit": {"Fit": "fastls.Fit"},
     "fastls.linear._fits": {"Fits": "fastls.Fits"},
     "fastls.linear._perceptron": {"Perceptron": "fastls.Perceptron"},
+    "fastls.linear._ridge_cv": {"RidgeCV": "fastls.RidgeCV"},
+    "fastls.linear._subsets": {"BestSubset": "fastls.BestSubset"},
     "fastls.linear._summary": {"Summary": "fastls.Summary"},
     # Recommending
     "fastls.factorization._estimator": {"MatrixFactorization": "fastls.MatrixFactorization"},

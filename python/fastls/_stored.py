@@ -16,10 +16,10 @@ class PublicName:
 
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         cls = type(self)
-        package = sys.modules["fastls.tune" if cls.__module__.startswith("fastls.tune.") else "fastls"]
-        if not cls.__module__.startswith("fastls.") or getattr(package, cls.__name__, None) is not cls:
-            return super().__reduce_ex__(protocol)  # A private class, or a user's subclass.
-        return sys.modules["fastls"]._new, (f"{package.__name__}.{cls.__name__}",), self.__getstate__()
+        for name in ("fastls", "fastls.tune"):
+            if getattr(sys.modules.get(name), cls.__name__, None) is cls:
+                return sys.modules["fastls"]._new, (f"{name}.{cls.__name__}",), self.__getstate__()
+        return super().__reduce_ex__(protocol)  # A private class, or a user's subclass.
 
 
 class Stored(PublicName):
