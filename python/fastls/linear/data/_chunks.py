@@ -13,7 +13,7 @@ import numpy as np
 
 from fastls._inputs import as_table, is_dask
 from fastls._inputs._dask import SHUFFLE_HAZARD, shuffles_of
-from fastls.linear.data._sample import Sample
+from fastls.linear.data._sample import NO_KEYS, Sample
 
 # How many results one task adds: 10,000 chunks take five levels, and a task holds few results at a time.
 _FAN_IN = 8
@@ -52,9 +52,17 @@ class Blocks:
 class Chunks:
     """The arguments of `prepare` where X is a Dask collection. Nothing is computed before the first pass."""
 
-    def __init__(self, X: Any, y: Any, sample_weight: Any, drop: bool, keys: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        drop: bool,
+        keys: Mapping[str, Any],
+        extras: Mapping[str, Any] = NO_KEYS,
+    ) -> None:
         self.x = Blocks(X, "X")
-        self.keys = keys
+        self.keys, self.extras = keys, extras
         self._y, self._sample_weight, self._drop = y, sample_weight, drop
 
     def reduce(self, function: Callable[[Sample], _Result]) -> _Result:
@@ -74,7 +82,7 @@ class Chunks:
 
     @cached_property
     def _chunks(self) -> list[tuple[Any, ...]]:
-        """The delayed X, y, weights and keys of each chunk."""
+        """The delayed X, y, weights, keys and extras of each chunk."""
         x = self.x
         y, weights = _aligned(self._y, "y", x), _aligned(self._sample_weight, "sample_weight", x)
         keys: list[dict[str, Any]] = [{} for _ in x.blocks]
@@ -83,14 +91,15 @@ class Chunks:
             columns = [_aligned(each, name, x, key=True) for each in (value if several else [value])]
             for chunk, *parts in zip(keys, *columns, strict=True):
                 chunk[name] = parts if several else parts[0]
-        return list(zip(x.blocks, y, weights, keys, strict=True))
+        tables = {name: _aligned(value, name, x) for name, value in self.extras.items()}
+        extras = [{name: parts[i] for name, parts in tables.items()} for i in range(len(x.blocks))]
+        return list(zip(x.blocks, y, weights, keys, extras, strict=True))
 
 
-def _apply(
-    function: Callable[[Sample], _Result], place: str, drop: bool, X: Any, y: Any, weights: Any, keys: Any
-) -> _Result:
+def _apply(function: Callable[[Sample], _Result], place: str, drop: bool, *chunk: Any) -> _Result:
+    X, y, weights, keys, extras = chunk
     try:
-        return function(Sample.checked(X, y, weights, drop, keys, allow_empty=True))
+        return function(Sample.checked(X, y, weights, drop, keys, extras=extras, allow_empty=True))
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"in {place} of the Dask collection, {error}") from None

@@ -21,13 +21,13 @@ def drops_missing(missing: Any) -> bool:
 
 
 def complete_rows(
-    x: Table, y: Any, sample_weight: Any, keys: Iterable[Factor]
+    x: Table, y: Any, sample_weight: Any, keys: Iterable[Factor], extras: Iterable[Table] = ()
 ) -> tuple[Table, Table, Any, Positions | None]:
     """X, y and the weights of the complete rows, and their positions: None, and no copy, if all are complete.
 
     An infinity or a negative weight is an error in any row.
     """
-    tables = [x, as_targets(y, x)]
+    tables = [x, as_targets(y, x), *extras]
     weighted = has_row_weights(sample_weight)
     if weighted:
         tables.append(sample_weight := aligned_table(sample_weight, "sample_weight", x))

@@ -24,20 +24,22 @@ def prepare(
     missing: Any = "raise",
     keys: Mapping[str, Any] = NO_KEYS,
     *,
+    extras: Mapping[str, Any] = NO_KEYS,
     allow_empty: bool = False,
 ) -> Sample | Chunks:
     """Check the rows, their weights and their key columns, and drop incomplete rows if `missing` says so.
 
-    `keys` maps an argument's name to its key columns. A Dask collection is not read yet: each of its chunks
-    is prepared in the same way, where it lies, whenever a pass is made. `allow_empty` is for
-    one chunk of a stream, in which no row needs to count.
+    `keys` maps an argument's name to its key columns, and `extras` a name to any other table with the same
+    rows, such as an offset. A Dask collection is not read yet: each of its chunks is prepared in the same
+    way, where it lies, whenever a pass is made. `allow_empty` is for one chunk of a stream, in which no row
+    needs to count.
     """
     drop = drops_missing(missing)
     if is_dask(X):
         from fastls.linear.data._chunks import Chunks
 
-        return Chunks(X, y, sample_weight, drop, keys)
-    return Sample.checked(X, y, sample_weight, drop, keys, allow_empty=allow_empty)
+        return Chunks(X, y, sample_weight, drop, keys, extras)
+    return Sample.checked(X, y, sample_weight, drop, keys, extras=extras, allow_empty=allow_empty)
 
 
 def summed(data: Data) -> Sample | Sums:

@@ -22,6 +22,7 @@ from fastls._inputs import (
     with_seen_levels,
 )
 from fastls._inputs._parts import Positions, blocks_of, consecutive, take_rows
+from fastls._inputs._rows import check_order
 from fastls._inputs.keys._factors import Factor, as_factors
 from fastls.linear.data._missing import complete_rows
 
@@ -42,13 +43,21 @@ class Layout(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """`keys` has the key columns by their argument's name, such as "absorb" and "cluster"."""
+    """The rows that a model is fitted to.
+
+    keys: the key columns by their argument's name, such as "absorb" and "cluster".
+    dropped: how many rows were left out for a missing value.
+    extras: other tables with the same rows, by name, such as offsets and instruments.
+    positions: the rows' numbers in the caller's data, or None if that is what they are here.
+    """
 
     x: Table
     y: Table
     weights: NDArray[Any] | None
     keys: Mapping[str, list[Factor]] = NO_KEYS
     dropped: int = 0
+    extras: Mapping[str, Table] = NO_KEYS
+    positions: Positions | None = None
 
     @classmethod
     def checked(
@@ -59,6 +68,7 @@ class Sample(NamedTuple):
         drop: bool = False,
         keys: Mapping[str, Any] = NO_KEYS,
         *,
+        extras: Mapping[str, Any] = NO_KEYS,
         allow_empty: bool = False,
     ) -> Sample:
         """See `prepare`."""
@@ -66,14 +76,21 @@ class Sample(NamedTuple):
         n_rows = x.n_rows
         if keys:
             keys = {name: as_factors(each, name, n_rows, drop, x.index) for name, each in keys.items()}
+        kept = None
+        if extras:
+            extras = {name: _as_extra(each, name, x) for name, each in extras.items()}
         if drop:
             factors = [factor for each in keys.values() for factor in each]
-            x, y, sample_weight, kept = complete_rows(x, y, sample_weight, factors)
-            keys = take_keys(keys, kept)
+            x, y, sample_weight, kept = complete_rows(x, y, sample_weight, factors, extras.values())
+            keys, extras = take_keys(keys, kept), _take_extras(extras, kept)
             if x.n_rows == 0 and not allow_empty:
                 raise ValueError("there is nothing to fit: every row has a missing value")
         targets, weights = as_targets(y, x), as_weights(sample_weight, x, allow_all_zero=allow_empty)
-        return cls(with_seen_levels(x, weights) if x.header else x, targets, weights, keys, n_rows - x.n_rows)
+        if extras:
+            check_finite(*extras.values())
+            extras = {name: with_seen_levels(each, weights) for name, each in extras.items()}
+        x = with_seen_levels(x, weights) if x.header else x
+        return cls(x, targets, weights, keys, n_rows - x.n_rows, extras, kept)
 
     @property
     def data(self) -> tuple[Any, Any, NDArray[Any] | None]:
@@ -109,7 +126,13 @@ class Sample(NamedTuple):
         """A view of these rows if they are consecutive, and otherwise a copy."""
         index = slice(rows[0], rows[-1] + 1) if consecutive(rows) else rows
         weights = None if self.weights is None else self.weights[index]
-        return Sample(take_rows(self.x, rows), take_rows(self.y, rows), weights, take_keys(self.keys, index))
+        x, y, keys = take_rows(self.x, rows), take_rows(self.y, rows), take_keys(self.keys, index)
+        positions = rows if self.positions is None else self.positions[index]
+        return Sample(x, y, weights, keys, 0, _take_extras(self.extras, rows), positions)
+
+    def position(self, row: int) -> int:
+        """The number of this row in the caller's data, for messages."""
+        return int(row if self.positions is None else self.positions[row])
 
     def blocks(self, rows: Positions) -> Iterator[Sample]:
         """These rows, a few megabytes at a time."""
@@ -125,6 +148,20 @@ class Sample(NamedTuple):
 
 def take_keys(keys: Mapping[str, list[Factor]], rows: Any) -> Mapping[str, list[Factor]]:
     return {name: [factor.take(rows) for factor in each] for name, each in keys.items()}
+
+
+def _as_extra(value: Any, name: str, x: Table) -> Table:
+    table = as_table(value, name, allow_empty=True, categorical=True)
+    if table.n_rows != x.n_rows:
+        raise ValueError(
+            f"X has {x.n_rows} rows but {name} has {table.n_rows}: inconsistent numbers of samples"
+        )
+    check_order(x.index, table.index, name)
+    return table
+
+
+def _take_extras(extras: Mapping[str, Table], rows: Positions | None) -> Mapping[str, Table]:
+    return extras if rows is None else {name: take_rows(each, rows) for name, each in extras.items()}
 
 
 def refuse_bad_cells(sample: Sample) -> NoReturn:
