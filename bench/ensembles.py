@@ -34,7 +34,7 @@ from bench.bundle.ensembles import SHIPPED, TRIALS, loss_of, new_model
 from bench.bundle.large_tables import Table
 from bench.harness import THREADS, Figure, Race
 from fastls import SMBOSearchCV, tune
-from fastls.tune._experience import experience_of
+from fastls.tune.experience._experience import experience_of
 from fastls.tune.experience.bundled import boosting_to_stage, bundled_runs
 from fastls.tune.integrations._candidates import Candidate, Evaluation
 from fastls.tune.integrations._folds import Job

@@ -7,7 +7,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 # The subfolders of each folder that has any, lowest level first. Each may use those on a lower level only.
-# A folder's own files stand at ".". Two `__init__.py` gather public names from everywhere: see below.
+# A folder's own files stand at ".".
 PYTHON_LEVELS = {
     "fastls": [". _native", "_output", "_inputs", "linear factorization fmlp", "tune", "plot"],
     "fastls/_inputs": [".", "keys"],
@@ -27,8 +27,16 @@ PYTHON_LEVELS = {
     # Recommending
     "fastls/factorization": ["serving", "ratings ranking", "."],
     # Tuning
-    "fastls/tune": ["space", "strategies storage", "experience", "study", ".", "integrations comparison"],
-    "fastls/tune/experience": [".", "bundled"],
+    "fastls/tune": [
+        "space",
+        "strategies storage",
+        "experience",
+        "study",
+        "models",
+        "integrations comparison",
+        ".",
+    ],
+    "fastls/tune/experience": ["runs", "bundled", "."],
     "fastls/tune/storage": ["migrations", "."],
     "fastls/tune/strategies": ["inputs", "surrogates", "."],
 }
@@ -85,7 +93,8 @@ def assert_downward(user, used, levels):
 
 
 def test_python_imports_point_down():
-    for module in MODULES.keys() - {"fastls", "fastls.tune"}:
+    # `Experience.from_datasets` runs a study on each data set.
+    for module in MODULES.keys() - {"fastls", "fastls.tune.experience._measuring"}:
         for used in imported(module):
             assert_downward(MODULES[module], MODULES[used], PYTHON_LEVELS)
 

@@ -19,7 +19,7 @@ MOVED: dict[str, dict[str, str]] = {
     # Recommending
     "fastls.factorization._estimator": {"MatrixFactorization": "fastls.MatrixFactorization"},
     # Tuning
-    "fastls.tune._cells": {"Cells": "fastls.tune.experience._cells.Cells"},
+    "fastls.tune._cells": {"Cells": "fastls.tune.experience.runs._cells.Cells"},
     "fastls.tune._comparison": {"Comparison": "fastls.tune.Comparison"},
     "fastls.tune._database": {"Database": "fastls.tune.storage._database.Database"},
     "fastls.tune._dimensions": {
@@ -27,14 +27,16 @@ MOVED: dict[str, dict[str, str]] = {
         "Float": "fastls.tune.Float",
         "Int": "fastls.tune.Int",
     },
+    "fastls.tune._experience": {"Experience": "fastls.tune.Experience"},
     "fastls.tune._optuna": {"OptunaSampler": "fastls.tune.OptunaSampler"},
-    "fastls.tune._runs": {"Runs": "fastls.tune.experience._run_table.RunTable"},
+    "fastls.tune._runs": {"Runs": "fastls.tune.experience.runs._run_table.RunTable"},
     "fastls.tune._search": {"SMBOSearchCV": "fastls.SMBOSearchCV"},
     "fastls.tune._space": {"Space": "fastls.tune.space._space.Space"},
     "fastls.tune._storage": {
         "Header": "fastls.tune.storage._record.Header",
         "StoredStudy": "fastls.tune.storage._stored_study.StoredStudy",
     },
+    "fastls.tune._study": {"Study": "fastls.tune.Study"},
     "fastls.tune._trial": {"Record": "fastls.tune.storage._record.Record", "Trial": "fastls.tune.Trial"},
     "fastls.tune.strategies._protocol": {
         "Exhausted": "fastls.tune.Exhausted",

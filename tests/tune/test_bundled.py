@@ -17,9 +17,9 @@ from sklearn.tree import DecisionTreeClassifier
 from xgboost import XGBClassifier
 
 from fastls import SMBOSearchCV, tune
-from fastls.tune._experience import experience_of, tables_of
-from fastls.tune.experience._alignment import align
+from fastls.tune.experience._experience import experience_of, tables_of
 from fastls.tune.experience.bundled import bundled_runs
+from fastls.tune.experience.runs._alignment import align
 from fastls.tune.space._grids import as_alternatives
 from fastls.tune.space._space import Space
 

@@ -3,7 +3,6 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
-import polars as pl
 import pytest
 
 from fastls import tune
@@ -132,15 +131,6 @@ def test_the_frame_has_labels_and_keeps_clashing_names_apart():
     assert list(frame) == ["number", "param_score", "n", "score", "state", "duration", "error"]
     assert (list(frame["param_score"]), list(frame["score"])) == (["small", "big"], [1, 2])
     assert frame["n"].dtype == np.int64
-
-
-def test_the_frame_is_polars_where_pandas_is_missing(monkeypatch):
-    monkeypatch.setattr("importlib.util.find_spec", lambda name: name == "polars")
-    study = make({"x": tune.Choice([1, "a"]), "y": tune.Int(2, 2, when={"x": 1})}, strategy="grid")
-    study.tell(study.ask(), 0.5)
-    study.ask()
-    assert isinstance(study.to_frame(), pl.DataFrame)
-    assert study.to_frame().select("x", "y", "score").rows() == [("1", 2, 0.5), ("a", None, None)]
 
 
 def test_the_default_strategy_survives_hard_scores():

@@ -7,10 +7,10 @@ import numpy as np
 
 from fastls.plot._axes import log_ticks, many_axes, plain
 from fastls.tune import Study
-from fastls.tune._study import engine_of
 from fastls.tune.space._dimensions import Array
 from fastls.tune.strategies.inputs._scores import Observations, scaled
 from fastls.tune.strategies.surrogates._transfer import MIN_RESULTS
+from fastls.tune.study._study import engine_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from fastls.plot._axes import log_ticks, many_axes, one_axes, plain
 from fastls.tune import Study
-from fastls.tune._study import engine_of
 from fastls.tune.space._axis import Axis
 from fastls.tune.space._dimensions import is_number, label_key
 from fastls.tune.storage._record import Record
 from fastls.tune.study._engine import Snapshot
+from fastls.tune.study._study import engine_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

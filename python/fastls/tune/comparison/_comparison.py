@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastls._stored import Stored
-from fastls.tune.experience._frames import make_frame
+from fastls.tune.experience.runs._frames import make_frame
 from fastls.tune.space._dimensions import Array
 
 OPTIMAL = "optimal"

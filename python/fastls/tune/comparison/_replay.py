@@ -9,9 +9,9 @@ import numpy as np
 from fastls._inputs import as_count
 from fastls._output._progress import Progress
 from fastls._output._warnings import warn
-from fastls.tune._experience import Experience, tables_of
 from fastls.tune.comparison._comparison import OPTIMAL, Comparison
-from fastls.tune.experience._alignment import Omissions, align
+from fastls.tune.experience._experience import Experience, tables_of
+from fastls.tune.experience.runs._alignment import Omissions, align
 from fastls.tune.space._dimensions import Array
 from fastls.tune.space._space import Space, SpaceLike, row_key, row_keys
 from fastls.tune.strategies import Past

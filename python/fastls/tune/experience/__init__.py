@@ -1,1 +1,1 @@
-"""Past runs: read from tables and other tools, and aligned to a study's space."""
+"""`Experience`: the runs of earlier searches, which a study learns from."""

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
-from fastls.tune.experience._pipelines import last_step
 from fastls.tune.experience.bundled import Family
+from fastls.tune.experience.runs._pipelines import last_step
 from fastls.tune.integrations._boosting import fixed_settings
 from fastls.tune.integrations._folds import Fold, Job, Params, Score, Split
 from fastls.tune.space._dimensions import Array

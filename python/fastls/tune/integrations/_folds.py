@@ -14,8 +14,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import get_tags
 
 from fastls._output._warnings import warn
-from fastls.tune.experience._pipelines import clone_with, last_step
 from fastls.tune.experience.bundled import Family
+from fastls.tune.experience.runs._pipelines import clone_with, last_step
 from fastls.tune.integrations._boosting import Rows, Staged, fit_staged
 from fastls.tune.integrations._callbacks import observed
 from fastls.tune.integrations._scoring import call_scorer

@@ -15,11 +15,10 @@ from optuna.trial import FrozenTrial, TrialState
 
 from fastls._output._warnings import warn
 from fastls._stored import Stored
-from fastls.tune._experience import Experience, experience_of, tables_of
-from fastls.tune._settings import checked_seed
-from fastls.tune.experience import _meta_table
-from fastls.tune.experience._alignment import Omissions, align
-from fastls.tune.experience._imports import optuna_constraints, optuna_identity, optuna_trials
+from fastls.tune.experience._experience import Experience, experience_of, tables_of
+from fastls.tune.experience.runs import _meta_table
+from fastls.tune.experience.runs._alignment import Omissions, align
+from fastls.tune.experience.runs._imports import optuna_constraints, optuna_identity, optuna_trials
 from fastls.tune.integrations._optuna_space import (
     POSITION,
     choice_of,
@@ -36,6 +35,7 @@ from fastls.tune.integrations._optuna_space import (
 from fastls.tune.space._dimensions import Choice, Dimension
 from fastls.tune.space._space import Labels, Space
 from fastls.tune.strategies import STRATEGIES, Exhausted, History, Pool, Problem, Status, make_strategy
+from fastls.tune.study._settings import checked_seed
 
 _LOCK = threading.RLock()
 

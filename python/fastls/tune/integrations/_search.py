@@ -13,15 +13,15 @@ from sklearn.utils import Tags, get_tags, indexable
 
 from fastls._inputs import as_count, as_flag
 from fastls._stored import Stored
-from fastls.tune._experience import Experience
-from fastls.tune._study import study_of
-from fastls.tune.experience._pipelines import clone_with
+from fastls.tune.experience._experience import Experience
+from fastls.tune.experience.runs._pipelines import clone_with
 from fastls.tune.integrations._callbacks import observed, root_task, subtask, with_callbacks
 from fastls.tune.integrations._candidates import Candidate
 from fastls.tune.integrations._cv_results import cv_results, metric_names, report_failures
 from fastls.tune.integrations._folds import Job, fit_plainly
 from fastls.tune.integrations._scoring import Scoring, route
 from fastls.tune.integrations._search_loop import SearchLoop
+from fastls.tune.study._study import study_of
 
 
 class SMBOSearchCV(Stored, GridSearchCV):  # type: ignore[misc]

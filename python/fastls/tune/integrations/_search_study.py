@@ -9,15 +9,14 @@ from sklearn.base import is_regressor
 
 from fastls._inputs import as_seed
 from fastls._output._warnings import warn
-from fastls.tune._experience import tables_of
-from fastls.tune._settings import checked_text
-from fastls.tune._space_for import space_for
-from fastls.tune.experience._alignment import Omissions, align
-from fastls.tune.experience._imports import stored_runs
+from fastls.tune.experience._experience import tables_of
 from fastls.tune.experience._meta_features import meta_features
-from fastls.tune.experience._meta_table import renamed
-from fastls.tune.experience._pipelines import last_step, model_name
 from fastls.tune.experience.bundled import bundled_runs
+from fastls.tune.experience.runs._alignment import Omissions, align
+from fastls.tune.experience.runs._imports import stored_runs
+from fastls.tune.experience.runs._meta_table import renamed
+from fastls.tune.experience.runs._pipelines import last_step, model_name
+from fastls.tune.models._space_for import space_for
 from fastls.tune.space._dimensions import Choice, is_number
 from fastls.tune.space._grids import as_alternatives
 from fastls.tune.space._space import Labels, Space
@@ -26,6 +25,7 @@ from fastls.tune.storage._record import Header
 from fastls.tune.storage._stored_study import claim_name
 from fastls.tune.strategies import Problem, make_strategy
 from fastls.tune.study._engine import Engine
+from fastls.tune.study._settings import checked_text
 
 # Stands in for the hyperparameters of an empty grid, which means the estimator as it is.
 AS_GIVEN = "(as given)"

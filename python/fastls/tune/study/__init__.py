@@ -1,1 +1,1 @@
-"""The machinery of a study: its trials, the engine that asks and tells, and the loop that drives it."""
+"""`Study`, its trials, the engine that asks and tells, and the loop that drives it."""

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastls.tune.experience import _meta_table
-from fastls.tune.experience._alignment import Omissions, align
-from fastls.tune.experience._run_table import RunTable
+from fastls.tune.experience.runs import _meta_table
+from fastls.tune.experience.runs._alignment import Omissions, align
+from fastls.tune.experience.runs._run_table import RunTable
 from fastls.tune.space._space import Labels, Space
 from fastls.tune.storage._database import Database
 from fastls.tune.storage._record import Header, Record

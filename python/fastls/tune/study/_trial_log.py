@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from fastls.tune.experience._alignment import Omissions, place
-from fastls.tune.experience._run_table import RunTable
+from fastls.tune.experience.runs._alignment import Omissions, place
+from fastls.tune.experience.runs._run_table import RunTable
 from fastls.tune.space._dimensions import holds_objects
 from fastls.tune.space._space import Labels, Space
 from fastls.tune.storage._record import Record

@@ -1,8 +1,8 @@
 """`Experience.bundled`: a shipped table with its space."""
 
-from fastls.tune.experience._run_table import RunTable
 from fastls.tune.experience.bundled._spaces import SPACES, nested
 from fastls.tune.experience.bundled._tables import ENSEMBLES, SMALL, ScoreTable, as_runs, joined, read
+from fastls.tune.experience.runs._run_table import RunTable
 from fastls.tune.space._dimensions import Choice, Dimension
 
 NAMES = (*SMALL, "classifiers", *ENSEMBLES)

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls.tune.experience._pipelines import last_step
-from fastls.tune.experience._run_table import RunTable
 from fastls.tune.experience.bundled._families import Family, family_of
 from fastls.tune.experience.bundled._spaces import MAX_TREE_DEPTH, nested, space_of
 from fastls.tune.experience.bundled._tables import (
@@ -19,6 +17,8 @@ from fastls.tune.experience.bundled._tables import (
     meta_features,
     read,
 )
+from fastls.tune.experience.runs._pipelines import last_step
+from fastls.tune.experience.runs._run_table import RunTable
 from fastls.tune.space._dimensions import Choice, is_number
 from fastls.tune.space._space import Space
 

@@ -15,8 +15,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls.tune.experience._frames import read_columns
-from fastls.tune.experience._run_table import RunTable
+from fastls.tune.experience.runs._frames import read_columns
+from fastls.tune.experience.runs._run_table import RunTable
 
 _FOLDER = files(__package__)
 SMALL = ("svc", "adaboost", "hist_gradient_boosting")

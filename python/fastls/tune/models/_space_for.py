@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from fastls.tune.experience._pipelines import last_step, model_name
 from fastls.tune.experience.bundled._families import FAMILIES, family_of
 from fastls.tune.experience.bundled._spaces import nested, space_of
+from fastls.tune.experience.runs._pipelines import last_step, model_name
 from fastls.tune.space._dimensions import Dimension
 
 

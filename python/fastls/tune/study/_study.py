@@ -9,26 +9,26 @@ from typing import Any, Literal
 from fastls._inputs import as_flag
 from fastls._output._warnings import warn
 from fastls._stored import Stored
-from fastls.tune import _display
-from fastls.tune._experience import Experience, tables_of
-from fastls.tune._settings import (
-    checked_candidates,
-    checked_constraint,
-    checked_pruner,
-    checked_seed,
-    checked_text,
-)
-from fastls.tune.experience import _meta_table
-from fastls.tune.experience._alignment import Omissions
+from fastls.tune.experience._experience import Experience, tables_of
+from fastls.tune.experience.runs import _meta_table
+from fastls.tune.experience.runs._alignment import Omissions
 from fastls.tune.space._dimensions import Dimension
 from fastls.tune.space._space import Space, SpaceLike
 from fastls.tune.storage._database import Database
 from fastls.tune.storage._stored_study import study_names
 from fastls.tune.storage._workers import this_worker
 from fastls.tune.strategies._importances import importances
+from fastls.tune.study import _display
 from fastls.tune.study._engine import Engine, engine_state
 from fastls.tune.study._optimize import DEFAULT_TRIALS, optimize
 from fastls.tune.study._outcome import Outcome, checked_score
+from fastls.tune.study._settings import (
+    checked_candidates,
+    checked_constraint,
+    checked_pruner,
+    checked_seed,
+    checked_text,
+)
 from fastls.tune.study._trial import Trial
 
 
@@ -289,7 +289,7 @@ class Study(Stored):
         return importances(self._engine.history(), self._engine.problem.space)
 
     def to_frame(self) -> Any:
-        """The trials and their notes as a pandas frame (polars, if only that is installed).
+        """The trials and their notes as a pandas frame.
 
         Labels stand for objects.
         """

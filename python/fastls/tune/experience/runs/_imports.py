@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from fastls.tune.experience import _meta_table
-from fastls.tune.experience._frames import dataset_name
-from fastls.tune.experience._run_table import RunTable
+from fastls.tune.experience.runs import _meta_table
+from fastls.tune.experience.runs._frames import dataset_name
+from fastls.tune.experience.runs._run_table import RunTable
 from fastls.tune.storage._database import Database
 from fastls.tune.storage._record import is_feasible
 from fastls.tune.storage._stored_study import read_results

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls.tune.experience._cells import Cells
-from fastls.tune.experience._frames import dataset_name, find_name, read_columns, read_datasets
+from fastls.tune.experience.runs._cells import Cells
+from fastls.tune.experience.runs._frames import dataset_name, find_name, read_columns, read_datasets
 from fastls.tune.strategies import Past
 
 Features = dict[str, float]

@@ -15,17 +15,17 @@ from sklearn.model_selection import check_cv, cross_val_score
 
 from fastls._inputs import as_count, as_seed
 from fastls._output._warnings import warn
-from fastls.tune._settings import checked_text
-from fastls.tune.experience._frames import dataset_name
-from fastls.tune.experience._imports import stored_runs
 from fastls.tune.experience._meta_features import meta_features
-from fastls.tune.experience._pipelines import clone_with, model_name
-from fastls.tune.experience._run_table import RunTable
+from fastls.tune.experience.runs._frames import dataset_name
+from fastls.tune.experience.runs._imports import stored_runs
+from fastls.tune.experience.runs._pipelines import clone_with, model_name
+from fastls.tune.experience.runs._run_table import RunTable
 from fastls.tune.space._grids import as_alternatives
 from fastls.tune.space._space import Labels, Space, row_key
 from fastls.tune.storage._database import Database
 from fastls.tune.study._engine import Engine
 from fastls.tune.study._optimize import optimize
+from fastls.tune.study._settings import checked_text
 
 # Every configuration is held in memory and cross-validated on every data set.
 MAX_CONFIGURATIONS = 100_000

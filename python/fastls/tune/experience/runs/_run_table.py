@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls.tune.experience import _meta_table
-from fastls.tune.experience._cells import NO_LABEL, Cells, spelling
-from fastls.tune.experience._frames import find_name, read_datasets
+from fastls.tune.experience.runs import _meta_table
+from fastls.tune.experience.runs._cells import NO_LABEL, Cells, spelling
+from fastls.tune.experience.runs._frames import find_name, read_datasets
 
 # How spreadsheets, R and databases write the score of a run that failed.
 _NO_SCORE = {"none", "null", "na", "n/a", "#n/a", "<na>"}

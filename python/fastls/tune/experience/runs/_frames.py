@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls._inputs.keys._ids import object_array
-from fastls.tune.experience._cells import factorize, folded, is_whole, spelling
+from fastls.tune.experience.runs._cells import factorize, folded, is_whole, spelling
 
 
 def read_columns(frame: Any, argument: str) -> dict[str, NDArray[Any]]:

@@ -5,7 +5,7 @@ import re
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls.tune.experience._cells import NO_LABEL, Cells, is_whole, spelling
+from fastls.tune.experience.runs._cells import NO_LABEL, Cells, is_whole, spelling
 from fastls.tune.space._branch import TOLERANCE, Slot
 from fastls.tune.space._dimensions import (
     MAX_NUMBER,

@@ -10,10 +10,10 @@ from fastls._inputs import as_flag
 from fastls._inputs.keys._ids import object_array
 from fastls._output._warnings import warn
 from fastls._stored import Stored
-from fastls.tune import _display
-from fastls.tune.experience import _imports
-from fastls.tune.experience._frames import dataset_name, make_frame, read_columns
-from fastls.tune.experience._run_table import RunTable
+from fastls.tune.experience._overview import experience_overview
+from fastls.tune.experience.runs import _imports
+from fastls.tune.experience.runs._frames import dataset_name, make_frame, read_columns
+from fastls.tune.experience.runs._run_table import RunTable
 from fastls.tune.space._space import SpaceLike
 from fastls.tune.storage._database import Database
 from fastls.tune.storage._stored_study import model_names
@@ -193,7 +193,7 @@ class Experience(Stored):
         >>> len(tune.Experience.from_datasets(GaussianNB(), {"var_smoothing": [1e-9, 1e-3, 1]}, datasets))
         6
         """
-        from fastls.tune._measuring import measure  # scikit-learn takes a second to import
+        from fastls.tune.experience._measuring import measure  # scikit-learn takes a second to import
 
         options = {"cv": cv, "scoring": scoring, "n_jobs": n_jobs}
         return cls._of(measure(estimator, space, datasets, n_iter, options, storage, model, random_state))
@@ -223,7 +223,7 @@ class Experience(Stored):
         return self._of(sources, self._space)
 
     def to_frame(self) -> Any:
-        """The runs as a pandas frame (polars, if only that is installed): dataset, hyperparameters, score.
+        """The runs as a pandas frame: dataset, hyperparameters, score.
 
         Where some sources maximized and others minimized, the latter's scores are negated.
         """
@@ -258,10 +258,10 @@ class Experience(Stored):
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
     def __repr__(self) -> str:
-        return _display.experience_overview(self._sources, self.datasets).text()
+        return experience_overview(self._sources, self.datasets).text()
 
     def _repr_html_(self) -> str:
-        return _display.experience_overview(self._sources, self.datasets).html()
+        return experience_overview(self._sources, self.datasets).html()
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_sources": [runs.to_state() for runs in self._sources]}

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls.tune.experience._cells import Cells
-from fastls.tune.experience._frames import find_name
-from fastls.tune.experience._matching import code_of_empty, match
-from fastls.tune.experience._run_table import RunTable
+from fastls.tune.experience.runs._cells import Cells
+from fastls.tune.experience.runs._frames import find_name
+from fastls.tune.experience.runs._matching import code_of_empty, match
+from fastls.tune.experience.runs._run_table import RunTable
 from fastls.tune.space._branch import Branch
 from fastls.tune.space._dimensions import Array
 from fastls.tune.space._space import Space
