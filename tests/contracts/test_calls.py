@@ -15,7 +15,7 @@ from contracts.calls import CALLS, build, model_of, run, shared
 from contracts.child import forks, in_child
 from contracts.spy import KERNELS, spying
 from contracts.state import fingerprint
-from fastls import _progress
+from fastls._output import _progress
 
 each_call = pytest.mark.parametrize("name", CALLS)
 

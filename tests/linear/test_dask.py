@@ -153,7 +153,9 @@ def test_a_summary_counts_the_rows_that_chunks_dropped(data):
         fastls.lstsq(x, y, fit_intercept=True, missing="drop", cluster=keys) for x in (TABLES["array"](X), X)
     )
     assert "4 row(s) with a missing value dropped" in repr(chunked.summary())
-    assert chunked.stderr == pytest.approx(whole.stderr, rel=1e-6)
+    assert chunked.stderr == pytest.approx(
+        whole.stderr, rel=1e-6, nan_ok=True
+    )  # Three columns are collinear.
 
 
 @pytest.mark.parametrize("table", TABLES)

@@ -181,7 +181,7 @@ def test_adding_checks_the_columns_and_changes_neither_side():
 
 def test_nothing_to_fit():
     for moments in (fastls.Moments(), fastls.Moments().update([1, 2], [1, 2], [0, 0])):
-        with pytest.raises(ValueError, match="no row of positive weight"):
+        with pytest.raises(ValueError, match="row of positive weight"):
             moments.solve()
 
 

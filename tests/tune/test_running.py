@@ -8,7 +8,8 @@ from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 import pytest
 from joblib.externals.loky import ProcessPoolExecutor
 
-from fastls import _progress, tune
+from fastls import tune
+from fastls._output import _progress
 from fastls.tune.study import _executors, _optimize
 
 both_ways = pytest.mark.parametrize("n_jobs", [1, 3])
