@@ -8,7 +8,8 @@ import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 
-from fastls import Recommender, _progress
+from fastls import Recommender
+from fastls._output import _progress
 from fastls.factorization.ranking import _ease, _search
 from reference import ranking as reference
 from reference.ranking import play_counts, tastes
