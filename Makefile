@@ -9,7 +9,7 @@ CPP = $(shell find cpp bench -name '*.cpp' -o -name '*.hpp')
 export PATH := $(BIN):$(PATH)
 export PYTHONPATH := $(CURDIR)/python
 
-.PHONY: demo test quick lint format bench wheel sanitize build dev compile isa clean
+.PHONY: demo test quick lint format docs bench wheel sanitize build dev compile isa clean
 
 demo: build $(VENV)/.demo
 	$(BIN)/python examples/quickstart.py
@@ -34,6 +34,9 @@ format: $(VENV)/.lint
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	@$(BIN)/clang-format -i $(CPP)
+
+docs: $(VENV)/.docs $(VENV)/.lint
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
 
 bench: build $(VENV)/.bench $(VENV)/.libmf $(VENV)/.adelie
 	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m bench $(ARGS)

@@ -14,7 +14,7 @@ _INTRODUCTION = """\
 `make bench` installs the peers, measures everything below and rewrites this page.
 `make bench ARGS=--quick` runs smaller cases and writes to `build/bench`.
 `make bench ARGS=least_squares:wide` measures one part, and `ARGS=--page` then rewrites the page.
-Parts that use reference data need [`FASTLS_REFERENCE_DATA`](architecture.md#reference-data).
+Parts that use reference data need [`FASTLS_REFERENCE_DATA`](../CONTRIBUTING.md#reference-data).
 
 ![Speed of fastls against its peers](benchmarks.png)
 
