@@ -89,6 +89,49 @@ void add_indicators(Column codes, const py::array& places, Index width, Table& t
   for (; codes.place < width; ++codes.place) table.columns.push_back(codes);
 }
 
+// The rounding that a computed column inherits from its inputs, if its dtype states one.
+double stated_epsilon(const py::array& numbers) {
+  const py::object metadata = numbers.dtype().attr("metadata");
+  const double epsilon = metadata.is_none() ? 0 : metadata.attr("get")("epsilon", 0.0).cast<double>();
+  require(epsilon >= 0 && epsilon < 1, "a column's epsilon must be at least 0 and below 1");
+  return epsilon;
+}
+
+Table column_table(py::handle list) {
+  Table table;
+  table.rows = -1;
+  std::vector<double> stated;
+  for (const py::handle item : list) {
+    const std::size_t parts = py::isinstance<py::tuple>(item) ? py::len(item) : 1;
+    require(parts == 1 || parts == 3 || parts == 4, "a categorical column has three or four parts");
+    const auto part = [&](Index i) {
+      return parts == 1 ? item : py::handle(PyTuple_GET_ITEM(item.ptr(), i));
+    };
+    const py::array first = existing_array(part(0)), numbers = parts == 4 ? existing_array(part(3)) : first;
+    require((table.rows < 0 || first.size() == table.rows) && numbers.size() == first.size(),
+            "the columns differ in length");
+    table.rows = first.size();
+    Column column = to_column(first);
+    if (parts == 4) {
+      const Column multiplier = to_column(numbers);
+      column.times = {multiplier.data, multiplier.stride, multiplier.type};
+    }
+    if (parts == 1) {
+      table.columns.push_back(column);
+    } else {
+      add_indicators(column, existing_array(part(1)), part(2).cast<Index>(), table);
+    }
+    stated.resize(table.columns.size(), parts == 4 || column.type == Type::f64 ? stated_epsilon(numbers) : 0);
+  }
+  table.rows = std::max<Index>(table.rows, 0);
+  table.cols = static_cast<Index>(table.columns.size());
+  if (std::count(stated.begin(), stated.end(), 0.0) < table.cols) {
+    table.rounding = without_gil([&] { return table.epsilons(); });
+    for (Index j = 0; j < table.cols; ++j) table.rounding[j] = std::max(table.rounding[j], stated[j]);
+  }
+  return table;
+}
+
 }  // namespace
 
 void require_shape(const py::array& array, std::initializer_list<Index> shape, const char* name) {
@@ -107,25 +150,7 @@ Table to_table(py::handle data) {
   Table table;
   if (data.is_none()) return table;
   if (py::isinstance<py::tuple>(data)) return sparse_table(py::reinterpret_borrow<py::tuple>(data));
-  if (py::isinstance<py::list>(data)) {
-    table.rows = -1;
-    for (const py::handle item : data) {
-      const bool categorical = py::isinstance<py::tuple>(item);
-      require(!categorical || py::len(item) == 3, "a categorical column has three parts");
-      const py::array column = categorical ? existing_array(item[py::int_(0)]) : existing_array(item);
-      require(table.rows < 0 || column.size() == table.rows, "the columns differ in length");
-      table.rows = column.size();
-      if (categorical) {
-        add_indicators(to_column(column), existing_array(item[py::int_(1)]), item[py::int_(2)].cast<Index>(),
-                       table);
-      } else {
-        table.columns.push_back(to_column(column));
-      }
-    }
-    table.rows = std::max<Index>(table.rows, 0);
-    table.cols = static_cast<Index>(table.columns.size());
-    return table;
-  }
+  if (py::isinstance<py::list>(data)) return column_table(data);
   const py::array array = existing_array(data);
   require(array.ndim() == 1 || array.ndim() == 2, "a table has one or two dimensions");
   table.rows = array.shape(0);

@@ -33,7 +33,8 @@ Column to_column(const py::array& array);
 
 // `data` is the attribute of that name of a fastls._inputs.Table: an array of one or two dimensions, a list
 // of columns, or the tuple (indptr, indices, data, n_columns) of a CSR matrix. None gives an empty table.
-// In a list, the tuple (codes, places, width) stands for `width` indicator columns: see Column.
+// In a list, the tuple (codes, places, width) stands for `width` indicator columns, and
+// (codes, places, width, values) for those indicators times the values: see Column.
 Table to_table(py::handle data);
 
 template <class Values>

@@ -26,6 +26,15 @@ void register_frames(py::module_& module) {
       },
       py::arg("table"), py::arg("missing").noconvert());
 
+  module.def("has_non_finite", [](py::handle data, const Array<std::int64_t>& rows) {
+    const Table table = to_table(data);
+    const std::int64_t* const first = rows.data();
+    const Index count = rows.size();
+    require(std::all_of(first, first + count, [&](std::int64_t row) { return row >= 0 && row < table.rows; }),
+            "a row is out of range");
+    return without_gil([&] { return has_non_finite(table, first, count); });
+  });
+
   module.def("with_complement", [](const Moments& moments, Index first, Index count) {
     require(first >= 0 && count >= 0 && count <= moments.features && first <= moments.features - count,
             "the moments have fewer features");

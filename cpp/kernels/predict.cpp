@@ -74,7 +74,14 @@ void add_segment(const Column& head, Index width, Index first, Index count, cons
   if (head.places) {
     std::int32_t places[kMostRows];
     head.read_places(first, count, places);
-    for (Index i = 0; i < count; ++i) sums[i] += places[i] < 0 ? 0 : coef[places[i]];
+    const auto effect = [&](Index i) { return places[i] < 0 ? 0 : coef[places[i]]; };
+    if (const std::optional<Column> multiplier = head.multiplier()) {
+      double values[kMostRows];
+      multiplier->read(first, count, values);
+      for (Index i = 0; i < count; ++i) sums[i] = madd(values[i], effect(i), sums[i]);
+    } else {
+      for (Index i = 0; i < count; ++i) sums[i] += effect(i);
+    }
   } else if (width > 1) {
     (head.type == Type::f64 ? add_across<double> : add_across<float>)(data, head.stride, count, coef, width,
                                                                       sums);

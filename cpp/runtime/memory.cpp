@@ -4,9 +4,12 @@
 #include <cstdint>
 #include <cstdio>
 #include <fstream>
+#include <utility>
 
 #if defined(_WIN32)
+#ifndef NOMINMAX
 #define NOMINMAX
+#endif
 #include <windows.h>
 #else
 #include <sys/mman.h>
@@ -17,7 +20,7 @@
 namespace fastls {
 namespace {
 
-// Asking the system costs about 50 µs, which only an allocation of this size hides.
+// Asking the system costs about 0.1 ms, which only an allocation of this size hides.
 constexpr double kAlwaysFits = 32e6;
 
 #if defined(_WIN32)
@@ -27,20 +30,39 @@ double room() {
   return static_cast<double>(std::min(status.ullAvailPageFile, status.ullAvailVirtual));
 }
 #else
-double number_in(const char* path, double otherwise) {
-  double value;
-  return std::ifstream(path) >> value ? value : otherwise;
+// The least memory limit of the control group at `path` under `root`, and of the groups that contain it.
+double group_limit(const std::string& root, std::string path, const char* file, double least) {
+  for (;; path.erase(path.rfind('/'))) {
+    // A group with no limit has the word "max" there.
+    if (double limit = 0; std::ifstream(root + path + file) >> limit) least = std::min(least, limit);
+    if (path.find('/') == std::string::npos) return least;
+  }
 }
 
+// Containers, systemd and batch schedulers all limit memory by control groups, of version 2 or 1.
+double control_group_limit(double least) {
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const std::string path = line.substr(line.find(':', line.find(':') + 1) + 1);
+    if (line.rfind("0::", 0) == 0) least = group_limit("/sys/fs/cgroup", path, "/memory.max", least);
+    if (line.find(":memory:") != std::string::npos)
+      least = group_limit("/sys/fs/cgroup/memory", path, "/memory.limit_in_bytes", least);
+  }
+  return least;
+}
+
+// Each limit, less what this process has already taken of it.
 double room() {
   const double page = static_cast<double>(sysconf(_SC_PAGESIZE));
-  double bytes = page * static_cast<double>(sysconf(_SC_PHYS_PAGES));
-  for (const char* container : {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    bytes = std::min(bytes, number_in(container, bytes));
-  }
-  rlimit cap{};
-  if (getrlimit(RLIMIT_AS, &cap) == 0 && cap.rlim_cur != RLIM_INFINITY) {
-    bytes = std::min(bytes, static_cast<double>(cap.rlim_cur) - page * number_in("/proc/self/statm", 0));
+  // In pages. They stay zero on a system without /proc.
+  double mapped = 0, resident = 0, of_files = 0, unused = 0, data = 0;
+  std::ifstream("/proc/self/statm") >> mapped >> resident >> of_files >> unused >> unused >> data;
+  double bytes =
+      control_group_limit(page * static_cast<double>(sysconf(_SC_PHYS_PAGES))) - page * (resident - of_files);
+  for (const auto& [resource, used] : {std::pair{RLIMIT_AS, mapped}, std::pair{RLIMIT_DATA, data}}) {
+    rlimit cap{};
+    if (getrlimit(resource, &cap) == 0 && cap.rlim_cur != RLIM_INFINITY)
+      bytes = std::min(bytes, static_cast<double>(cap.rlim_cur) - page * used);
   }
   return bytes;
 }

@@ -176,7 +176,7 @@ FASTLS_INLINE unsigned nonzero_lanes(Doubles values) {
   double lanes[Doubles::kLanes];
   values.store(lanes);
   unsigned bits = 0;
-  for (int i = 0; i < Doubles::kLanes; ++i) bits |= unsigned{lanes[i] != 0} << i;
+  for (int i = 0; i < Doubles::kLanes; ++i) bits |= static_cast<unsigned>(lanes[i] != 0) << i;
   return bits;
 #endif
 }
@@ -188,10 +188,10 @@ FASTLS_INLINE std::uint64_t nonzero_bytes(const char* bytes) {
   for (int i = 0; i < 64; i += 32) {
     const __m256i part = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(bytes + i));
     const int zeros = _mm256_movemask_epi8(_mm256_cmpeq_epi8(part, _mm256_setzero_si256()));
-    bits |= std::uint64_t{~static_cast<std::uint32_t>(zeros)} << i;
+    bits |= std::uint64_t{static_cast<std::uint32_t>(~zeros)} << i;
   }
 #else
-  for (int i = 0; i < 64; ++i) bits |= std::uint64_t{bytes[i] != 0} << i;
+  for (int i = 0; i < 64; ++i) bits |= static_cast<std::uint64_t>(bytes[i] != 0) << i;
 #endif
   return bits;
 }

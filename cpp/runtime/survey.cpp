@@ -14,7 +14,7 @@ constexpr Index kBlock = 512, kBlocksInTask = 32;
 
 using Cell = std::optional<std::pair<Index, Index>>;
 
-// `found` has a spare last entry, for the rows that are passed over. That saves a branch on each row.
+// `found` has a spare last entry, for the rows that are ignored. That saves a branch on each row.
 template <class T>
 void note_rows(const Column& codes, Index first, Index count, const double* weights,
                std::vector<std::int64_t>& found) {
@@ -41,7 +41,7 @@ Cell mark_sparse(const SparseRows& x, Index first, Index end, std::uint8_t* miss
     for (Index e = x.starts[i]; e < x.starts[i + 1]; ++e) {
       const double value = x.values[e];
       if (std::isinf(value)) return std::pair{i, x.columns[e]};
-      missing[i] |= std::isnan(value);
+      if (std::isnan(value)) missing[i] = 1;
     }
   }
   return std::nullopt;
@@ -54,12 +54,29 @@ Cell mark_dense(const Table& table, const std::vector<Index>& columns, Index fir
     table.columns[j].read(first, count, block);
     Index finite = 0;
     for (Index i = 0; i < count; ++i) finite += block[i] - block[i] == 0;
-    for (Index i = 0; finite < count && i < count; ++i) {
+    if (finite == count) continue;
+    // An infinite multiplier shows only in the column of its row's level.
+    if (const std::optional<Column> numbers = table.columns[j].multiplier()) {
+      for (Index i = 0; i < count; ++i) {
+        if (std::isinf((*numbers)[first + i])) return std::pair{first + i, j};
+      }
+    }
+    for (Index i = 0; i < count; ++i) {
       if (std::isinf(block[i])) return std::pair{first + i, j};
-      missing[first + i] |= std::isnan(block[i]);
+      if (std::isnan(block[i])) missing[first + i] = 1;
     }
   }
   return std::nullopt;
+}
+
+// The floats, and the first column of each categorical variable.
+std::vector<Index> nullable_columns(const Table& table) {
+  std::vector<Index> columns;
+  for (Index j = 0; j < static_cast<Index>(table.columns.size()); ++j) {
+    const Column& column = table.columns[j];
+    if (column.places ? column.place == 0 : column.type < Type::i64) columns.push_back(j);
+  }
+  return columns;
 }
 
 }  // namespace
@@ -83,11 +100,7 @@ std::vector<std::int64_t> rows_of_codes(const Column& codes, Index rows, Index n
 }
 
 Cell mark_missing(const Table& table, std::uint8_t* missing) {
-  std::vector<Index> columns;
-  for (Index j = 0; j < static_cast<Index>(table.columns.size()); ++j) {
-    const Column& column = table.columns[j];
-    if (column.places ? column.place == 0 : column.type < Type::i64) columns.push_back(j);
-  }
+  const std::vector<Index> columns = nullable_columns(table);
   const Index task_rows = kBlock * kBlocksInTask;
   Team team(static_cast<double>(table.rows) * static_cast<double>(table.sparse ? 20 : columns.size()));
   std::vector<Cell> found(ceil_div(table.rows, task_rows));
@@ -102,6 +115,29 @@ Cell mark_missing(const Table& table, std::uint8_t* missing) {
   });
   const auto first = std::find_if(found.begin(), found.end(), [](const Cell& cell) { return cell; });
   return first == found.end() ? std::nullopt : *first;
+}
+
+bool has_non_finite(const Table& table, const std::int64_t* rows, Index count) {
+  constexpr Index kRowsInCache = 64;
+  const std::vector<Index> columns = nullable_columns(table);
+  Team team(0);
+  bool finite = true;
+  for (Index first = 0; first < count && finite; first += kRowsInCache) {
+    team.poll();
+    const Index end = std::min(count, first + kRowsInCache);
+    for (Index i = first; i < end && table.sparse; ++i) {
+      const SparseRows& x = *table.sparse;
+      for (Index e = x.starts[rows[i]]; e < x.starts[rows[i] + 1]; ++e) finite &= std::isfinite(x.values[e]);
+    }
+    for (const Index j : columns) {
+      const Column& column = table.columns[j];
+      for (Index i = first; i < end; ++i) {
+        const char* const address = column.data + rows[i] * column.stride;
+        finite &= std::isfinite(column.type == Type::f64 ? load_unaligned<double>(address) : column[rows[i]]);
+      }
+    }
+  }
+  return !finite;
 }
 
 }  // namespace fastls

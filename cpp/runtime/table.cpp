@@ -103,7 +103,7 @@ std::optional<FloatType> float_type(Type type) {
   return type == Type::f16 ? std::optional(FloatType{0x1p-10, 0x1p10, 2}) : std::nullopt;
 }
 
-// A gap does not count against a column.
+// A NaN counts as whole, so that missing values do not decide a column's rounding.
 bool is_whole(double value, double limit) {
   return !(std::abs(value) >= limit) && !(std::abs(value - std::nearbyint(value)) > 0);
 }
@@ -129,9 +129,34 @@ std::vector<double> sparse_epsilons(const Table& table) {
   return out;
 }
 
+// A multiplier is read as float64, which rounds the largest integers.
+double multiplier_epsilon(const Column& numbers, Index rows) {
+  if (numbers.rounds() && rows > 0 && std::fabs(numbers[0]) >= 0x1p52) return 0x1p-52;
+  return Table{rows, 1, {numbers}, std::nullopt}.epsilons()[0];
+}
+
 }  // namespace
 
+std::optional<Column> Column::multiplier() const {
+  return times.data ? std::optional(Column{times.data, times.stride, times.type}) : std::nullopt;
+}
+
+Column Column::strided(Index first, Index step) const {
+  Column view = *this;
+  view.data += first * stride;
+  view.stride *= step;
+  if (times.data) view.times = {times.data + first * times.stride, times.stride * step, times.type};
+  return view;
+}
+
 void Column::read(Index first, Index count, double* out, Index out_stride) const {
+  if (times.data) {
+    multiplier()->read(first, count, out, out_stride);
+    return for_places(*this, first, count, [=, own = place](Index i, std::optional<std::int32_t> found) {
+      double& value = out[i * out_stride];
+      value = !found ? std::numeric_limits<double>::quiet_NaN() : *found == own ? value : value - value;
+    });
+  }
   if (places) {
     return for_places(*this, first, count, [=, own = place](Index i, std::optional<std::int32_t> found) {
       out[i * out_stride] = found ? *found == own : std::numeric_limits<double>::quiet_NaN();
@@ -159,7 +184,7 @@ bool Column::read_rests(double shift, Index first, Index count, double* out) con
   if (shift == 0 && bits >> (type == Type::i64 ? 54 : 53) == 0) return false;
   bool any = false;
   for_differences(*this, shift, first, count,
-                  [&](Index i, DoubleDouble value) { any |= (out[i] = value.lo) != 0; });
+                  [&](Index i, DoubleDouble value) { any = ((out[i] = value.lo) != 0) || any; });
   return any;
 }
 
@@ -219,6 +244,10 @@ std::vector<double> Table::epsilons() const {
   std::vector<double> out(cols);
   std::vector<Index> open;
   for (Index j = 0; j < cols; ++j) {
+    if (const std::optional<Column> numbers = columns[j].multiplier()) {
+      out[j] = columns[j].place > 0 && j > 0 ? out[j - 1] : multiplier_epsilon(*numbers, rows);
+      continue;
+    }
     const std::optional<FloatType> type = float_type(columns[j].type);
     if (!type) continue;
     // The first value settles most columns.

@@ -23,6 +23,18 @@ struct Column {
   // variable's indicators stand side by side in their table, in the order of their places.
   const std::int32_t* places = nullptr;
   std::int32_t codes = 0, place = 0;
+  // If its data is not null, the indicator is multiplied by these numbers: a level times a number. Where one
+  // of them is not finite, the variable's other columns are NaN.
+  struct Numbers {
+    const char* data = nullptr;
+    Index stride = 0;
+    Type type = Type::f64;
+  } times = {};
+
+  // Those numbers as a column, if there are any.
+  std::optional<Column> multiplier() const;
+  // A view of the rows first, first + step, first + 2 · step …
+  Column strided(Index first, Index step = 1) const;
 
   // out[i · out_stride] = value(first + i), for i < count.
   void read(Index first, Index count, double* out, Index out_stride = 1) const;
@@ -34,7 +46,8 @@ struct Column {
   // For a column that rounds: what read_less() loses. Returns false, leaving `out` unset, if that is nothing.
   bool read_rests(double shift, Index first, Index count, double* out) const;
 
-  // For an indicator: the place that each row's code stands for, or kNoPlace. Throws NotFinite for a gap.
+  // For an indicator: the place that each row's code stands for, or kNoPlace. Throws NotFinite for a missing
+  // code. The multiplier is left to the caller.
   static constexpr std::int32_t kNoPlace = -1;
   void read_places(Index first, Index count, std::int32_t* out) const;
 
@@ -79,7 +92,8 @@ struct Table {
   // for integers and for floats that hold only whole numbers.
   std::vector<double> epsilons() const;
 
-  // How many indicators the categorical variable that starts at column j has: zero if none starts there.
+  // How many columns the categorical variable that starts at column j has, with a multiplier or without: zero
+  // if none starts there.
   Index indicators(Index j) const;
 
   // The values that the table stores: a categorical variable has one for each row.

@@ -66,13 +66,14 @@ def test_many_calls_take_no_more_memory_than_one(name, quick_collections):
     assert (growth < _REPEATS).all(), growth
 
 
-def run_capped(name):
+def run_capped(name, limit="RLIMIT_AS"):
     import resource
 
     job = build(name, "huge")
     before = fingerprint(model_of(job))
-    used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-    resource.setrlimit(resource.RLIMIT_AS, (used + int(_ROOM_BYTES),) * 2)
+    pages = Path("/proc/self/statm").read_text().split()[0 if limit == "RLIMIT_AS" else 5]
+    used = int(pages) * resource.getpagesize()
+    resource.setrlimit(getattr(resource, limit), (used + int(_ROOM_BYTES),) * 2)
     start = time.process_time()
     with pytest.raises(MemoryError, match=r"[0-9.] [MGT]i?B"):
         job()
@@ -84,3 +85,8 @@ def run_capped(name):
 @pytest.mark.parametrize("name", [name for name, call in CALLS.items() if call.huge])
 def test_a_job_past_the_memory_cap_is_refused_at_once_with_its_size(name):
     assert fingerprint(run(shared(name, "small"))) == in_child(lambda: run_capped(name))
+
+
+def test_a_cap_on_the_data_segment_is_heeded_too():
+    name = next(name for name, call in CALLS.items() if call.huge)
+    assert fingerprint(run(shared(name, "small"))) == in_child(lambda: run_capped(name, "RLIMIT_DATA"))

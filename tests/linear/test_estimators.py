@@ -42,3 +42,19 @@ def test_a_failed_fit_leaves_the_model_as_it_was():
     with pytest.raises(ValueError, match="row 1, column 1"):
         model.fit([[1, 2], [3, np.nan]], [1, 2])
     assert vars(model) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("Ridge", {"solver": "sag", "tol": 0.1, "max_iter": 1, "copy_X": False, "random_state": 0}),
+        ("LinearRegression", {"tol": 0.1, "copy_X": False, "n_jobs": -1}),
+    ],
+)
+def test_the_solver_options_of_scikit_learn_change_nothing(name, options):
+    from sklearn import linear_model
+
+    ours = getattr(fastls, name)
+    assert getattr(linear_model, name)().get_params().keys() <= ours().get_params().keys()
+    X, y = np.vander(np.arange(9.0), 3), np.arange(9.0) ** 3
+    assert np.array_equal(ours(**options).fit(X, y).coef_, ours().fit(X, y).coef_)

@@ -77,7 +77,7 @@ def test_indicators_sum_without_error(isa, n, bits, weights, form):
         assert_sums(X, whole(rng, (n, 1), bits).astype(float), w, True, form, 2.0**-100 * (bits > 9))
 
 
-def test_a_listed_column_too_small_to_square_is_not_taken_for_empty(isa):
+def test_a_sparse_column_too_small_to_square_is_not_taken_for_empty(isa):
     X = np.eye(20)[np.arange(4000) % 20] * np.append(1e-200, np.ones(19))
     assert fastls.lstsq(X, np.ones(4000)).coef[0] == pytest.approx(1e200)
 

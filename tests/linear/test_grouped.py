@@ -155,7 +155,7 @@ def test_rows_with_a_nan_can_be_dropped(isa, p):
     ("change", "error", "message"),
     [
         ({"X": [0, np.nan, 2]}, ValueError, "X contains a missing value .* at row 1"),
-        ({"X": [0, np.nan, 2], "sample_weight": [1, 0, 1]}, ValueError, "X contains a missing value"),
+        ({"X": [0, np.nan, 2], "sample_weight": [1, 2, 1]}, ValueError, "X contains a missing value"),
         ({"y": np.ma.masked_equal([1, 2, 3], 3)}, ValueError, "y contains a missing value .* at row 2"),
         ({"X": [np.nan, 1, np.inf], "missing": "drop"}, ValueError, "X contains infinity at row 2"),
         ({"groups": [0, None, 1]}, ValueError, "groups has a missing id .* at row 1"),

@@ -41,9 +41,9 @@ FASTLS_INLINE void transpose_bits(std::uint64_t* words) {
 
 EntryReader::EntryReader(const Table& table, const std::vector<Index>& columns)
     : table_(table), wanted_(table.cols) {
-  for (const Index j : columns) wanted_[j] = true;
+  for (const Index j : columns) wanted_[j] = 1;
   const auto count_wanted = [&](Index first, Index end) {
-    return std::count(wanted_.begin() + first, wanted_.begin() + end, true);
+    return std::count(wanted_.begin() + first, wanted_.begin() + end, 1);
   };
   for (Index j = 0, run = 0; j < table.cols && !table.sparse; j += run) {
     const auto column = static_cast<std::int32_t>(j);
@@ -110,7 +110,8 @@ void EntryReader::read_bools(const Source& source, Index first, Index count, Ent
       // A frame has too many columns for the hardware to follow each.
       simd::prefetch<2>(bytes + 4 * kBits);
       if (size == kBits) masks[j] = simd::nonzero_bytes(bytes);
-      for (Index i = 0; size < kBits && i < size; ++i) masks[j] |= std::uint64_t{bytes[i] != 0} << i;
+      for (Index i = 0; size < kBits && i < size; ++i)
+        masks[j] |= static_cast<std::uint64_t>(bytes[i] != 0) << i;
     }
     transpose_bits(masks);
     for (Index i = 0; i < size; ++i) {
@@ -147,12 +148,24 @@ void EntryReader::read_variable(const Source& source, Index first, Index count, 
   const char* const wanted = &wanted_[head];
   std::int32_t* const columns = out.columns.data();
   double* const values = out.values.data();
-  for (Index i = 0; i < count; ++i) {
+  const auto append = [&](Index i, double value) {
     const Index at = out.end[i];
     columns[at] = head + places[i];
-    values[at] = 1;
-    out.end[i] = at + ((places[i] >= 0) & wanted[std::max(places[i], 0)]);
+    values[at] = value;
+    out.end[i] = at + ((places[i] >= 0) & (wanted[std::max(places[i], 0)] != 0) & (value != 0));
+  };
+  const std::optional<Column> multiplier = table_.columns[head].multiplier();
+  if (!multiplier) {
+    for (Index i = 0; i < count; ++i) append(i, 1);
+    return;
   }
+  double numbers[kMostPanelRows];
+  multiplier->read(first, count, numbers);
+  for (Index i = 0; i < count; ++i) {
+    if (!std::isfinite(numbers[i])) throw NotFinite();
+    append(i, numbers[i]);
+  }
+  out.ones = false;
 }
 
 void EntryReader::read_sparse(Index first, Index count, Entries& out) const {
@@ -167,7 +180,7 @@ void EntryReader::read_sparse(Index first, Index count, Entries& out) const {
       const Index j = x.columns[start + e];
       const double value = out.values[at] = out.values[e];
       out.columns[at] = static_cast<std::int32_t>(j);
-      const bool kept = wanted_[j] & (value != 0);
+      const bool kept = (wanted_[j] != 0) & (value != 0);
       out.ones &= !kept | (value == 1);
       at += kept;
     }

@@ -1,4 +1,4 @@
-// Lists the entries that are not zero in some columns of a table, whether it is dense, sparse or categorical.
+// Reads the non-zero entries of some columns of a table, whether it is dense, sparse or categorical.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,7 @@ class EntryReader {
   // The columns rise.
   EntryReader(const Table& table, const std::vector<Index>& columns);
 
-  // At most kMostPanelRows rows. Throws NotFinite for a gap in a categorical variable.
+  // At most kMostPanelRows rows. Throws NotFinite for a missing value in a categorical variable.
   void read(Index first, Index count, Entries& out) const;
 
  private:

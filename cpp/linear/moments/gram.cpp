@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "linear/moments/listed_sums.hpp"
+#include "linear/moments/sparse_sums.hpp"
 
 namespace fastls {
 namespace {
@@ -15,7 +15,7 @@ constexpr Index kPrivateSums = 65536;
 constexpr Index kCopyRows = 128, kCopyStrips = 16;
 // The rows of the sums that one task merges.
 constexpr Index kMergedRows = 64;
-// A chunk has a row for this many of the listed columns' pairs at least, to hide their merge.
+// A chunk has a row for this many of the sparse columns' pairs at least, to hide their merge.
 constexpr Index kPairsForRow = 2;
 // While there are this many chunks, each should have so many rows for a pair, and so many in all.
 constexpr Index kLeastChunks = 6, kRowsForPair = 2, kExactChunkRows = 8192;
@@ -157,19 +157,19 @@ class ExactPass {
   bool is_whole_ = false;
 };
 
-struct Listed {
+struct SparseColumns {
   const std::vector<Index>& columns;
   EntryReader reader;
 };
 
 // Few columns: the threads take different rows, each with its own panel and sums.
 template <class Pass>
-void by_rows(const PanelReader& reader, const Chunks& chunks, const Listed* listed, Moments& moments,
+void by_rows(const PanelReader& reader, const Chunks& chunks, const SparseColumns* sparse, Moments& moments,
              Team& team) {
   struct Worker {
     Worker(const PanelReader& dense, Index capacity) : pass(dense, capacity) {}
     Pass pass;
-    std::optional<ListedSums> listed;
+    std::optional<SparseSums> sparse;
     Lookahead ahead;
   };
   const Strips down{0, full_strips(reader)}, all{0, ceil_div(reader.width(), kStrip)};
@@ -178,23 +178,23 @@ void by_rows(const PanelReader& reader, const Chunks& chunks, const Listed* list
       chunks.count(),
       [&](Index chunk, int id) {
         Worker& worker = workers[id] ? *workers[id] : workers[id].emplace(reader, chunks.panel_rows);
-        if (listed && !worker.listed) worker.listed.emplace(listed->reader, listed->columns, reader, moments);
+        if (sparse && !worker.sparse) worker.sparse.emplace(sparse->reader, sparse->columns, reader, moments);
         chunks.for_panels(chunk, [&](Index first, Index count, Index next_count) {
-          if (listed) worker.listed->read(first, count);
+          if (sparse) worker.sparse->read(first, count);
           worker.pass.start(first, count);
           worker.pass.read(0, count, all);
           worker.pass.prepare();
           reader.look_ahead(first + count, next_count, worker.ahead);
-          worker.pass.add(down, all, listed ? nullptr : &worker.ahead);
+          worker.pass.add(down, all, sparse ? nullptr : &worker.ahead);
           if constexpr (std::is_same_v<Pass, ExactPass>) {
-            if (listed) worker.listed->add(worker.pass.panel, worker.ahead, team);
+            if (sparse) worker.sparse->add(worker.pass.panel, worker.ahead, team);
             if (first % (16 * chunks.panel_rows) == 0) team.poll();
           }
         });
       },
       [&](Index, int id) {
         workers[id]->pass.move_to(moments, 0, reader.width());
-        if (listed) workers[id]->listed->move_to_moments();
+        if (sparse) workers[id]->sparse->move_to_moments();
       },
       static_cast<int>(workers.size()));
 }
@@ -225,13 +225,14 @@ void by_blocks(const PanelReader& reader, Index rows, Moments& moments, Team& te
   }
 }
 
-// Many listed columns for the rows: every task reads all the rows, and owns some of the columns. Each sum
+// Many sparse columns for the rows: every task reads all the rows, and owns some of the columns. Each sum
 // gets its terms in row order, so this division may follow the number of threads without changing a bit.
-void by_owners(const PanelReader& reader, Index rows, const Listed& listed, Moments& moments, Team& team) {
+void by_owners(const PanelReader& reader, Index rows, const SparseColumns& sparse, Moments& moments,
+               Team& team) {
   const Chunks chunks(rows, kExactPanelRows);
   const Index owners = team.size();
   team.run(owners, [&](Index owner, int) {
-    ListedSums sums(listed.reader, listed.columns, reader, moments, owner, owners);
+    SparseSums sums(sparse.reader, sparse.columns, reader, moments, owner, owners);
     ExactPanel panel(reader, chunks.panel_rows);
     Lookahead ahead;
     for (Index chunk = 0; chunk < chunks.count(); ++chunk) {
@@ -255,12 +256,12 @@ bool has_few_sums(const PanelReader& reader) {
 void add_exact_gram(const Rows& rows, const GramPlan& plan, Moments& moments, Team& team) {
   std::vector<Index> columns, dense;
   for (Index j = 0; j < rows.x.cols; ++j) {
-    const bool lists =
-        moments.scaling.shift[j] == 0 && std::binary_search(plan.listed.begin(), plan.listed.end(), j);
-    (lists ? columns : dense).push_back(j);
+    const bool is_sparse =
+        moments.scaling.shift[j] == 0 && std::binary_search(plan.sparse.begin(), plan.sparse.end(), j);
+    (is_sparse ? columns : dense).push_back(j);
   }
   const PanelReader reader(rows, moments.scaling, dense, false);
-  const Listed listed{columns, {rows.x, columns}};
+  const SparseColumns sparse{columns, {rows.x, columns}};
   Chunks chunks(rows.count(), kExactPanelRows);
   const auto pairs = static_cast<Index>(columns.size() * columns.size() / 2);
   const Index rows_for_pairs = round_up(pairs / kPairsForRow, chunks.panel_rows);
@@ -271,11 +272,11 @@ void add_exact_gram(const Rows& rows, const GramPlan& plan, Moments& moments, Te
       std::max({chunks.chunk_rows, round_up(wanted, chunks.panel_rows), together ? rows_for_pairs : 0});
 
   if (has_few_sums(reader)) {
-    by_rows<ExactPass>(reader, chunks, together ? &listed : nullptr, moments, team);
+    by_rows<ExactPass>(reader, chunks, together ? &sparse : nullptr, moments, team);
   } else {
     by_blocks<ExactPass>(reader, rows.count(), moments, team);
   }
-  if (!columns.empty() && !together) by_owners(reader, rows.count(), listed, moments, team);
+  if (!columns.empty() && !together) by_owners(reader, rows.count(), sparse, moments, team);
 }
 
 }  // namespace

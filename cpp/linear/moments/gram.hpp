@@ -5,7 +5,7 @@
 
 namespace fastls {
 
-// A column whose shift is not zero is not listed, whatever the plan says.
+// A column whose shift is not zero is not sparse, whatever the plan says.
 void add_gram(const Rows& rows, const GramPlan& plan, Moments& moments, Team& team);
 
 }  // namespace fastls

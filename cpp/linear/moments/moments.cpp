@@ -109,7 +109,8 @@ bool rescale(const Rows& rows, const GramPlan& plan, Moments& moments, Team& tea
   ColumnScaling& scaling = moments.scaling;
   constexpr double kLimit = kSafeRange * kSafeRange * kSafeRange;
   const auto is_integer = [&](Index j) {
-    return j < rows.x.cols && !rows.x.sparse && rows.x.columns[j].type >= Type::i64;
+    return j < rows.x.cols && !rows.x.sparse && rows.x.columns[j].type >= Type::i64 &&
+           !rows.x.columns[j].multiplier();
   };
   std::vector<Index> suspects;
   for (Index j = 0; j < moments.width(); ++j) {
@@ -117,7 +118,7 @@ bool rescale(const Rows& rows, const GramPlan& plan, Moments& moments, Team& tea
     const double mean_square = moments.sum(j, j).hi / moments.weight().hi + shift * shift;
     const bool empty =
         moments.sum(j, j).hi == 0 && scaling.shift[j] == 0 &&
-        (is_integer(j) || (plan.exact && std::binary_search(plan.listed.begin(), plan.listed.end(), j)));
+        (is_integer(j) || (plan.exact && std::binary_search(plan.sparse.begin(), plan.sparse.end(), j)));
     if (j != moments.ones() && !empty && !(mean_square > 1 / kLimit && mean_square < kLimit))
       suspects.push_back(j);
   }

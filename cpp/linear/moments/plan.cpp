@@ -11,9 +11,9 @@ constexpr double kLanes = simd::Doubles::kLanes;
 constexpr Index kMostRuns = 48, kRunRows = 4, kRowsForRun = 128, kLeastRuns = 4;
 // Below this many rows × columns², no plan repays its sample.
 constexpr double kLeastWork = 2e6;
-// The shares of entries up to which listing a column is tried.
+// The shares of entries up to which a column may be read as sparse.
 constexpr double kDensities[] = {0.05, 0.15, 0.35};
-// A variable is read once for all its listed levels, so only one that nearly every row has stays dense.
+// A variable is read once for all its sparse levels, so only one that nearly every row has stays dense.
 constexpr double kMostIndicatorDensity = 0.9;
 
 struct ColumnSample {
@@ -50,7 +50,7 @@ class Costs {
     for (const ColumnSample& target : sample_of(rows.y)) whole_targets_ &= target.whole;
   }
 
-  bool lists(Index j, double density) const {
+  bool is_sparse(Index j, double density) const {
     const bool indicator = !rows_.x.sparse && rows_.x.columns[j].places;
     return x_[j].density < (indicator && density > 0 ? kMostIndicatorDensity : density);
   }
@@ -58,13 +58,13 @@ class Costs {
   double plain() const { return reading(0) + products(rows_.x.cols); }
   double refining() const { return reading(0) + 10 + 3 * static_cast<double>(rows_.width()) / kLanes; }
 
-  // With the columns listed that are emptier than this.
+  // With the columns that are emptier than this read as sparse.
   double exact(double density) const {
     Index dense = 0;
     double entries = 0;
     bool whole = whole_targets_ && !rows_.weights, ones = !rows_.weights;
     for (Index j = 0; j < rows_.x.cols; ++j) {
-      if (lists(j, density)) {
+      if (is_sparse(j, density)) {
         entries += x_[j].density;
         ones &= x_[j].ones;
       } else {
@@ -73,12 +73,12 @@ class Costs {
       }
     }
     const double vectors = std::ceil(static_cast<double>(dense + 1 + rows_.y.cols) / kLanes);
-    const double listing = dense == rows_.x.cols ? 0 : 30;
+    const double overhead = dense == rows_.x.cols ? 0 : 30;
     return reading(density) + 6 * vectors +
            products(dense) * (whole           ? 1
                               : rows_.weights ? 6
                                               : 4) +
-           listing + entries * (8 + (whole ? 2 : 6) * vectors + entries * (ones ? 0.7 : 4));
+           overhead + entries * (8 + (whole ? 2 : 6) * vectors + entries * (ones ? 0.7 : 4));
   }
 
  private:
@@ -92,7 +92,7 @@ class Costs {
     double total = static_cast<double>(rows_.y.cols);
     for (Index j = 0; j < rows_.x.cols; ++j) {
       const bool stored = !rows_.x.sparse && !rows_.x.columns[j].places;
-      if (lists(j, density)) {
+      if (is_sparse(j, density)) {
         total += stored ? 0.3 : 0;
       } else {
         total += rows_.x.sparse ? 0.5 + 4 * x_[j].density : stored ? 0.5 : 2.5;
@@ -105,11 +105,6 @@ class Costs {
   std::vector<ColumnSample> x_;
   bool whole_targets_ = true;
 };
-
-Column every(Column column, Index step) {
-  column.stride *= step;
-  return column;
-}
 
 }  // namespace
 
@@ -125,10 +120,10 @@ GramPlan plan_gram(const Rows& rows, bool exact) {
   }
   GramPlan plan{exact, {}, least <= costs.plain() + costs.refining()};
   for (Index j = 0; j < rows.x.cols; ++j) {
-    if (costs.lists(j, best)) plan.listed.push_back(j);
+    if (costs.is_sparse(j, best)) plan.sparse.push_back(j);
   }
   // Tables of indicators are seldom well conditioned, so they would be refined.
-  plan.exact |= plan.exact_beats_refining && !plan.listed.empty();
+  plan.exact |= plan.exact_beats_refining && !plan.sparse.empty();
   return plan;
 }
 
@@ -136,9 +131,9 @@ Rows every(const Rows& rows, Index step) {
   Rows part = rows;
   for (Table* table : {&part.x, &part.y}) {
     table->rows = ceil_div(table->rows, step);
-    for (Column& column : table->columns) column = every(column, step);
+    for (Column& column : table->columns) column = column.strided(0, step);
   }
-  if (rows.weights) part.weights = every(*rows.weights, step);
+  if (rows.weights) part.weights = rows.weights->strided(0, step);
   return part;
 }
 

@@ -10,7 +10,7 @@ struct GramPlan {
   // Whether the sums are to be in double-double.
   bool exact = false;
   // The features that an exact pass reads by their entries, in rising order.
-  std::vector<Index> listed;
+  std::vector<Index> sparse;
   // Whether an exact pass costs no more than one in float64 and another for refinement.
   bool exact_beats_refining = false;
   // Without shifts, each sum has the accuracy of its own terms, however they differ from the columns' others.

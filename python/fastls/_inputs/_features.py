@@ -11,11 +11,11 @@ from fastls._inputs._levels import with_fitted_levels
 from fastls._inputs._table import Table, as_table, header_of_table
 
 # The most names that one line of a message lists.
-_LISTED = 5
+_MOST_SHOWN = 5
 
 
 def _listing(title: str, names: Sequence[str]) -> str:
-    shown = [*names[:_LISTED], "..."] if len(names) > _LISTED else names
+    shown = [*names[:_MOST_SHOWN], "..."] if len(names) > _MOST_SHOWN else names
     return title + "\n" + "".join(f"- {name}\n" for name in shown) if names else ""
 
 

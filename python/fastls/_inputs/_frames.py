@@ -14,7 +14,7 @@ from fastls._inputs._header import Levels
 
 
 class Categorical(NamedTuple):
-    """Row i has the level `levels[places[codes[i]]]`. A code that is no index of `places` is a gap."""
+    """Row i has the level `levels[places[codes[i]]]`. A code that is no index of `places` is missing."""
 
     codes: NDArray[Any]
     places: NDArray[np.int32]
@@ -58,7 +58,7 @@ def as_frame(value: Any, argument: str) -> Frame | None:
 
 
 def read_column(column: Any, what: str) -> Column:
-    """Numbers, with NaN in the gaps, or codes. Either is a view where the library allows it."""
+    """Numbers, with NaN where missing, or codes. Either is a view where the library allows it."""
     if nw.dependencies.is_pandas_series(column):
         return _pandas_column(column, what)
     return _arrow_column(column, what) if _is_arrow(column) else _polars_column(column, what)
@@ -146,10 +146,10 @@ def _polars_column(native: Any, what: str) -> Column:
     return real_array(column.to_numpy(), what)
 
 
-def _polars_categorical(column: Any, listed: bool) -> Categorical:
+def _polars_categorical(column: Any, ordered: bool) -> Categorical:
     physical = column.to_physical()
     codes = (physical.cast(int).fill_null(-1) if column.null_count() else physical).to_numpy()
-    if listed:
+    if ordered:
         return categorical(codes, column.dtype.categories.to_list())
     # The codes are those of a pool that the whole process shares, and polars orders the levels by their text.
     return in_rising_order(codes, int(codes.max(initial=0)) + 1, lambda rows: column.gather(rows).to_list())

@@ -13,7 +13,7 @@ from fastls._inputs._table import Table, check_finite
 from fastls._output._warnings import warn
 
 # The most levels that a warning lists.
-_LISTED = 5
+_MOST_SHOWN = 5
 
 
 def with_seen_levels(table: Table, weights: NDArray[Any] | None) -> Table:
@@ -48,8 +48,10 @@ def with_fitted_levels(table: Table, fitted: Header) -> Table:
 
 
 def describe_unseen(label: str, argument: str, levels: list[Any]) -> str:
-    listed = ", ".join(f"{level!r:.40}" for level in levels[:_LISTED]) + ", ..." * (len(levels) > _LISTED)
-    return f"column {label!r} of {argument} has {len(levels):,} level(s) that the fit did not see ({listed})"
+    shown = ", ".join(f"{level!r:.40}" for level in levels[:_MOST_SHOWN]) + ", ..." * (
+        len(levels) > _MOST_SHOWN
+    )
+    return f"column {label!r} of {argument} has {len(levels):,} level(s) that the fit did not see ({shown})"
 
 
 def _seen(column: Any, levels: Levels, weights: NDArray[Any] | None) -> Levels:
@@ -68,7 +70,7 @@ def relevelled(table: Table, header: Header) -> Table:
             continue
         codes, places, _ = data[j]
         if not wanted:
-            # No kernel will read this column, and so none would find its gaps.
+            # No kernel will read this column, and so none would find its missing values.
             check_finite(table)
         place = dict(zip(wanted, range(len(wanted)), strict=True))
         moved = np.array([*(place.get(level, -1) for level in present), -1], dtype=np.int32)

@@ -1,7 +1,7 @@
 """Any table of numbers as the view that kernels read."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn, Self
 
@@ -21,10 +21,14 @@ class Table:
     """A checked view of the caller's numbers. Finiteness is left to the kernel's own pass.
 
     `data` is what the compiled module takes: an array, a list of columns, or the parts of a CSR matrix. In a
-    list, (codes, places, width) stands for the indicators of a categorical column, and `n_columns` counts
-    each of those. `names` are the features' names, if the labels are all text or some column is categorical.
-    `header` is there if the labels are not all text, or some column is categorical. `index` is that of a
-    pandas object. `flat` says that the input had one dimension.
+    list, (codes, places, width) stands for the `width` indicators of a categorical column: row i has a 1 in
+    the one numbered places[codes[i]], unless that is -1. (codes, places, width, values) has values[i] for the
+    1. `n_columns` counts each indicator. A column in a list that was computed from less precise numbers gives
+    their relative rounding as `metadata={"epsilon": ...}` in its dtype.
+
+    `names`: the features' names, if the labels are all text or some column is categorical.
+    `header`: a frame's labels and levels, if the labels are not all text or some column is categorical.
+    `index`: that of a pandas object. `flat`: whether the input had one dimension.
     """
 
     __slots__ = ("_names", "argument", "data", "flat", "header", "index", "n_columns", "n_rows")
@@ -49,8 +53,15 @@ class Table:
 
     @classmethod
     def of_frame(cls, argument: str, data: list[Any], n_rows: int, header: Header, index: Any = None) -> Self:
-        width = sum(column[2] if type(column) is tuple else 1 for column in data)
-        return cls(argument, data, (n_rows, width), None, header, index)
+        return cls(argument, data, (n_rows, sum(map(_width, data))), None, header, index)
+
+    @classmethod
+    def of_columns(
+        cls, argument: str, data: list[Any], n_rows: int, names: Sequence[str] | None, index: Any = None
+    ) -> Self:
+        """From columns whose levels are already chosen, with a name for each feature."""
+        shape = n_rows, sum(map(_width, data))
+        return cls(argument, data, shape, None if names is None else tuple(names), None, index)
 
     @property
     def names(self) -> tuple[str, ...] | None:
@@ -74,17 +85,24 @@ class Table:
 
             shape = (self.n_rows, self.n_columns)
             return np.asarray(csr_array(self.data[2::-1], shape=shape).toarray(), dtype=np.float64)
-        array = np.column_stack([*map(_built, self.data)]) if type(self.data) is list else self.data
+        array = np.column_stack([*map(_dense, self.data)]) if type(self.data) is list else self.data
         return np.asarray(array, dtype=np.float64).reshape(self.n_rows, self.n_columns)
 
 
-def _built(column: Any) -> NDArray[Any]:
+def _width(column: Any) -> int:
+    return column[2] if type(column) is tuple else 1
+
+
+def _dense(column: Any) -> NDArray[Any]:
     if type(column) is not tuple:
         return np.asarray(column)
-    codes, places, width = column
+    codes, places, width, *multiplier = column
     known = (codes >= 0) & (codes < len(places))
     indicators = np.full((len(codes), width), np.nan)
     indicators[known] = places[codes[known], None] == np.arange(width)
+    for values in multiplier:
+        with np.errstate(invalid="ignore"):
+            indicators *= values[:, None]
     return indicators
 
 
@@ -215,10 +233,10 @@ def mark_missing(table: Table, missing: NDArray[np.bool_]) -> None:
 
 def _refuse_cell(table: Table, row: int, feature: int) -> NoReturn:
     header = header_of_table(table)
-    column = next(j for j, span in enumerate(header.spans()) if feature in span) if header.levels else feature
+    column = _stored_column(table, feature) if header.levels else feature
     label = header.labels[column] if header.labels else column
     where = f"row {row}" if table.flat else f"row {row}, column {repr(label) if header.named else label}"
-    infinite = column not in header.levels and np.isinf(_cell(table, row, column))
+    infinite = np.isinf(_cell(table, row, feature))
     cause = "infinity" if infinite else "a missing value (NaN, null or masked)"
     raise ValueError(f"{table.argument} contains {cause} at {where}") from None
 
@@ -233,11 +251,19 @@ def naming_bad_cells(*tables: Table) -> Iterator[None]:
         raise
 
 
+def _stored_column(table: Table, feature: int) -> int:
+    """The position in a list of columns of the one that gives this feature."""
+    return int(np.searchsorted(np.cumsum([*map(_width, table.data)]), feature, side="right"))
+
+
 def _cell(table: Table, row: int, column: int) -> float:
     if table.sparse:
         starts, columns, values, _ = table.data
         entries = slice(starts[row], starts[row + 1])
         return float(values[entries][columns[entries] == column][0])
     if type(table.data) is list:
-        return float(table.data[column][row])
+        stored = table.data[_stored_column(table, column)]
+        if type(stored) is tuple:
+            return float(stored[3][row]) if len(stored) == 4 else np.nan
+        return float(stored[row])
     return float(table.data[row] if table.flat else table.data[row, column])

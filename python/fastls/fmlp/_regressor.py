@@ -15,6 +15,7 @@ from fastls._inputs import (
     estimator_features,
     estimator_table,
     remember_features,
+    without_ignored_cells,
 )
 from fastls._inputs._scales import Scales, relative_weights
 from fastls._inputs._targets import single_target
@@ -112,6 +113,7 @@ class FMLPRegressor(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc
         _native.core.require_memory(80.0 * table.n_columns + 40.0 * table.n_rows, "training")
         targets = single_target(y, table)
         weights, total = relative_weights(as_weights(sample_weight, table), table.n_rows)
+        table, targets = without_ignored_cells(table, weights), without_ignored_cells(targets, weights)
         scales, target = Scales(table, weights, total), Scales(targets, weights, total)
         if resume:
             ensemble, rate, seed = self._ensemble, self._rate, self._seed

@@ -4,6 +4,7 @@ import copy
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils.validation import check_is_fitted
 
 from fastls._inputs import Table, as_flag, as_number, estimator_features
 from fastls._inputs._features import check_header, remembered_header
@@ -46,6 +47,9 @@ class LinearRegression(StreamedModel):
     fit_intercept : bool, default True
     positive : bool, default False
         Whether to hold every coefficient at or above zero. Such a fit has no standard errors.
+    copy_X, tol, n_jobs
+        scikit-learn's options for its solvers. They change nothing: X is never modified, the answer is
+        exact, and `set_num_threads` limits the threads.
 
     Attributes
     ----------
@@ -63,9 +67,20 @@ class LinearRegression(StreamedModel):
     array([21.])
     """
 
-    def __init__(self, *, fit_intercept: bool = True, positive: bool = False) -> None:
+    def __init__(
+        self,
+        *,
+        fit_intercept: bool = True,
+        positive: bool = False,
+        copy_X: bool = True,
+        tol: float = 1e-6,
+        n_jobs: int | None = None,
+    ) -> None:
         self.fit_intercept = fit_intercept
         self.positive = positive
+        self.copy_X = copy_X
+        self.tol = tol
+        self.n_jobs = n_jobs
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X (rows × features) and y, with the inputs and weights that `lstsq` takes."""
@@ -93,6 +108,9 @@ class Ridge(StreamedModel):
         rank of X. They are the trace of the hat matrix, leaving the intercept out.
     positive : bool, default False
         Whether to hold every coefficient at or above zero. Such a fit has no standard errors.
+    solver, tol, max_iter, copy_X, random_state
+        scikit-learn's options for its solvers. They change nothing: X is never modified, and the answer
+        is exact.
 
     Attributes
     ----------
@@ -100,6 +118,8 @@ class Ridge(StreamedModel):
         The penalty that was used.
     coef_ : ndarray of shape (features,) or (targets, features)
     intercept_ : float or ndarray of shape (targets,)
+    n_iter_ : int
+        Always 1, for code that reads it from scikit-learn's estimator.
     result_ : Fit
         The whole fit, with its posterior standard deviations.
 
@@ -117,11 +137,21 @@ class Ridge(StreamedModel):
         fit_intercept: bool = True,
         effective_dof: float | None = None,
         positive: bool = False,
+        solver: str = "auto",
+        tol: float = 1e-4,
+        max_iter: int | None = None,
+        copy_X: bool = True,
+        random_state: Any = None,
     ) -> None:
         self.alpha = alpha
         self.effective_dof = effective_dof
         self.fit_intercept = fit_intercept
         self.positive = positive
+        self.solver = solver
+        self.tol = tol
+        self.max_iter = max_iter
+        self.copy_X = copy_X
+        self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X (rows × features) and y, with the inputs and weights that `ridge` takes."""
@@ -149,12 +179,17 @@ class Ridge(StreamedModel):
     def alpha_(self) -> Any:
         return copy.copy(parts_of(self.result_).inference.alpha)
 
+    @property
+    def n_iter_(self) -> int:
+        check_is_fitted(self, "result_")
+        return 1
+
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """The fitted values and, with `return_std`, the standard deviation of a new y about each.
 
         That reads ridge as Bayes does: the noise has the variance σ², estimated from the residuals, and each
         coefficient has a normal prior of variance σ² / α. It counts both the noise (of a row of weight 1)
-        and the doubt about the coefficients. A fit to more columns than rows raises `ValueError`.
+        and the uncertainty of the coefficients. A fit to more columns than rows raises `ValueError`.
         """
         if not as_flag(return_std, "return_std"):
             return super().predict(X)

@@ -18,6 +18,7 @@ from fastls._inputs import (
     as_targets,
     as_weights,
     check_finite,
+    without_ignored_cells,
 )
 from fastls._inputs._rows import aligned_table, check_order, has_row_weights
 from fastls._inputs._table import check_no_infinity, index_of
@@ -187,6 +188,7 @@ class _Job:
             weights = aligned_table(sample_weight, "sample_weight", self.x).to_numpy()
             sample_weight = np.where(np.isnan(weights), 0, weights)
         self.weights = as_weights(sample_weight, self.x)
+        self.x, self.y = (without_ignored_cells(table, self.weights) for table in (self.x, self.y))
 
     def keys(self, groups: Any) -> Keys:
         keys = encode_keys(groups, "groups", self.x.n_rows)

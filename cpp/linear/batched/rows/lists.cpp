@@ -38,11 +38,6 @@ Column gather(const Column& column, RowList list, char* out) {
   return packed(column, out);
 }
 
-Column from_row(Column column, Index first) {
-  column.data += first * column.stride;
-  return column;
-}
-
 void keep_rest(const Column& column, Index row, double value, double* rest) {
   *rest = 0;
   if (std::abs(value) >= 0x1p53) column.read_less(value, row, 1, rest);
@@ -56,7 +51,7 @@ void copy_column(const Column& column, RowList list, double* out, double* rests,
     return;
   }
   char stored[kRowsInCopy * sizeof(double)];
-  const Column values = list.order ? gather(column, list, stored) : from_row(column, list.first);
+  const Column values = list.order ? gather(column, list, stored) : column.strided(list.first);
   values.read(0, list.count, out, stride);
   if (!rests || !values.rounds()) return;
   for (Index i = 0; i < list.count; ++i) keep_rest(values, i, out[i * stride], rests + i * stride);
@@ -171,7 +166,7 @@ RowSubset::RowSubset(const Rows& all, RowList list) : rows(all) {
   }
   if (rows.weights) columns.emplace_back(&*rows.weights, *rows.weights);
   if (!copies(all, list)) {
-    for (const auto& [column, source] : columns) *column = from_row(source, list.first);
+    for (const auto& [column, source] : columns) *column = source.strided(list.first);
     return;
   }
 

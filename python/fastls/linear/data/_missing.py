@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastls import _native
-from fastls._inputs import Table, as_choice, as_targets, as_weights
+from fastls._inputs import Table, as_choice, as_targets, as_weights, without_ignored_cells
 from fastls._inputs._parts import Positions, take_rows
 from fastls._inputs._rows import aligned_table, has_row_weights
 from fastls._inputs._table import mark_missing
@@ -25,12 +25,14 @@ def complete_rows(
 ) -> tuple[Table, Table, Any, Positions | None]:
     """X, y and the weights of the complete rows, and their positions: None, and no copy, if all are complete.
 
-    An infinity or a negative weight is an error in any row.
+    A negative weight is an error in any row, and an infinity in any row whose weight is not zero.
     """
     tables = [x, as_targets(y, x), *extras]
     weighted = has_row_weights(sample_weight)
     if weighted:
-        tables.append(sample_weight := aligned_table(sample_weight, "sample_weight", x))
+        sample_weight = aligned_table(sample_weight, "sample_weight", x)
+        given = sample_weight.to_numpy()[:, 0]
+        tables = [*(without_ignored_cells(table, given) for table in tables), sample_weight]
     _native.core.require_memory(x.n_rows, "finding the missing values")
     missing = np.zeros(x.n_rows, dtype=bool)
     for key in keys:

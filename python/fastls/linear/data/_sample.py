@@ -20,6 +20,7 @@ from fastls._inputs import (
     check_finite,
     with_reference_levels,
     with_seen_levels,
+    without_ignored_cells,
 )
 from fastls._inputs._parts import Positions, blocks_of, consecutive, take_rows
 from fastls._inputs._rows import check_order
@@ -86,6 +87,9 @@ class Sample(NamedTuple):
             if x.n_rows == 0 and not allow_empty:
                 raise ValueError("there is nothing to fit: every row has a missing value")
         targets, weights = as_targets(y, x), as_weights(sample_weight, x, allow_all_zero=allow_empty)
+        if weights is not None:
+            x, targets = without_ignored_cells(x, weights), without_ignored_cells(targets, weights)
+            extras = {name: without_ignored_cells(each, weights) for name, each in extras.items()}
         if extras:
             check_finite(*extras.values())
             extras = {name: with_seen_levels(each, weights) for name, each in extras.items()}

@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 
-from fastls._inputs import Doubles, as_number, estimator_features, unless_auto
+from fastls._inputs import Doubles, as_number, estimator_features, unless_auto, without_ignored_cells
 from fastls._inputs._scales import Scales
 from fastls._inputs._targets import single_target
 from fastls._output._progress import Progress
@@ -99,7 +99,7 @@ class Adaline(RegressorMixin, NeuronEstimator):  # type: ignore[misc]
         auto, rate = given is None, given or 0.0
         training = self._training(X, sample_weight, partial=partial)
         table, scales, settle = training.table, training.scales, training.n_epochs is None
-        targets = single_target(y, table)
+        targets = without_ignored_cells(single_target(y, table), training.weights)
         target = Scales(targets, training.weights, training.total_weight)
         if training.resume:
             target = self._target + target

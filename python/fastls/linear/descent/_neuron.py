@@ -19,6 +19,7 @@ from fastls._inputs import (
     estimator_table,
     remember_features,
     unless_auto,
+    without_ignored_cells,
 )
 from fastls._inputs._scales import Scales, relative_weights
 from fastls._stored import Stored
@@ -54,6 +55,7 @@ class NeuronEstimator(Stored, BaseEstimator):  # type: ignore[misc]
         # Some twenty vectors of coefficients, and copies of the targets and weights.
         _native.core.require_memory(160.0 * table.n_columns + 32.0 * table.n_rows, "gradient descent")
         weights, total = relative_weights(as_weights(sample_weight, table), table.n_rows)
+        table = without_ignored_cells(table, weights)
         scales = Scales(table, weights, total)
         if resume:
             scales = self._scales + scales

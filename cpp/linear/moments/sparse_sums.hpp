@@ -1,4 +1,4 @@
-// The exact sums that involve a listed column: one that is mostly zero, and read by its entries. Each entry
+// The exact sums that involve a sparse column: one that is mostly zero, and read by its entries. Each entry
 // adds the row's dense columns to its own column's sums, and its products with the row's later entries.
 #pragma once
 
@@ -7,16 +7,16 @@
 
 namespace fastls {
 
-// A listed column's sum of squares is zero only if the column is, even where the squares underflow.
+// A sparse column's sum of squares is zero only if the column is, even where the squares underflow.
 //
-// One thread's sums. The listed columns' shifts must be zero. All arguments must outlive it.
-class ListedSums {
+// One thread's sums. The sparse columns' shifts must be zero. All arguments must outlive it.
+class SparseSums {
  public:
   // For some of the rows: it keeps its sums until move_to_moments().
-  ListedSums(const EntryReader& reader, const std::vector<Index>& listed, const PanelReader& dense,
+  SparseSums(const EntryReader& reader, const std::vector<Index>& sparse, const PanelReader& dense,
              Moments& moments);
-  // For all the rows, and every `owners`-th listed column: pairs of entries go straight to the moments.
-  ListedSums(const EntryReader& reader, const std::vector<Index>& listed, const PanelReader& dense,
+  // For all the rows, and every `owners`-th sparse column: pairs of entries go straight to the moments.
+  SparseSums(const EntryReader& reader, const std::vector<Index>& sparse, const PanelReader& dense,
              Moments& moments, Index owner, Index owners);
 
   void read(Index first, Index count) { reader_.read(first, count, entries_); }
@@ -36,13 +36,13 @@ class ListedSums {
   void add_pairs(Index row, double weight);
 
   const EntryReader& reader_;
-  const std::vector<Index>& listed_;
+  const std::vector<Index>& sparse_;
   const PanelReader& dense_;
   Moments& moments_;
   bool direct_ = true, scaled_ = false;
   bool only_counts_ = true;  // Whether the pairs' sums are still whole numbers.
   Entries entries_;
-  // For each feature, where its sums with the dense columns start; −1 unless it is listed and owned. Each
+  // For each feature, where its sums with the dense columns start; −1 unless it is sparse and owned. Each
   // vector of high halves is followed by that of low halves, and one for whole numbers. A last entry, for the
   // column of ones, takes the padding of short rows.
   std::vector<Index> starts_;

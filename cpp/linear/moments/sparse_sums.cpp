@@ -1,4 +1,4 @@
-#include "linear/moments/listed_sums.hpp"
+#include "linear/moments/sparse_sums.hpp"
 
 #include <limits>
 #include <utility>
@@ -26,27 +26,27 @@ void with_length(Index length, Visit visit, std::integer_sequence<int, Length...
 
 }  // namespace
 
-ListedSums::ListedSums(const EntryReader& reader, const std::vector<Index>& listed, const PanelReader& dense,
+SparseSums::SparseSums(const EntryReader& reader, const std::vector<Index>& sparse, const PanelReader& dense,
                        Moments& moments)
-    : ListedSums(reader, listed, dense, moments, 0, 1) {
+    : SparseSums(reader, sparse, dense, moments, 0, 1) {
   direct_ = false;
 }
 
-ListedSums::ListedSums(const EntryReader& reader, const std::vector<Index>& listed, const PanelReader& dense,
+SparseSums::SparseSums(const EntryReader& reader, const std::vector<Index>& sparse, const PanelReader& dense,
                        Moments& moments, Index owner, Index owners)
-    : reader_(reader), listed_(listed), dense_(dense), moments_(moments), starts_(moments.features + 1, -1) {
+    : reader_(reader), sparse_(sparse), dense_(dense), moments_(moments), starts_(moments.features + 1, -1) {
   Index size = 0;
-  for (Index e = owner; e < static_cast<Index>(listed.size()); e += owners) {
-    starts_[listed[e]] = size;
+  for (Index e = owner; e < static_cast<Index>(sparse.size()); e += owners) {
+    starts_[sparse[e]] = size;
     size += kParts * round_up(dense.width(), kLanes);
   }
   starts_.back() = size;
   with_dense_.resize(size + kParts * round_up(dense.width(), kLanes));
-  scaled_ = std::any_of(listed.begin(), listed.end(), [&](Index j) { return moments.scaling.scale[j] != 1; });
+  scaled_ = std::any_of(sparse.begin(), sparse.end(), [&](Index j) { return moments.scaling.scale[j] != 1; });
 }
 
 // The whole sums with the column of ones are the diagonal already.
-FASTLS_INLINE void ListedSums::count_pairs(const std::int32_t* columns, Index count, bool whole) {
+FASTLS_INLINE void SparseSums::count_pairs(const std::int32_t* columns, Index count, bool whole) {
   const Index stride = moments_.width();
   std::uint32_t* const counts = counts_.data();
   for (Index e = 0; e < count; ++e) {
@@ -55,7 +55,7 @@ FASTLS_INLINE void ListedSums::count_pairs(const std::int32_t* columns, Index co
   }
 }
 
-FASTLS_INLINE void ListedSums::add_ones(Index row) {
+FASTLS_INLINE void SparseSums::add_ones(Index row) {
   const std::int32_t* const columns = entries_.columns.data();
   for (Index e = entries_.begin[row], end = entries_.end[row]; e < end; ++e) {
     if (starts_[columns[e]] < 0) continue;
@@ -64,7 +64,7 @@ FASTLS_INLINE void ListedSums::add_ones(Index row) {
   }
 }
 
-FASTLS_INLINE void ListedSums::add_pairs(Index row, double weight) {
+FASTLS_INLINE void SparseSums::add_pairs(Index row, double weight) {
   const std::int32_t* const columns = entries_.columns.data();
   const double* const values = entries_.values.data();
   DoubleDouble* const sums = direct_ ? moments_.sums.data() : pairs_.data();
@@ -77,8 +77,8 @@ FASTLS_INLINE void ListedSums::add_pairs(Index row, double weight) {
   }
 }
 
-template <ListedSums::Dense Kind>
-FASTLS_INLINE void ListedSums::add_dense(const ExactPanel& panel, Index row, const std::int32_t* columns,
+template <SparseSums::Dense Kind>
+FASTLS_INLINE void SparseSums::add_dense(const ExactPanel& panel, Index row, const std::int32_t* columns,
                                          Index count) {
   const SplitPanel& dense = panel.left();
   const Index* const starts = starts_.data();
@@ -105,8 +105,8 @@ FASTLS_INLINE void ListedSums::add_dense(const ExactPanel& panel, Index row, con
   }
 }
 
-template <ListedSums::Dense Kind, int Most>
-void ListedSums::add_short_rows(const ExactPanel& panel, Lookahead::Cursor cursor, Index steps) {
+template <SparseSums::Dense Kind, int Most>
+void SparseSums::add_short_rows(const ExactPanel& panel, Lookahead::Cursor cursor, Index steps) {
   const auto padding = static_cast<std::int32_t>(moments_.ones());
   for (Index row = 0, rows = panel.count(); row < rows; ++row) {
     for (Index step = 0; step < steps; ++step) cursor.step();
@@ -120,7 +120,7 @@ void ListedSums::add_short_rows(const ExactPanel& panel, Lookahead::Cursor curso
   }
 }
 
-void ListedSums::add(const ExactPanel& panel, Lookahead& ahead, Team& team) {
+void SparseSums::add(const ExactPanel& panel, Lookahead& ahead, Team& team) {
   const bool ones = entries_.ones && !panel.weighted() && !scaled_, counted = ones && !direct_;
   const bool whole = ones && panel.whole_bound() < kSmallSquares;
   only_counts_ &= ones;
@@ -162,9 +162,9 @@ void ListedSums::add(const ExactPanel& panel, Lookahead& ahead, Team& team) {
   }
 }
 
-void ListedSums::move_to_moments() {
+void SparseSums::move_to_moments() {
   const std::vector<Index>& dense = dense_.columns();
-  for (auto one = listed_.begin(); one != listed_.end(); ++one) {
+  for (auto one = sparse_.begin(); one != sparse_.end(); ++one) {
     const Index i = *one, row = i * moments_.width();
     if (starts_[i] < 0) continue;
     for (Index d = 0; d < dense_.width(); ++d) {
@@ -174,10 +174,10 @@ void ListedSums::move_to_moments() {
                                std::exchange(parts[2 * kLanes], 0);
       moments_.sum(std::min(i, dense[d]), std::max(i, dense[d])) += sum;
     }
-    for (auto other = one; other != listed_.end() && !counts_.empty(); ++other) {
+    for (auto other = one; other != sparse_.end() && !counts_.empty(); ++other) {
       moments_.sums[row + *other] += static_cast<double>(counts_[row + *other]);
     }
-    for (auto other = one; other != listed_.end() && !pairs_.empty(); ++other) {
+    for (auto other = one; other != sparse_.end() && !pairs_.empty(); ++other) {
       moments_.sums[row + *other] += std::exchange(pairs_[row + *other], 0.0);
     }
   }
