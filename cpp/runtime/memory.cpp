@@ -7,9 +7,6 @@
 #include <utility>
 
 #if defined(_WIN32)
-#ifndef NOMINMAX
-#define NOMINMAX
-#endif
 #include <windows.h>
 #else
 #include <sys/mman.h>
@@ -25,7 +22,8 @@ constexpr double kAlwaysFits = 32e6;
 
 #if defined(_WIN32)
 double room() {
-  MEMORYSTATUSEX status{sizeof status};
+  MEMORYSTATUSEX status{};
+  status.dwLength = sizeof status;
   GlobalMemoryStatusEx(&status);
   return static_cast<double>(std::min(status.ullAvailPageFile, status.ullAvailVirtual));
 }

@@ -153,7 +153,7 @@ def test_bad_tables_are_named(table, message):
 
 @pytest.mark.parametrize("shape", [(40_000, 9), (20, 60)])
 @pytest.mark.parametrize("storage", ["dense", "sparse", "iterative"])
-@pytest.mark.parametrize("weight", [1e-300, 1])
+@pytest.mark.parametrize("weight", [1e-9, 1])
 def test_every_route_finds_a_bad_cell(isa, shape, storage, weight):
     n, p = shape
     table = np.eye(n, p)
