@@ -13,11 +13,15 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+if(NOT CMAKE_CROSSCOMPILING)
+  set(interpreter Interpreter)
+endif()
+find_package(Python 3.11 REQUIRED COMPONENTS ${interpreter} Development.Module)
 if(SKBUILD_SOABI)
   # When cross-compiling, the interpreter that runs the build has the wrong file suffix.
   set(Python_SOABI ${SKBUILD_SOABI})
 endif()
+set(PYBIND11_NOPYTHON ON)  # Only its headers are used.
 find_package(pybind11 3 CONFIG REQUIRED)
 # The kernels use Eigen's packet layer, whose interface changes between major versions.
 find_package(Eigen3 3.4 CONFIG REQUIRED PATH_SUFFIXES cmeel.prefix/share/eigen3/cmake)
@@ -26,7 +30,7 @@ find_package(Threads REQUIRED)
 if(MSVC)
   add_compile_options(/W3 /permissive- /bigobj /utf-8 /fp:precise $<$<BOOL:${FASTLS_WERROR}>:/WX>)
   # Otherwise the first lock of a std::mutex crashes if the process has loaded an older msvcp140.dll.
-  add_compile_definitions(_DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR)
+  add_compile_definitions(_DISABLE_CONSTEXPR_MUTEX_CONSTRUCTOR NOMINMAX)
   set(flags_avx2 /arch:AVX2)
   set(flags_avx512 /arch:AVX512)
 else()

@@ -8,5 +8,5 @@ shift
 rm -rf "build/$name/python"
 mkdir -p "build/$name"
 cp -R python "build/$name/python"
-find "build/$name/python" -name '*.so' -delete
+find "build/$name/python" \( -name '*.so' -o -name '*.pyd' \) -delete
 make --no-print-directory compile BUILD="build/$name" PREFIX="build/$name/python" CMAKE_ARGS="${*:+$(printf '%q ' "$@")}"

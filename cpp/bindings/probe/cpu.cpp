@@ -2,7 +2,7 @@
 // for the baseline, because merely loading a module that the CPU cannot run kills the process.
 #include <Python.h>
 
-#if defined(_M_X64)
+#if defined(_MSC_VER) && defined(_M_X64)
 #include <intrin.h>
 #elif defined(__x86_64__)
 #include <cpuid.h>
@@ -15,7 +15,7 @@ enum Register { eax, ebx, ecx, edx };
 
 unsigned cpuid(unsigned leaf, Register which) {
   unsigned out[4];
-#if defined(_M_X64)
+#if defined(_MSC_VER) && defined(_M_X64)
   __cpuidex(reinterpret_cast<int*>(out), static_cast<int>(leaf), 0);
 #else
   __cpuid_count(leaf, 0, out[eax], out[ebx], out[ecx], out[edx]);
@@ -25,7 +25,7 @@ unsigned cpuid(unsigned leaf, Register which) {
 
 // The registers that the operating system saves on a context switch.
 unsigned saved_state() {
-#if defined(_M_X64)
+#if defined(_MSC_VER) && defined(_M_X64)
   return static_cast<unsigned>(_xgetbv(0));
 #else
   unsigned low, high;

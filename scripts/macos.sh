@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# macos.sh [aarch64|x86_64]...
+# Compiles and links for macOS with zig's Clang, warnings as errors. Nothing is run.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+VENV=$(realpath -m "${VENV:-.venv}")
+make --no-print-directory VENV="$VENV" "$VENV/.build" "$VENV/.macos"
+zig=$("$VENV/bin/python" -c 'import ziglang; print(ziglang.__path__[0])')/zig
+headers=$("$VENV/bin/python" -c 'import sysconfig; print(sysconfig.get_path("include"))')
+[ $# -gt 0 ] || set -- aarch64 x86_64
+for processor; do
+  CXX="$zig c++ -target $processor-macos.11.0" scripts/variant.sh "macos-$processor" -DCMAKE_SYSTEM_NAME=Darwin \
+    -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DCMAKE_INSTALL_NAME_TOOL=true -DPython_INCLUDE_DIR="$headers" \
+    -DSKBUILD_SOABI=darwin -DFASTLS_WERROR=ON
+done
