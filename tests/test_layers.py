@@ -51,6 +51,8 @@ CPP_LEVELS = {
         "batched selection descent penalised",
         "effects",
     ],
+    "cpp/factorization": [".", "ratings ranking"],
+    "cpp/kernels": [".", "sparse"],
     "cpp/linear/batched": ["rows", "lanes", "."],
 }
 # Private attributes that other modules may read, each with its reason.

@@ -1,8 +1,10 @@
 #include "bindings/factorization.hpp"
 
-#include "factorization/ridge_rows.hpp"
+#include "factorization/ratings/biases.hpp"
+#include "factorization/ratings/implicit_prior.hpp"
+#include "factorization/ratings/ridge_rows.hpp"
+#include "factorization/ratings/sgd.hpp"
 #include "factorization/scores.hpp"
-#include "factorization/sgd.hpp"
 #include "runtime/memory.hpp"
 
 namespace fastls::bindings {
@@ -52,20 +54,24 @@ Offsets rating_counts(const Blocks& blocks, int axis, int part) {
   return to_array(counts);
 }
 
-py::tuple residual_sums(const Blocks& blocks, int axis, int part, const Floats& other_biases) {
-  Array<double> sums(blocks.ratings.n_ids(to_axis(axis)));
+py::tuple run_fit_biases(const Blocks& blocks, int axis, int part, const Offsets& counts,
+                         const Floats& other_biases, double other_dof, double penalty) {
+  Floats biases(blocks.ratings.n_ids(to_axis(axis)));
+  require_shape(counts, {biases.size()}, "the array of counts");
   require_shape(other_biases, {blocks.ratings.n_ids(to_axis(1 - axis))}, "the array of biases");
-  double* const out = sums.mutable_data();
-  const double squares = without_gil(
-      [&] { return blocks.ratings.residual_sums(to_axis(axis), to_part(part), other_biases.data(), out); });
-  return py::make_tuple(sums, squares);
+  float* const out = biases.mutable_data();
+  const BiasFit fit = without_gil([&] {
+    return fit_biases(blocks.ratings, to_axis(axis), to_part(part), counts.data(), other_biases.data(),
+                      other_dof, penalty, out);
+  });
+  return py::make_tuple(biases, fit.penalty, fit.dof, fit.squares);
 }
 
 py::tuple list_ratings(const Blocks& blocks, int axis, int part) {
   auto starts = without_gil([&] { return blocks.ratings.counts(to_axis(axis), to_part(part)); });
-  std::int64_t total = 0;
+  Index total = 0;
   starts.push_back(0);
-  for (std::int64_t& start : starts) total += std::exchange(start, total);
+  for (Index& start : starts) total += std::exchange(start, total);
   const Offsets bounds = to_array(starts);
   Codes others(total);
   Floats values(total);
@@ -98,13 +104,45 @@ py::tuple run_ridge_rows(const Offsets& starts, const Offsets& ends, const Codes
                          const Floats& values, const Floats& fixed_factors, const Floats& fixed_biases,
                          double alpha, double least_penalty, double bias_penalty) {
   const Side fixed = to_side(fixed_factors, fixed_biases);
-  const RatingLists lists = to_lists(starts, ends, others, values, fixed.count);
+  const Lists lists = to_lists(starts, ends, others, values, fixed.count);
   require(least_penalty > 0 && bias_penalty > 0, "the penalties must be positive");
   require_memory(4.0 * static_cast<double>(lists.count) * static_cast<double>(fixed.width), "the factors");
   Floats factors({lists.count, fixed.width}), biases(lists.count);
   const MutableSide out = to_mutable_side(factors, biases, -1, -1);
   without_gil([&] { ridge_rows(lists, fixed, {alpha, least_penalty, bias_penalty}, out); });
   return py::make_tuple(factors, biases);
+}
+
+py::tuple run_sample_rows(const Offsets& starts, const Offsets& ends, const Codes& others,
+                          const Floats& values, const Floats& fixed_factors, const Floats& fixed_biases,
+                          const Floats& prior_means, const Array<double>& precisions,
+                          const Floats& own_weights, const Floats& fixed_weights, std::uint64_t seed) {
+  const Side fixed = to_side(fixed_factors, fixed_biases);
+  const Lists lists = to_lists(starts, ends, others, values, fixed.count);
+  const Index size = fixed.width + 1;
+  require_shape(prior_means, {lists.count, size}, "the prior means");
+  require_shape(precisions, {size}, "the precisions");
+  require_shape(own_weights, {lists.count}, "the rows' weights");
+  require_shape(fixed_weights, {fixed.count}, "the fixed weights");
+  Floats means({lists.count, size}), draws({lists.count, size});
+  Array<double> squares(lists.count);
+  const RowModel model{prior_means.data(), precisions.data(), own_weights.data(), fixed_weights.data()};
+  const RowDraws out{means.mutable_data(), draws.mutable_data(), squares.mutable_data()};
+  without_gil([&] { sample_rows(lists, fixed, model, seed, out); });
+  return py::make_tuple(means, draws, squares);
+}
+
+void run_sample_effects(const Offsets& starts, const Offsets& ends, const Codes& rows, const Floats& scales,
+                        const Array<double>& row_precisions, const Array<double>& effect_precisions,
+                        std::uint64_t seed, Floats effects, Floats deviations) {
+  const Lists raters = to_lists(starts, ends, rows, scales.size());
+  const Index width = row_precisions.size();
+  require_shape(effect_precisions, {width}, "the precisions");
+  require_shape(effects, {raters.count, width}, "the effects");
+  require_shape(deviations, {scales.size(), width}, "the deviations");
+  const ImplicitPrior prior{width, row_precisions.data(), effect_precisions.data(), scales.data()};
+  float *const drawn = effects.mutable_data(), *const rest = deviations.mutable_data();
+  without_gil([&] { sample_effects(raters, prior, seed, drawn, rest); });
 }
 
 Array<double> run_score_pairs(const Floats& user_factors, const Floats& user_biases,
@@ -127,13 +165,15 @@ void register_factorization(py::module_& module) {
   py::class_<Blocks>(module, "RatingBlocks", py::module_local());
   module.def("sort_ratings", &sort_ratings);
   module.def("rating_counts", &rating_counts);
-  module.def("residual_sums", &residual_sums);
+  module.def("fit_biases", &run_fit_biases);
   module.def("list_ratings", &list_ratings);
   const auto any = py::arg(), written = py::arg().noconvert();
   module.def("sgd_epoch", &run_sgd_epoch, any, any, written, written, written, written, any, any, any, any,
              any, any);
   module.def("squared_error", &run_squared_error);
   module.def("ridge_rows", &run_ridge_rows);
+  module.def("sample_rows", &run_sample_rows);
+  module.def("sample_effects", &run_sample_effects, any, any, any, any, any, any, any, written, written);
   module.def("score_pairs", &run_score_pairs);
 }
 

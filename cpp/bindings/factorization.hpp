@@ -9,7 +9,7 @@ namespace fastls::bindings {
 using namespace factorization;
 using Floats = Array<float>;
 using Codes = Array<Code>;
-using Offsets = Array<std::int64_t>;
+using Offsets = Array<Index>;
 
 // A count or width of −1 allows any.
 inline Side to_side(const Floats& factors, const Floats& biases, Index count = -1, Index width = -1) {
@@ -30,18 +30,18 @@ inline const Code* to_codes(const Codes& codes, Index length, Index n_ids, Code 
   return codes.data();
 }
 
-inline RatingLists to_lists(const Offsets& starts, const Offsets& ends, const Codes& others, Index n_others) {
+inline Lists to_lists(const Offsets& starts, const Offsets& ends, const Codes& others, Index n_others) {
   require_shape(starts, {-1}, "the array of starts");
   require_shape(ends, {starts.size()}, "the array of ends");
   require_shape(others, {-1}, "the array of codes");
-  const RatingLists lists{starts.data(), ends.data(), starts.size(), others.data(), nullptr};
+  const Lists lists{starts.data(), ends.data(), starts.size(), others.data(), nullptr};
   require(well_formed(lists, others.size(), n_others), "the model's lists of ratings are damaged");
   return lists;
 }
 
-inline RatingLists to_lists(const Offsets& starts, const Offsets& ends, const Codes& others,
-                            const Floats& values, Index n_others) {
-  RatingLists lists = to_lists(starts, ends, others, n_others);
+inline Lists to_lists(const Offsets& starts, const Offsets& ends, const Codes& others, const Floats& values,
+                      Index n_others) {
+  Lists lists = to_lists(starts, ends, others, n_others);
   require_shape(values, {others.size()}, "the array of values");
   lists.values = values.data();
   return lists;

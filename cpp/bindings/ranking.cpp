@@ -1,9 +1,10 @@
 #include <limits>
 
 #include "bindings/factorization.hpp"
-#include "factorization/implicit_als.hpp"
-#include "factorization/inverse.hpp"
-#include "factorization/lists.hpp"
+#include "factorization/dense.hpp"
+#include "factorization/ranking/events.hpp"
+#include "factorization/ranking/implicit_als.hpp"
+#include "factorization/ranking/inverse.hpp"
 #include "runtime/memory.hpp"
 
 namespace fastls::bindings {
@@ -23,7 +24,7 @@ py::tuple packed_lists(Index n_lists, Index n_entries, Fill fill) {
   Offsets bounds(n_lists + 1);
   Codes others(n_entries);
   Floats values(n_entries);
-  const PackedLists out{bounds.mutable_data(), n_lists, others.mutable_data(), values.mutable_data()};
+  const PackedRows<float> out{bounds.mutable_data(), n_lists, others.mutable_data(), values.mutable_data()};
   without_gil([&] { fill(out); });
   return py::make_tuple(bounds, others, values);
 }
@@ -46,16 +47,40 @@ py::tuple run_list_events(const Codes& users, Index n_users, const Codes& items,
   const Events events{to_codes(users, count, n_users, 0), to_codes(items, count, n_items, 0),
                       to_column(strengths), count, n_items};
   require_memory(16 * static_cast<double>(count + n_users + n_items), "sorting the events");
-  return packed_lists(n_users, count, [&](PackedLists out) { list_events(events, out); });
+  return packed_lists(n_users, count, [&](PackedRows<float> out) { list_events(events, out); });
+}
+
+// `events` has a time and a strength in each row. Returns the lists, and the users' totals.
+py::tuple run_decay_events(const Offsets& starts, const Offsets& ends, const Codes& items,
+                           const Array<double>& events, double halflife, bool in_baskets, bool of_strengths) {
+  const Lists lists = to_lists(starts, ends, items, std::numeric_limits<Code>::max());
+  require_shape(events, {items.size(), 2}, "the array of events");
+  const SparseView<TimedEvent> log{lists.starts, lists.ends, lists.count, lists.columns,
+                                   reinterpret_cast<const TimedEvent*>(events.data())};
+  const Decay decay{halflife, in_baskets, of_strengths ? Decay::kStrengths : Decay::kBaskets};
+  const Index count = log.n_entries();
+  require_memory(8 * static_cast<double>(count), "the users' histories");
+  Array<double> totals(log.count);
+  double* const sums = totals.mutable_data();
+  const auto fill = [&](PackedRows<float> out) { decay_events(log, decay, out, sums); };
+  return py::make_tuple(packed_lists(log.count, count, fill), totals);
+}
+
+double run_spectral_norm(const Offsets& starts, const Offsets& ends, const Codes& others,
+                         const Floats& values, const Offsets& column_starts, const Offsets& column_ends,
+                         const Codes& column_others, const Floats& column_values) {
+  const Lists rows = to_lists(starts, ends, others, values, column_starts.size());
+  const Lists columns = to_lists(column_starts, column_ends, column_others, column_values, rows.count);
+  return without_gil([&] { return spectral_norm(rows, columns); });
 }
 
 py::tuple transpose_lists(const Offsets& starts, const Offsets& ends, const Codes& others,
                           const Floats& values, Index n_others) {
   require_id_count(n_others);
-  const RatingLists lists = to_lists(starts, ends, others, values, n_others);
+  const Lists lists = to_lists(starts, ends, others, values, n_others);
   const Index count = lists.n_entries();
   require_memory(8 * static_cast<double>(count + 2 * n_others), "sorting the events");
-  return packed_lists(n_others, count, [&](PackedLists out) { transpose(lists, out); });
+  return packed_lists(n_others, count, [&](PackedRows<float> out) { transpose(lists, out); });
 }
 
 py::array run_multiply_lists(const Offsets& starts, const Offsets& ends, const Codes& others,
@@ -63,9 +88,9 @@ py::array run_multiply_lists(const Offsets& starts, const Offsets& ends, const C
                              const Codes& right_others, const Floats& right_values, Index width, bool upper,
                              bool in_double) {
   require_id_count(width);
-  const RatingLists right = to_lists(right_starts, right_ends, right_others, right_values, width);
-  const RatingLists left = to_lists(starts, ends, others, values, right.count);
-  const auto fill = [&](auto* out) { multiply_lists(left, right, width, upper, out); };
+  const Lists right = to_lists(right_starts, right_ends, right_others, right_values, width);
+  const Lists left = to_lists(starts, ends, others, values, right.count);
+  const auto fill = [&](auto* out) { multiply_sparse(left, right, width, upper, out); };
   return in_double ? filled_matrix<double>(left.count, width, fill)
                    : filled_matrix<float>(left.count, width, fill);
 }
@@ -74,9 +99,27 @@ template <class T>
 py::array run_multiply_dense(const Offsets& starts, const Offsets& ends, const Codes& others,
                              const Floats& values, const Array<T>& right) {
   require_shape(right, {-1, -1}, "the dense factor");
-  const RatingLists left = to_lists(starts, ends, others, values, right.shape(0));
+  const Lists left = to_lists(starts, ends, others, values, right.shape(0));
   const Index width = right.shape(1);
   return filled_matrix<T>(left.count, width, [&](T* out) { multiply_dense(left, right.data(), width, out); });
+}
+
+template <class T>
+py::array run_combine_rows(const Offsets& starts, const Offsets& ends, const Codes& others,
+                           const Floats& values, const Array<T>& weights, Index width) {
+  require_id_count(width);
+  const Lists rows = to_lists(starts, ends, others, values, width);
+  require_shape(weights, {rows.count}, "the array of weights");
+  return filled_matrix<T>(1, width, [&](T* out) { combine_rows(rows, weights.data(), width, out); });
+}
+
+template <class T>
+py::array run_multiply_matrices(const Array<T>& left, const Array<T>& right) {
+  require_shape(left, {-1, -1}, "the left factor");
+  require_shape(right, {left.shape(1), -1}, "the right factor");
+  const Index rows = left.shape(0), depth = left.shape(1), width = right.shape(1);
+  return filled_matrix<T>(
+      rows, width, [&](T* out) { multiply_matrices(left.data(), right.data(), rows, depth, width, out); });
 }
 
 template <class T>
@@ -84,7 +127,7 @@ Array<double> run_quadratic_forms(const Offsets& starts, const Offsets& ends, co
                                   const Floats& values, const Array<T>& matrix) {
   require_square(matrix);
   const Index width = matrix.shape(0);
-  const RatingLists lists = to_lists(starts, ends, others, values, width);
+  const Lists lists = to_lists(starts, ends, others, values, width);
   Array<double> forms(lists.count);
   double* const out = forms.mutable_data();
   without_gil([&] { quadratic_forms(lists, matrix.data(), width, out); });
@@ -110,7 +153,7 @@ void run_implicit_rows(const Offsets& starts, const Offsets& ends, const Codes& 
                        const Floats& fixed_factors, const Array<double>& gram, double alpha, float confidence,
                        Index steps, Floats factors) {
   const Side fixed = to_side(fixed_factors);
-  const RatingLists lists = to_lists(starts, ends, others, values, fixed.count);
+  const Lists lists = to_lists(starts, ends, others, values, fixed.count);
   require(fixed.width > 0, "there are no factors");
   require(steps <= 16 * fixed.width, "there are too many steps");
   require_shape(gram, {fixed.width, fixed.width}, "the Gram matrix");
@@ -124,6 +167,12 @@ void run_implicit_rows(const Offsets& starts, const Offsets& ends, const Codes& 
 void register_ranking(py::module_& module) {
   const auto any = py::arg(), exact = py::arg().noconvert();
   module.def("list_events", &run_list_events);
+  module.def("decay_events", &run_decay_events);
+  module.def("spectral_norm", &run_spectral_norm);
+  module.def("combine_rows", &run_combine_rows<float>, any, any, any, any, exact, any);
+  module.def("combine_rows", &run_combine_rows<double>);
+  module.def("multiply_matrices", &run_multiply_matrices<float>, any, exact);
+  module.def("multiply_matrices", &run_multiply_matrices<double>);
   module.def("transpose_lists", &transpose_lists);
   module.def("multiply_lists", &run_multiply_lists);
   module.def("multiply_dense", &run_multiply_dense<float>, any, any, any, any, exact);

@@ -7,8 +7,7 @@ namespace {
 
 // Returns the places and the scores that rank(ranking) writes.
 template <class Rank>
-py::tuple ranked(const RatingLists& excluded, const Code* candidates, Index n_candidates, Index n,
-                 Rank rank) {
+py::tuple ranked(const Lists& excluded, const Code* candidates, Index n_candidates, Index n, Rank rank) {
   require(n > 0, "n must be positive");
   require_memory(12.0 * static_cast<double>(excluded.count) * static_cast<double>(n), "the ranked items");
   Codes places({excluded.count, n});
@@ -23,7 +22,7 @@ py::tuple run_top_n(const Floats& queries, const Offsets& starts, const Offsets&
                     const Floats& factors, const std::optional<Floats>& biases, const Codes& candidates,
                     Index n) {
   const Side items = biases ? to_side(factors, *biases) : to_side(factors);
-  const RatingLists lists = to_lists(starts, ends, excluded, items.count);
+  const Lists lists = to_lists(starts, ends, excluded, items.count);
   require_shape(queries, {lists.count, items.width}, "the matrix of factors");
   return ranked(lists, to_codes(candidates, -1, items.count, 0), candidates.size(), n,
                 [&](const Ranking& ranking) {
@@ -36,7 +35,7 @@ py::tuple top_n_given(const Floats& values, bool transposed, const Floats& scale
                       const Offsets& starts, const Offsets& ends, const Codes& excluded,
                       const Codes& candidates, Index n) {
   const Index n_items = scales.size();
-  const RatingLists lists = to_lists(starts, ends, excluded, n_items);
+  const Lists lists = to_lists(starts, ends, excluded, n_items);
   const Index n_rows = transposed ? n_items : lists.count, width = transposed ? lists.count : n_items;
   require_shape(values, {n_rows, width}, "the matrix of scores");
   require_shape(biases, {n_items}, "the array of biases");
@@ -46,10 +45,23 @@ py::tuple top_n_given(const Floats& values, bool transposed, const Floats& scale
                 [&](const Ranking& ranking) { top_n(ranking, given); });
 }
 
+Offsets run_top_entries(const Offsets& bounds, const Array<double>& scores, Index n) {
+  const Index count = bounds.size() - 1, *const edges = bounds.data();
+  require(n > 0 && count >= 0, "n must be positive, and the bounds must not be empty");
+  require(edges[0] >= 0 && edges[count] <= scores.size() && std::is_sorted(edges, edges + count + 1),
+          "the bounds are out of range");
+  require_memory(8.0 * static_cast<double>(count) * static_cast<double>(n), "the ranked items");
+  Offsets entries({count, n});
+  Index* const out = entries.mutable_data();
+  without_gil([&] { top_entries(edges, count, scores.data(), n, out); });
+  return entries;
+}
+
 }  // namespace
 
 void register_top_n(py::module_& module) {
   module.def("top_n", &run_top_n);
+  module.def("top_entries", &run_top_entries);
   module.def("top_n_given", &top_n_given);
 }
 

@@ -34,8 +34,8 @@ std::array<Index, 2> choose_grid(const RawRatings& raw) {
   return {many, few};
 }
 
-std::vector<std::int64_t> count_ratings(const Code* codes, Index count, Index n_ids, Team& team) {
-  std::vector<std::int64_t> counts(n_ids);
+std::vector<Index> count_ratings(const Code* codes, Index count, Index n_ids, Team& team) {
+  std::vector<Index> counts(n_ids);
   for (Index first = 0; first < count; first += kBatch) {
     team.poll();
     const Index size = std::min(kBatch, count - first);
@@ -46,7 +46,7 @@ std::vector<std::int64_t> count_ratings(const Code* codes, Index count, Index n_
 }
 
 // The band of each group of kBandAlignment ids. Bands are runs of ids with about equally many ratings.
-std::vector<std::uint16_t> cut_bands(const std::vector<std::int64_t>& counts, Index total, Index n_bands) {
+std::vector<std::uint16_t> cut_bands(const std::vector<Index>& counts, Index total, Index n_bands) {
   const Index n_ids = static_cast<Index>(counts.size());
   std::vector<std::uint16_t> bands;
   for (Index first = 0, before = 0; first < n_ids; first += kBandAlignment) {
@@ -125,11 +125,11 @@ RatingBlocks::RatingBlocks(const RawRatings& raw, double held_out_share, std::ui
   });
 }
 
-std::vector<std::int64_t> RatingBlocks::counts(Axis axis, Part part) const {
+std::vector<Index> RatingBlocks::counts(Axis axis, Part part) const {
   if (part == Part::kAll) return counts_[axis];
   // Only the held-out ratings are read, since they are the fewer.
   const int step = part == Part::kHeldOut ? 1 : -1;
-  auto counts = part == Part::kHeldOut ? std::vector<std::int64_t>(n_ids(axis)) : counts_[axis];
+  auto counts = part == Part::kHeldOut ? std::vector<Index>(n_ids(axis)) : counts_[axis];
   by_band(*this, axis, Part::kHeldOut, [&](Index, RatingRange block) {
     for (const Rating& rating : block) counts[rating.codes[axis]] += step;
   });
@@ -151,11 +151,10 @@ double RatingBlocks::residual_sums(Axis axis, Part part, const float* other_bias
   return std::accumulate(squares.begin(), squares.end(), 0.0);
 }
 
-void RatingBlocks::list(Axis axis, Part part, std::vector<std::int64_t> next, Code* others,
-                        float* values) const {
+void RatingBlocks::list(Axis axis, Part part, std::vector<Index> next, Code* others, float* values) const {
   by_band(*this, axis, part, [&](Index, RatingRange block) {
     for (const Rating& rating : block) {
-      const std::int64_t at = next[rating.codes[axis]]++;
+      const Index at = next[rating.codes[axis]]++;
       others[at] = rating.codes[1 - axis];
       values[at] = rating.value;
     }

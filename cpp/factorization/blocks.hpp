@@ -54,18 +54,18 @@ class RatingBlocks {
   }
 
   // The number of ratings of each id.
-  std::vector<std::int64_t> counts(Axis axis, Part part) const;
+  std::vector<Index> counts(Axis axis, Part part) const;
 
   // sums[id] = Σ (value − the other side's bias), over that id's ratings. Returns the sum of all squares.
   double residual_sums(Axis axis, Part part, const float* other_biases, double* sums) const;
 
   // Writes the ratings of each id side by side, from next[id] on.
-  void list(Axis axis, Part part, std::vector<std::int64_t> next, Code* others, float* values) const;
+  void list(Axis axis, Part part, std::vector<Index> next, Code* others, float* values) const;
 
  private:
   Rating* ratings_;
   std::array<Index, 2> n_bands_;
-  std::array<std::vector<std::int64_t>, 2> counts_;
+  std::array<std::vector<Index>, 2> counts_;
   // Two entries for each block: where its training ratings start, and where its held-out ones do.
   std::vector<Index> starts_;
 };

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "runtime/index.hpp"
+#include "kernels/sparse/rows.hpp"
 
 namespace fastls::factorization {
 
@@ -24,25 +24,13 @@ struct BasicSide {
 using Side = BasicSide<const float>;
 using MutableSide = BasicSide<float>;
 
-// List j has the entries starts[j] … ends[j] − 1: one user's items, or one item's users, and the ratings.
-struct RatingLists {
-  const std::int64_t* starts;
-  const std::int64_t* ends;
-  Index count;
-  const Code* others;
-  const float* values;
-
-  Index n_entries() const {
-    Index total = 0;
-    for (Index j = 0; j < count; ++j) total += ends[j] - starts[j];
-    return total;
-  }
-};
+// Each row is one user's items, or one item's users, with their ratings or weights.
+using Lists = SparseView<float>;
 
 // Whether every code is at least `lowest` and below `n_ids`.
 bool all_within(const Code* codes, Index count, Code lowest, Index n_ids);
 
 // Whether every list lies within `n_entries`, and holds only codes from 0 to n_others − 1.
-bool well_formed(const RatingLists& lists, Index n_entries, Index n_others);
+bool well_formed(const Lists& lists, Index n_entries, Index n_others);
 
 }  // namespace fastls::factorization

@@ -5,9 +5,9 @@
 #include <numeric>
 
 #include "factorization/shortlist.hpp"
+#include "kernels/tile.hpp"
 #include "runtime/buffer.hpp"
 #include "runtime/memory.hpp"
-#include "runtime/simd.hpp"
 #include "runtime/team.hpp"
 
 namespace fastls::factorization {
@@ -97,37 +97,19 @@ Buffer<float> pack_panels(const Ranking& ranking, Side items, Similarity measure
 // query's bar. Returns a bit for each query of which that is true.
 unsigned score_tile(const float* queries, Index width, const float* panel, const float* bars,
                     float (*out)[kPanelItems]) {
-  Floats tile[kTileQueries][kTileVectors];
-  FASTLS_UNROLL
-  for (int v = 0; v < kTileVectors; ++v) {
-    FASTLS_UNROLL
-    for (int r = 0; r < kTileQueries; ++r) tile[r][v] = Floats::load(panel + v * Floats::kLanes);
-  }
-  for (Index f = 0; f < width; ++f) {
-    panel += kPanelItems;
-    FASTLS_UNROLL
-    for (int r = 0; r < kTileQueries; ++r) {
-      const Floats q = queries[f * kTileQueries + r];
-      FASTLS_UNROLL
-      for (int v = 0; v < kTileVectors; ++v) {
-        tile[r][v] = madd(q, Floats::load(panel + v * Floats::kLanes), tile[r][v]);
-      }
-    }
-  }
+  Tile<float, kTileQueries, kTileVectors> tile;
+  const float one = 1;
+  tile.add(&one, 0, panel);
+  for (Index f = 0; f < width; ++f) tile.add(queries + f * kTileQueries, 1, panel + (1 + f) * kPanelItems);
   unsigned hits = 0;
   FASTLS_UNROLL
   for (int r = 0; r < kTileQueries; ++r) {
-    Floats best = tile[r][0];
+    Floats best = tile.sums[r][0];
     FASTLS_UNROLL
-    for (int v = 1; v < kTileVectors; ++v) best = max(best, tile[r][v]);
+    for (int v = 1; v < kTileVectors; ++v) best = max(best, tile.sums[r][v]);
     hits |= unsigned{simd::lanes_above(best, bars[r]) != 0} << r;
   }
-  if (hits == 0) return 0;
-  FASTLS_UNROLL
-  for (int r = 0; r < kTileQueries; ++r) {
-    FASTLS_UNROLL
-    for (int v = 0; v < kTileVectors; ++v) tile[r][v].store(out[r] + v * Floats::kLanes);
-  }
+  if (hits != 0) tile.write(out[0], kPanelItems);
   return hits;
 }
 
@@ -283,6 +265,22 @@ void top_n(const Ranking& ranking, const GivenScores& given) {
     for (Index q = 0; q < size; ++q) {
       team.poll();
       lists[q].finish([&](Code item) { return given.at(first + q, item); });
+    }
+  });
+}
+
+void top_entries(const Index* bounds, Index count, const double* scores, Index n, Index* out) {
+  Team team(kSortNanoseconds * static_cast<double>(bounds[count] - bounds[0]));
+  team.run(ceil_div(count, kGroup), [&](Index task, int) {
+    std::vector<std::pair<double, Index>> order;
+    for (Index j = task * kGroup; j < std::min((task + 1) * kGroup, count); ++j) {
+      order.clear();
+      for (Index e = bounds[j]; e < bounds[j + 1]; ++e) {
+        if (scores[e] > kLowest) order.emplace_back(-scores[e], e);
+      }
+      const Index found = std::min(n, static_cast<Index>(order.size()));
+      std::partial_sort(order.begin(), order.begin() + found, order.end());
+      for (Index at = 0; at < n; ++at) out[j * n + at] = at < found ? order[at].second : -1;
     }
   });
 }

@@ -14,7 +14,7 @@ double squared_error(const RatingBlocks& blocks, Part part, Side users, Side ite
 
 struct Ranking {
   // For each query, the items that it must not get.
-  RatingLists excluded;
+  Lists excluded;
   // The items to choose from.
   const Code* candidates;
   Index n_candidates;
@@ -43,5 +43,9 @@ struct GivenScores {
 };
 
 void top_n(const Ranking& ranking, const GivenScores& given);
+
+// The n entries of highest score among bounds[j] … bounds[j + 1] − 1, for each of `count` lists: best first,
+// with ties to the earlier, and −1 where too few scores are above −∞.
+void top_entries(const Index* bounds, Index count, const double* scores, Index n, Index* out);
 
 }  // namespace fastls::factorization

@@ -22,7 +22,7 @@ class Shortlist {
     heap_.clear();
     excluded_.assign(ceil_div(n_items, 64), 0);
     for (Index e = ranking.excluded.starts[query]; e < ranking.excluded.ends[query]; ++e) {
-      const Code item = ranking.excluded.others[e];
+      const Code item = ranking.excluded.columns[e];
       excluded_[item >> 6] |= std::uint64_t{1} << (item & 63);
     }
   }

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "kernels/tile.hpp"
+
 namespace fastls {
 namespace {
 
@@ -16,39 +18,24 @@ constexpr int kRowsInStep = 4;
 constexpr Index kBlockAcross = 18, kBlockDown = 12;
 
 template <int Height, int Width>
-using Tile = Doubles[Height][Width * kVectorsInStrip];
+using StripTile = Tile<double, Height, Width * kVectorsInStrip>;
 
 // The hardware fetches the panel from the second-level cache by itself: asking for it too costs a fifth.
 template <int Height, int Width>
-FASTLS_INLINE void add_row(const double* a, const double* b, Index strip_stride, Tile<Height, Width>& total) {
-  constexpr int kVectors = Width * kVectorsInStrip;
-  Doubles right[kVectors];
-  FASTLS_UNROLL
-  for (int v = 0; v < kVectors; ++v) {
-    right[v] = Doubles::load(b + v / kVectorsInStrip * strip_stride + v % kVectorsInStrip * Doubles::kLanes);
-  }
-  FASTLS_UNROLL
-  for (int i = 0; i < Height; ++i) {
-    const Doubles left = a[i];
-    FASTLS_UNROLL
-    for (int v = 0; v < kVectors; ++v) total[i][v] = madd(left, right[v], total[i][v]);
-  }
+FASTLS_INLINE void add_row(const double* a, const double* b, Index strip_stride,
+                           StripTile<Height, Width>& total) {
+  total.add_gathered([=](int i) FASTLS_INLINE_LAMBDA { return a[i]; },
+                     [=](int v) FASTLS_INLINE_LAMBDA {
+                       return b + v / kVectorsInStrip * strip_stride + v % kVectorsInStrip * Doubles::kLanes;
+                     });
 }
 
 // sums[i][j] += Σ_r a[r][i] · b[r][j], for `Height` columns of one strip a and `Width` strips b.
 template <int Height, int Width>
 void tile(const double* a, const double* b, Index strip_stride, Index rows, double* sums, Index sums_stride,
           Lookahead::Cursor& cursor) {
-  constexpr int kVectors = Width * kVectorsInStrip;
-  Tile<Height, Width> total;
-  FASTLS_UNROLL
-  for (int i = 0; i < Height; ++i) {
-    FASTLS_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      total[i][v] = 0.0;
-      simd::prefetch<2>(sums + i * sums_stride + v * Doubles::kLanes);
-    }
-  }
+  StripTile<Height, Width> total;
+  total.prefetch(sums, sums_stride);
 
   Lookahead::Cursor ahead = cursor;
   const double* const end = a + rows * kStrip;
@@ -62,15 +49,7 @@ void tile(const double* a, const double* b, Index strip_stride, Index rows, doub
   }
   for (; a != end; a += kStrip, b += kStrip) add_row<Height, Width>(a, b, strip_stride, total);
   cursor = ahead;
-
-  FASTLS_UNROLL
-  for (int i = 0; i < Height; ++i) {
-    FASTLS_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      double* const out = sums + i * sums_stride + v * Doubles::kLanes;
-      (Doubles::load(out) + total[i][v]).store(out);
-    }
-  }
+  total.template write<1>(sums, sums_stride);
 }
 
 constexpr decltype(&tile<kStrip, 1>) kTiles[] = {tile<kStrip, 1>, tile<kStrip, std::min(2, kTileStrips)>,

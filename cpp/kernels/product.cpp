@@ -1,5 +1,7 @@
 #include "kernels/product.hpp"
 
+#include "kernels/tile.hpp"
+
 namespace fastls {
 namespace {
 
@@ -15,35 +17,13 @@ void product_tiles(const LeftFactor& left, const double* band, Index begin, Inde
                    Index out_stride) {
   const Index row_stride = left.row_stride, run = left.strip_stride == kStrip ? kSliceDepth : kStrip;
   for (Index first = 0; first < left.rows; first += kProductRows, out += kProductRows * out_stride) {
-    Doubles sums[kProductRows][Vectors];
-    FASTLS_UNROLL
-    for (int i = 0; i < kProductRows; ++i) {
-      FASTLS_UNROLL
-      for (int v = 0; v < Vectors; ++v) sums[i][v] = 0.0;
-    }
+    Tile<double, kProductRows, Vectors> sums;
     for (Index start = begin; start < end; start += run) {
       const double* a = left.data + first * row_stride + start / kStrip * left.strip_stride;
       const double* const stop = band + std::min(start + run, end) * kBand;
-      for (const double* b = band + start * kBand; b != stop; b += kBand, ++a) {
-        Doubles right[Vectors];
-        FASTLS_UNROLL
-        for (int v = 0; v < Vectors; ++v) right[v] = Doubles::load(b + v * Doubles::kLanes);
-        FASTLS_UNROLL
-        for (int i = 0; i < kProductRows; ++i) {
-          const Doubles value = a[i * row_stride];
-          FASTLS_UNROLL
-          for (int v = 0; v < Vectors; ++v) sums[i][v] = madd(value, right[v], sums[i][v]);
-        }
-      }
+      for (const double* b = band + start * kBand; b != stop; b += kBand, ++a) sums.add(a, row_stride, b);
     }
-    FASTLS_UNROLL
-    for (int i = 0; i < kProductRows; ++i) {
-      FASTLS_UNROLL
-      for (int v = 0; v < Vectors; ++v) {
-        double* const cell = out + i * out_stride + v * Doubles::kLanes;
-        (begin > 0 ? sums[i][v] + Doubles::load(cell) : sums[i][v]).store(cell);
-      }
-    }
+    begin > 0 ? sums.template write<1>(out, out_stride) : sums.write(out, out_stride);
   }
 }
 

@@ -75,24 +75,20 @@ def test_a_sparse_matrix_is_its_stored_entries(quick, ratings, layout):
 @pytest.mark.parametrize(
     ("fitted", "asked"), [(int, str), (str, int), (str, float), (float, str), (str, lambda n: b"%d" % n)]
 )
-def test_a_type_mismatch_warns(quick, fitted, asked):
+def test_a_type_mismatch_is_refused(quick, fitted, asked):
     model = quick().fit([(fitted(n), fitted(n % 3)) for n in range(9)], range(9))
     calls = [
         lambda: model.predict([(asked(7), fitted(1))]),
         lambda: model.predict([(fitted(7), asked(1))]),
         lambda: model.recommend(asked(7)),
         lambda: model.recommend(fitted(7), items=[asked(1)]),
+        lambda: model.recommend(fitted(7), exclude=[asked(1)]),
         lambda: model.partial_fit([(asked(7), fitted(1))], [3]),
     ]
     for call in calls:
-        with pytest.warns(UserWarning, match=f"type mismatch.*{type(asked(7)).__name__}") as caught:
+        with pytest.raises(ValueError, match=f"{type(asked(7)).__name__}.*{fitted.__name__}.*one type"):
             call()
-        assert caught[0].filename == __file__
-
-
-def test_floats_too_large_to_be_ids_warn(quick):
-    with pytest.warns(UserWarning, match="too large for float32"):
-        quick().fit(np.array([[2**24 + 1, 1], [2**24, 1]], np.float32), [1, 2])
+    assert len(model.user_ids_) == 9
 
 
 def test_unknown_ids_get_the_mean_and_the_known_bias(quick, model, ratings):

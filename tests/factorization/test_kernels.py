@@ -50,9 +50,14 @@ def test_blocks_hold_every_rating_once(isa, count, shape, axis):
     for part, rows in zip(Part, (training, held_out, everything), strict=True):
         ids, y = rows[:, :2].T.astype(int), rows[:, 2]
         residuals = y - biases[1 - axis][ids[1 - axis]]
-        sums, squares = _native.core.residual_sums(blocks, axis, part, biases[1 - axis])
-        np.testing.assert_allclose(sums, np.bincount(ids[axis], residuals, sizes[axis]), atol=1e-5)
-        assert squares == pytest.approx(residuals @ residuals, rel=1e-5)
+        counts, other = np.bincount(ids[axis], minlength=sizes[axis]), biases[1 - axis]
+        fitted, penalty, dof, squares = _native.core.fit_biases(blocks, axis, part, counts, other, 0, 3)
+        assert squares == pytest.approx(np.square(residuals - fitted[ids[axis]]).sum(), rel=1e-4, abs=1e-5)
+        for _ in range(30):
+            fitted, penalty, dof, _ = _native.core.fit_biases(blocks, axis, part, counts, other, 0, penalty)
+        sums = np.bincount(ids[axis], residuals, sizes[axis])
+        np.testing.assert_allclose(fitted, sums / (counts + penalty), rtol=0.02, atol=1e-5)
+        assert dof == pytest.approx((counts / (counts + penalty)).sum(), rel=0.02)
         errors = residuals - biases[axis][ids[axis]] - (q[ids[USERS]] * p[ids[ITEMS]]).sum(axis=1)
         found = _native.core.squared_error(blocks, part, q, biases[USERS], p, biases[ITEMS])
         assert found == pytest.approx(errors @ errors, rel=1e-5)

@@ -142,12 +142,11 @@ def test_candidates_must_be_ids(case):
 
 
 @pytest.mark.parametrize("make", [lambda n: uuid.UUID(int=n), lambda n: datetime.date(2020, 1, 1 + n)])
-def test_the_text_of_an_id_warns(case, make):
+def test_the_text_of_an_id_is_refused(case, make):
     model = case[0].fit([(make(n), make(n % 3)) for n in range(9)], range(1, 10))
     for call in model.recommend, model.recommend_for, lambda text: model.recommend(make(1), exclude=[text]):
-        with pytest.warns(UserWarning) as caught:
+        with pytest.raises(ValueError, match="one type"):
             call(str(make(1)))
-        assert "type mismatch" in str(caught[0].message)
 
 
 @pytest.mark.parametrize("unit", ["D", "s", "ns"])

@@ -8,7 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastls._inputs.keys._ids import encode_ids
+import fastls
+from fastls._inputs.keys._factors import as_ids
+from fastls._inputs.keys._ids import object_array
+from fastls._inputs.keys._vocabulary import Vocabulary
 
 NUMBERS = [30, 10, 30, 20, 10]
 WORDS = ["c", "a", "c", "b", "a"]
@@ -21,7 +24,7 @@ def test_integers_are_numbered_by_first_appearance(isa, data, dtype, step):
     limits = np.iinfo(dtype)
     values = data.draw(st.lists(st.integers(limits.min, limits.max) | st.integers(0, 5)))
     column = np.array(values, dtype)[::step]
-    keys, codes = encode_ids(column, "ids")
+    _, keys, codes = as_ids(column, "ids")
     assert keys.tolist() == list(dict.fromkeys(column.tolist()))
     assert keys[codes].tolist() == column.tolist()
 
@@ -29,7 +32,7 @@ def test_integers_are_numbered_by_first_appearance(isa, data, dtype, step):
 @pytest.mark.parametrize("spacing", [1, 2**40])
 def test_many_ids(isa, spacing):
     column = np.random.default_rng(0).integers(-5000, 5000, 30_000) * spacing
-    keys, codes = encode_ids(column, "ids")
+    _, keys, codes = as_ids(column, "ids")
     np.testing.assert_array_equal(codes, pd.factorize(column)[0])
     np.testing.assert_array_equal(keys[codes], column)
 
@@ -52,7 +55,7 @@ def test_many_ids(isa, spacing):
     ],
 )
 def test_every_container_gives_the_same_codes(values, form):
-    keys, codes = encode_ids(form(values), "ids")
+    _, keys, codes = as_ids(form(values), "ids")
     assert codes.dtype == np.int32
     assert codes.tolist() == CODES
     assert keys[codes].tolist() == values
@@ -60,16 +63,16 @@ def test_every_container_gives_the_same_codes(values, form):
 
 @pytest.mark.parametrize(
     "values",
-    [[7, "7", 7, (7, 8), "7"], [2**70, -1, 2**70, 2**63, -1], [2**53 + 1, 0.5, 2**53 + 1, 2**53, 0.5]],
+    [[7, "8", 7, (7, 8), "8"], [2**70, -1, 2**70, 2**63, -1], [2**53 + 1, 0.5, 2**53 + 1, 2**53, 0.5]],
 )
 def test_lists_are_not_coerced(values):
-    keys, codes = encode_ids(values, "ids")
+    _, keys, codes = as_ids(values, "ids")
     assert codes.tolist() == CODES
     assert keys[codes].tolist() == values
 
 
 def test_the_two_zeros_are_one_id():
-    assert encode_ids(np.array([0.0, 1.0, -0.0]), "ids").codes.tolist() == [0, 1, 0]
+    assert as_ids(np.array([0.0, 1.0, -0.0]), "ids").codes.tolist() == [0, 1, 0]
 
 
 @pytest.mark.parametrize(
@@ -90,7 +93,7 @@ def test_the_two_zeros_are_one_id():
 )
 def test_a_missing_id_is_named(column):
     with pytest.raises(ValueError, match=r"groups has a missing id .* at row 2"):
-        encode_ids(column, "groups")
+        as_ids(column, "groups")
 
 
 @pytest.mark.parametrize(
@@ -99,4 +102,70 @@ def test_a_missing_id_is_named(column):
 )
 def test_what_is_no_column_of_ids_is_refused(column, message):
     with pytest.raises((TypeError, ValueError), match=message):
-        encode_ids(column, "ids")
+        as_ids(column, "ids")
+
+
+@pytest.mark.parametrize(
+    "form", [list, pd.Series, pl.Series, pa.array, lambda values: pd.Series(values, dtype="category")]
+)
+@pytest.mark.parametrize("values", [NUMBERS, WORDS, DAYS])
+def test_missing_ids_may_get_a_code_of_their_own(form, values):
+    _, labels, codes = as_ids(form([None, *values, None]), "ids", allow_missing=True)
+    assert (codes.tolist(), labels[codes[1:-1]].tolist()) == ([-1, *CODES, -1], values)
+
+
+X, Y = np.arange(4.0), [1, 3, 2, 5]
+USES = {
+    "groups": lambda ids: fastls.grouped(X, Y, ids),
+    "windows": lambda ids: fastls.rolling(X, Y, groups=pd.DataFrame({"firm": ids, "region": 1})),
+    "effects": lambda ids: fastls.lstsq(X, Y, absorb=ids),
+    "clusters": lambda ids: fastls.lstsq(X, Y, cluster=ids),
+    "formula": lambda ids: fastls.ols("y ~ x | g", pd.DataFrame({"x": X, "y": Y, "g": ids})),
+    "users": lambda ids: fastls.Recommender().fit(pd.DataFrame({"user": ids, "item": 1})),
+    "items": lambda ids: fastls.MatrixFactorization(0).fit(pd.DataFrame({"user": 1, "item": ids}), Y),
+}
+
+
+@pytest.mark.parametrize("use", USES.values(), ids=USES)
+@pytest.mark.parametrize(
+    ("ids", "message"),
+    [
+        ([7, "7"], "7.* and '7'"),
+        (["007", 7.0], "'007'.* and 7.0"),
+        ([b"a", "a"], "b'a'.* and 'a'"),
+        ([(1, 7), (1, "7")], "7.* and '7'"),
+        ([1e18, 1e18 + 1024], "too large for float64"),
+    ],
+)
+def test_ids_that_may_not_be_what_they_seem_are_refused(use, ids, message):
+    with pytest.raises(ValueError, match=message):
+        use(pd.Series(2 * ids))
+
+
+@pytest.mark.parametrize("use", sorted(USES.keys() - {"formula"}))
+def test_spaces_around_an_id_are_refused_and_letter_case_is_not(use):
+    with pytest.raises(ValueError, match=r"'b' and ' b '|' b ' and 'b'"):
+        USES[use](pd.Series(2 * ["b", " b "]))
+    USES[use](pd.Series(2 * ["b", "B"]))
+
+
+@pytest.mark.parametrize(
+    ("known", "asked"),
+    [(46, "46"), (46, "999"), ("46", 46.0), ("a", 1), ("a", " a"), ("\xe9", "e\u0301"), ((1, 2), (1, "2"))],
+)
+def test_a_label_that_is_unknown_only_for_its_form_is_refused(known, asked):
+    with pytest.raises(ValueError, match="is unknown, but the fit has"):
+        Vocabulary(object_array([known]), "item").find(object_array([known, asked]))
+
+
+@pytest.mark.parametrize(("known", "asked"), [(46, "guest"), ("7", "007"), ("a", "A"), (1, 2.5)])
+def test_other_labels_are_just_unknown(known, asked):
+    assert Vocabulary(object_array([known]), "item").find(object_array([asked, known])).tolist() == [-1, 0]
+
+
+def test_equal_instants_match_in_any_type_unit_and_zone():
+    day = pd.Timestamp("2020-01-02")
+    forms = [day, day.date(), day.to_pydatetime(), day.tz_localize("UTC").tz_convert("Asia/Tokyo")]
+    arrays = [*(object_array([each]) for each in forms), *(np.array([day], f"M8[{u}]") for u in ("D", "ns"))]
+    for known in arrays:
+        assert [Vocabulary(known, "day").find(asked)[0] for asked in arrays] == [0] * len(arrays)

@@ -128,7 +128,7 @@ def test_any_form_of_table_gives_the_same(form, shuffled):
         (0.5, 1.5),
         ((1, "x"), (1, "y")),
         (datetime.date(2020, 1, 1), datetime.date.max),
-        (7, "7"),
+        (7, "8"),
     ],
 )
 @pytest.mark.parametrize("container", [list, pd.Series])

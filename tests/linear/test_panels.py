@@ -207,7 +207,25 @@ def test_the_frame_of_windows_has_the_index_of_x(dates):
     assert fastls.rolling(data[["x"]], data, 1).to_frame().index.equals(data.index.repeat(2))
 
 
-DAYS = np.array([0, 2, 1], "M8[D]")
+@pytest.mark.parametrize("lag", [1, 2])
+@pytest.mark.parametrize("by_index", [False, True])
+@pytest.mark.parametrize("n_firms", [1, 3])
+def test_a_forecast_sees_only_earlier_times(lag, by_index, n_firms):
+    rng = np.random.default_rng(0)
+    days, firms = np.sort(rng.integers(9, size=90)).astype("M8[D]"), rng.integers(n_firms, size=90)
+    ones = pd.Series(1.0, days if by_index else range(90))
+    fits = fastls.rolling(ones, Y, times=None if by_index else days, groups=firms if n_firms > 1 else None)
+    expected = []
+    for day, firm in zip(days, firms, strict=True):
+        earlier = np.unique(days[(firms == firm) & (days < day)])
+        known = (firms == firm) & np.isin(days, earlier[: max(len(earlier) + 1 - lag, 0)])
+        expected.append(Y[known].mean() if known.any() else np.nan)
+    assert_allclose(pickle.loads(pickle.dumps(fits)).predict_rows(ones, lag=lag), expected)
+    assert_allclose(fits[:50].predict_rows(ones.iloc[:50], lag=lag), expected[:50])
+
+
+DAYS, NOON = np.array([0, 2, 1], "M8[D]"), pd.Timestamp("2024-01-01 12:00")
+AMBIGUOUS = ["6m", "1.5 m", "6M", "6MS", "P6M", "6m 3D", "1,5h", "1y", ""]
 
 
 @pytest.mark.parametrize(
@@ -219,6 +237,8 @@ DAYS = np.array([0, 2, 1], "M8[D]")
         ({"window": "3D", "times": [1, 2, 3]}, ValueError, "times holds numbers"),
         ({"window": "1M", "times": DAYS}, ValueError, "fixed length"),
         ({"window": "30", "times": DAYS}, ValueError, "fixed length"),
+        *[({"halflife": text, "times": DAYS}, ValueError, "months or minutes") for text in AMBIGUOUS],
+        ({"times": [NOON, NOON, NOON.tz_localize("UTC")]}, ValueError, "mixes time zones: row 2"),
         ({"window": "0D", "times": DAYS}, ValueError, "positive span"),
         ({"halflife": 0}, ValueError, "above 0"),
         ({"times": DAYS}, ValueError, "backwards at row 2"),

@@ -4,8 +4,8 @@
 // factors' levels, and A those that the others share among themselves, what is left is S = A − CᵀW⁻¹C.
 #pragma once
 
+#include "kernels/sparse/matrix.hpp"
 #include "linear/batched/rows/lists.hpp"
-#include "linear/effects/sparse.hpp"
 
 namespace fastls::effects {
 

@@ -296,9 +296,16 @@ def sort_ratings(
     /,
 ) -> RatingBlocks: ...
 def rating_counts(blocks: RatingBlocks, axis: int, part: int, /) -> _Offsets: ...
-def residual_sums(
-    blocks: RatingBlocks, axis: int, part: int, other_biases: _Floats, /
-) -> tuple[_Doubles, float]: ...
+def fit_biases(
+    blocks: RatingBlocks,
+    axis: int,
+    part: int,
+    counts: _Offsets,
+    other_biases: _Floats,
+    other_dof: float,
+    penalty: float,
+    /,
+) -> tuple[_Floats, float, float, float]: ...
 def list_ratings(blocks: RatingBlocks, axis: int, part: int, /) -> tuple[_Offsets, _Codes, _Floats]: ...
 def sgd_epoch(
     blocks: RatingBlocks,
@@ -336,6 +343,32 @@ def ridge_rows(
     bias_penalty: float,
     /,
 ) -> tuple[_Floats, _Floats]: ...
+def sample_rows(
+    starts: _Offsets,
+    ends: _Offsets,
+    others: _Codes,
+    values: _Floats,
+    fixed_factors: _Floats,
+    fixed_biases: _Floats,
+    prior_means: _Floats,
+    precisions: _Doubles,
+    own_weights: _Floats,
+    fixed_weights: _Floats,
+    seed: int,
+    /,
+) -> tuple[_Floats, _Floats, _Doubles]: ...
+def sample_effects(
+    starts: _Offsets,
+    ends: _Offsets,
+    rows: _Codes,
+    scales: _Floats,
+    row_precisions: _Doubles,
+    effect_precisions: _Doubles,
+    seed: int,
+    effects: _Floats,
+    deviations: _Floats,
+    /,
+) -> None: ...
 def score_pairs(
     user_factors: _Floats,
     user_biases: _Floats,
@@ -368,6 +401,32 @@ def top_n_given(
     n: int,
     /,
 ) -> tuple[_Codes, _Doubles]: ...
+def top_entries(bounds: _Offsets, scores: _Doubles, n: int, /) -> _Offsets: ...
+def decay_events(
+    starts: _Offsets,
+    ends: _Offsets,
+    items: _Codes,
+    events: NDArray[Any],
+    halflife: float,
+    in_baskets: bool,
+    of_strengths: bool,
+    /,
+) -> tuple[tuple[_Offsets, _Codes, _Floats], _Doubles]: ...
+def spectral_norm(
+    starts: _Offsets,
+    ends: _Offsets,
+    others: _Codes,
+    values: _Floats,
+    column_starts: _Offsets,
+    column_ends: _Offsets,
+    column_others: _Codes,
+    column_values: _Floats,
+    /,
+) -> float: ...
+def combine_rows(
+    starts: _Offsets, ends: _Offsets, others: _Codes, values: _Floats, weights: NDArray[Any], width: int, /
+) -> NDArray[Any]: ...
+def multiply_matrices(left: NDArray[Any], right: NDArray[Any], /) -> NDArray[Any]: ...
 def list_events(
     users: _Codes, n_users: int, items: _Codes, n_items: int, strengths: NDArray[Any], /
 ) -> tuple[_Offsets, _Codes, _Floats]: ...

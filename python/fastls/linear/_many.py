@@ -22,11 +22,10 @@ from fastls._inputs import (
 )
 from fastls._inputs._rows import aligned_table, check_order, has_row_weights
 from fastls._inputs._table import check_no_infinity, index_of
-from fastls._inputs.keys._keys import Keys, encode_keys
 from fastls._inputs.keys._times import Times, as_span, as_times
 from fastls.linear.data._sample import Layout
 from fastls.linear.inference._stacks import SeparateStack
-from fastls.linear.results._fit_keys import FitKeys
+from fastls.linear.results._fit_keys import FitKeys, as_groups
 from fastls.linear.results._fits import Fits
 from fastls.linear.solving._solution import warn_of_doubt
 
@@ -77,9 +76,8 @@ def grouped(
     job = _Job(X, y, alpha, fit_intercept, sample_weight, missing)
     least = 1 if min_rows is None else as_count(min_rows, "min_rows")
     keys = job.keys(groups)
-    return job.run(
-        _native.core.fit_groups, least, (keys.codes, keys.n_groups), FitKeys(keys.columns, keys.names, None)
-    )
+    arguments = keys.codes, len(keys.columns[0])
+    return job.run(_native.core.fit_groups, least, arguments, keys._replace(codes=None))
 
 
 def rolling(
@@ -142,14 +140,23 @@ def rolling(
         raise ValueError(f"min_rows is {least}, which a window of {length} rows can never hold")
     check_order(job.x.index, index_of(times), "times")
     clock = None if times is None else as_times(times, n_rows)
-    ticks = min(math.ceil(_in_ticks(span, clock, "window")), 2**64 - 1) if span else 0
+    ticks = None if clock is None else clock.ticks
+    reach = min(math.ceil(_in_ticks(span, clock, "window")), 2**64 - 1) if span else 0
     if decay:
         halflife = float(_in_ticks(decay, clock, "halflife"))
     halflife = 0.0 if halflife is None else as_number(halflife, "halflife", positive=True)
     keys = None if groups is None else job.keys(groups)
-    entities = (keys.codes, keys.n_groups) if keys else (None, 0)
-    rule = (length or n_rows, clock and clock.ticks, ticks, halflife, bool(decay), *entities)
-    return job.run(_native.core.fit_windows, least, rule, keys and FitKeys(*keys), _plain_index(job.x.index))
+    entities = (keys.codes, len(keys.columns[0])) if keys else (None, 0)
+    rule = (length or n_rows, ticks, reach, halflife, bool(decay), *entities)
+    periods = _periods(ticks, job.x.index)
+    return job.run(_native.core.fit_windows, least, rule, keys, _plain_index(job.x.index), periods)
+
+
+def _periods(ticks: NDArray[np.int64] | None, index: Any) -> NDArray[np.int64] | None:
+    """The rows' times, from `times` or an index of dates: a forecast must not use a fit of its own time."""
+    if ticks is not None:
+        return ticks.copy()
+    return np.array(index.asi8) if type(index).__name__ in ("DatetimeIndex", "PeriodIndex") else None
 
 
 def _in_ticks(span: Fraction, times: Times | None, argument: str) -> Fraction:
@@ -190,8 +197,8 @@ class _Job:
         self.weights = as_weights(sample_weight, self.x)
         self.x, self.y = (without_ignored_cells(table, self.weights) for table in (self.x, self.y))
 
-    def keys(self, groups: Any) -> Keys:
-        keys = encode_keys(groups, "groups", self.x.n_rows)
+    def keys(self, groups: Any) -> FitKeys:
+        keys = as_groups(groups, self.x.n_rows)
         check_order(self.x.index, index_of(groups), "groups")
         return keys
 
@@ -202,6 +209,7 @@ class _Job:
         arguments: tuple[Any, ...],
         keys: FitKeys | None,
         index: Any = None,
+        times: NDArray[np.int64] | None = None,
     ) -> Fits:
         x, y, allow_missing = self.x, self.y, self.missing != "raise"
         try:
@@ -216,7 +224,16 @@ class _Job:
         coef, intercept, rss = found.pop("coef"), found.pop("intercept"), found.pop("rss")
         inference = SeparateStack(self.alpha, self.fit_intercept, found, rss)
         layout = Layout(y.flat, x.names, y.names, x.header)
-        return Fits(coef, intercept, inference, layout, keys=keys, index=index, allow_missing=allow_missing)
+        return Fits(
+            coef,
+            intercept,
+            inference,
+            layout,
+            keys=keys,
+            index=index,
+            times=times,
+            allow_missing=allow_missing,
+        )
 
 
 def _by_target(name: str, values: NDArray[Any]) -> NDArray[Any]:

@@ -1,1 +1,1 @@
-"""Ids, key columns and times as codes."""
+"""Key columns as codes (`Factor`), the codes of known labels (`Vocabulary`), and times."""

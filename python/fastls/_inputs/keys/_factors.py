@@ -1,7 +1,6 @@
-"""Key columns that may have gaps, each of which divides the rows by itself: clusters and absorbed effects."""
+"""Key columns as codes: levels, effects, clusters, groups, users and items."""
 
 from collections.abc import Mapping, Sequence
-from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +9,14 @@ from numpy.typing import NDArray
 from fastls import _native
 from fastls._inputs._rows import check_order
 from fastls._inputs._table import index_of
-from fastls._inputs.keys._ids import MissingId, as_tuples
-from fastls._inputs.keys._keys import as_series, encode_keys, key_columns
+from fastls._inputs._text import refuse_typed_twice
+from fastls._inputs.keys._ids import as_tuples, encode
+from fastls._inputs.keys._keys import as_series, key_columns
+from fastls._inputs.keys._vocabulary import check_types
 
 
 class Factor(NamedTuple):
-    """Row i has the level `labels[codes[i]]`, or a gap if its code is -1. The labels rise."""
+    """Row i has the label `labels[codes[i]]`, or is missing if its code is -1. The labels are distinct."""
 
     name: str
     labels: NDArray[Any]
@@ -29,9 +30,59 @@ class Factor(NamedTuple):
     def take(self, rows: Any) -> "Factor":
         return self if rows is None else self._replace(codes=self.codes[rows])
 
+    def sorted(self, by: NDArray[Any] | None = None) -> "Factor":
+        """The same rows, with the labels rising by themselves or `by` these values, if those compare."""
+        try:
+            order = np.argsort(self.labels if by is None else by, kind="stable")
+        except TypeError:
+            return self
+        # Labels that already rise, as they often do, need no pass over the rows.
+        if (order[1:] > order[:-1]).all():
+            return self
+        places = np.append(np.argsort(order), -1).astype(np.int32)
+        return Factor(self.name, self.labels[order], places.take(self.codes))
 
-def as_factors(keys: Any, argument: str, n_rows: int, gaps: bool, index: Any = None) -> list[Factor]:
-    """From one column, or from a frame, dict, matrix or list of them. `index` is that of X."""
+
+def as_ids(column: Any, argument: str, *, allow_missing: bool = False) -> Factor:
+    """The labels come in order of first appearance. A missing id is an error that names its row."""
+    labels, codes = encode(column, argument)
+    if not allow_missing and codes.min(initial=0) < 0:
+        raise ValueError(f"{argument} has a missing id (None, NaN, null or masked) at row {codes.argmin()}")
+    check_types(labels, argument)
+    return Factor(argument, labels, codes)
+
+
+def check_spelling(factor: Factor, argument: str) -> Factor:
+    """Refuse ids that differ only in spaces or in how accents are stored. Letter case tells ids apart."""
+    refuse_typed_twice(factor.labels, argument, case=False)  # type: ignore[arg-type]
+    return factor
+
+
+def as_factor(column: Any, name: str, argument: str, n_rows: int, allow_missing: bool) -> Factor:
+    """The labels rise. Ordered categories keep their own order, and labels that cannot be compared theirs."""
+    factor = as_ids(column, argument, allow_missing=allow_missing)._replace(name=name)
+    if len(factor.codes) != n_rows:
+        raise ValueError(
+            f"X has {n_rows} rows but {argument} has {len(factor.codes)}: each row needs one key"
+        )
+    return factor.sorted(_category_ranks(column, factor.labels))
+
+
+def _category_ranks(column: Any, labels: NDArray[Any]) -> NDArray[Any] | None:
+    if getattr(getattr(column, "dtype", None), "ordered", False):
+        return np.asarray(column.dtype.categories.get_indexer(labels))
+    if (series := as_series(column)) is None:
+        return None
+    import narwhals.stable.v2 as nw
+
+    if series.dtype not in (nw.Categorical, nw.Enum) or not nw.is_ordered_categorical(series):
+        return None
+    rank = {level: i for i, level in enumerate(series.cat.get_categories().to_list())}
+    return np.array([rank[label] for label in labels.tolist()])
+
+
+def as_factors(keys: Any, argument: str, n_rows: int, allow_missing: bool, index: Any = None) -> list[Factor]:
+    """From one column of ids, or from a frame, dict, matrix or list of them. `index` is that of X."""
     if isinstance(keys, list) and keys and isinstance(keys[0], Factor):
         return keys
     named = key_columns(keys, argument)
@@ -48,35 +99,13 @@ def as_factors(keys: Any, argument: str, n_rows: int, gaps: bool, index: Any = N
     for j, (name, column) in enumerate(named):
         name = str(name) if name not in (None, "") else f"{argument}{j}" if len(named) > 1 else argument
         check_order(index, index_of(column), argument)
-        factors.append(
-            as_factor(column, name, argument if len(named) == 1 else f"{name!r} of {argument}", n_rows, gaps)
-        )
+        what = argument if len(named) == 1 else f"{name!r} of {argument}"
+        factors.append(check_spelling(as_factor(column, name, what, n_rows, allow_missing), what))
     return factors
 
 
 def _is_column(value: Any) -> bool:
     return hasattr(value, "__len__") and not isinstance(value, (str, bytes, tuple))
-
-
-def as_factor(column: Any, name: str, argument: str, n_rows: int, gaps: bool) -> Factor:
-    """Unless `gaps`, a missing key is an error that names its row."""
-    try:
-        keys = encode_keys(column, argument, n_rows)
-    except MissingId as error:
-        if not gaps or len(error.rows) != n_rows:
-            raise
-        known = ~error.rows
-        rest = as_factor(_filtered(column, known), name, argument, int(np.count_nonzero(known)), True)
-        codes = np.full(n_rows, -1, np.int32)
-        codes[known] = rest.codes
-        return rest._replace(codes=codes)
-    return Factor(name, keys.columns[0], keys.codes)
-
-
-def _filtered(column: Any, known: NDArray[np.bool_]) -> Any:
-    if (series := as_series(column)) is not None:
-        return series[np.flatnonzero(known)].to_native()
-    return column[known] if hasattr(column, "dtype") else list(compress(column, known))
 
 
 def crossed_codes(factors: Sequence[Factor]) -> tuple[NDArray[np.int64], NDArray[np.int32]]:

@@ -8,20 +8,21 @@ from numpy.typing import NDArray
 
 from fastls._inputs._rows import as_targets
 from fastls._inputs._table import Table, as_table, check_finite, is_sparse
-from fastls._inputs.keys._ids import Ids, encode_ids
-from fastls._output._warnings import warn
+from fastls._inputs.keys._factors import Factor, as_ids, check_spelling
 
 # Factors and scores are float32, which ends at 3e38.
 _LARGEST_RATING = 1e30
-_RANGE = f"a rating or strength must not be NaN, infinity or beyond ±{_LARGEST_RATING}"
-NEGATIVE = "a strength must not be negative, so leave out returns and dislikes"
+_RANGE = f"a rating or strength must not be NaN, infinity or larger in size than {_LARGEST_RATING}"
+# A smaller strength is raised to this, so that it stays an event in float32.
+_LEAST_STRENGTH = float(np.finfo(np.float32).tiny)
+_NEGATIVE = "a strength must not be negative, so leave out returns and dislikes"
 
 
 class Pairs(NamedTuple):
     """The two columns of X. `names` are their labels, if both are text."""
 
-    users: Ids
-    items: Ids
+    users: Factor
+    items: Factor
     names: tuple[str, ...] | None
 
     @property
@@ -42,14 +43,12 @@ class Ratings(NamedTuple):
 def as_pairs(X: Any, argument: str = "X") -> Pairs:
     columns, labels = _columns(X, argument)
     names = tuple(labels) if labels and all(isinstance(label, str) for label in labels) else None
-    users = encode_ids(columns[0], f"the user column of {argument}")
-    items = encode_ids(columns[1], f"the item column of {argument}")
-    for keys in users.keys, items.keys:
-        if keys.dtype.kind == "f" and np.abs(keys).max(initial=0) >= 2 ** (np.finfo(keys.dtype).nmant + 1):
-            warn(
-                f"{argument} has ids too large for {keys.dtype} to tell apart, so different ids may have "
-                "become one: pass them as integers or text"
-            )
+    users, items = (
+        check_spelling(as_ids(column, what), what)
+        for column, what in zip(
+            columns, (f"the user column of {argument}", f"the item column of {argument}"), strict=True
+        )
+    )
     return Pairs(users, items, names)
 
 
@@ -69,7 +68,7 @@ def as_ratings(X: Any, y: Any, *, default: float | None = None) -> Ratings:
         else:
             raise ValueError(
                 "a fit requires y to be passed, but the target y is None: give X as two columns of ids and y "
-                "as their ratings, or X as a sparse users × items matrix. For pairs without ratings, use "
+                "as their ratings, or X as a sparse matrix of users by items. For pairs without ratings, use "
                 "fastls.Recommender"
             )
     if len(values) == 0:
@@ -84,8 +83,16 @@ def as_events(X: Any, y: Any) -> Ratings:
     """The values are strengths: at least 0, and 1 unless they are given."""
     events = as_ratings(X, y, default=1)
     if events.lowest < 0:
-        raise ValueError(f"{_cell(events, int(np.argmax(events.values < 0)), y)}: {NEGATIVE}")
-    return events
+        raise ValueError(f"{_cell(events, int(np.argmax(events.values < 0)), y)}: {_NEGATIVE}")
+    if 0 < events.highest < 1 / _LARGEST_RATING and events.values[events.values > 0].min() < events.highest:
+        raise ValueError(f"all strengths are below {1 / _LARGEST_RATING}: scale them up")
+    return events if events.lowest >= _LEAST_STRENGTH else events._replace(values=as_strengths(events.values))
+
+
+def as_strengths(values: NDArray[Any]) -> NDArray[np.float32]:
+    if values.min(initial=0) < 0:
+        raise ValueError(f"history has the strength {values.min()}: {_NEGATIVE}")
+    return np.maximum(values.astype(np.float32), np.float32(_LEAST_STRENGTH) * (values > 0))
 
 
 def require_some(ratings: Ratings) -> Ratings:
@@ -136,7 +143,7 @@ def _out_of_range(values: NDArray[Any]) -> int:
 def _cell(ratings: Ratings, row: int, y: Any) -> str:
     if y is not None:
         return f"y has {ratings.values[row]} at row {row}"
-    user, item = (side.keys[side.codes[row]] for side in (ratings.pairs.users, ratings.pairs.items))
+    user, item = (side.labels[side.codes[row]] for side in (ratings.pairs.users, ratings.pairs.items))
     return f"X has {ratings.values[row]} at row {user}, column {item}"
 
 
@@ -144,9 +151,9 @@ def _stored_entries(matrix: Any, y: Any) -> tuple[Pairs, NDArray[Any]]:
     if y is not None:
         raise ValueError("y must be None when X is a sparse matrix, whose stored entries are the ratings")
     if matrix.ndim != 2:
-        raise ValueError(f"a sparse X must be users × items, but its shape is {matrix.shape}")
+        raise ValueError(f"a sparse X must be users by items, but its shape is {matrix.shape}")
     entries = matrix.tocoo()
-    users, items = (encode_ids(index, "X") for index in (entries.row, entries.col))
+    users, items = (as_ids(index, "X") for index in (entries.row, entries.col))
     return Pairs(users, items, None), as_targets(entries.data, len(entries.data)).data
 
 

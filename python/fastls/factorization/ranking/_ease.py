@@ -108,8 +108,10 @@ class Dual(NamedTuple):
             if current.all():
                 return found
             rest = ~current
-        overlaps = _native.core.multiply_lists(*histories.chosen(rest), *self._by_item, size, False, True)
-        found[rest] = _times(overlaps, self.inverse)
+        overlaps = _native.core.multiply_lists(
+            *histories.chosen(rest), *self._by_item, size, False, found.dtype == np.float64
+        )
+        found[rest] = _native.core.multiply_matrices(overlaps, self.inverse)
         return found
 
     def _ranked(
@@ -127,21 +129,6 @@ class Dual(NamedTuple):
             return by_table(table.astype(np.float32, copy=False), scales, biases, part, transposed=True)
 
         return in_parts(rank, len(biases), request)
-
-
-def _times(left: NDArray[np.float64], right: NDArray[Any]) -> NDArray[Any]:
-    """left · right. Not through BLAS, whose sums would depend on its threads and on the other rows."""
-    filled = left != 0
-    bounds = np.concatenate([[0], filled.sum(axis=1).cumsum()])
-    columns = np.broadcast_to(np.arange(left.shape[1], dtype=np.int32), left.shape)[filled]
-    values = left[filled]
-    leading = Lists.bounded(bounds, columns, values.astype(np.float32))
-    product = _native.core.multiply_dense(*leading, right)
-    if right.dtype == np.float64:
-        # Lists hold float32, whose rounding the condition number would magnify.
-        rest = leading._replace(values=(values - leading.values).astype(np.float32))
-        product += _native.core.multiply_dense(*rest, right)
-    return product
 
 
 def _nearest(model: Primal | Dual, items: Codes, request: Request) -> Ranked:

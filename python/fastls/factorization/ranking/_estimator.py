@@ -108,7 +108,7 @@ class Recommender(Serving, BaseEstimator):  # type: ignore[misc]
         users, items, names = given.pairs
         if is_sparse(X):
             users, items = users.sorted(), items.sorted()
-        events, user_ids, item_ids = Events.of(users, items, given.values), users.keys, items.keys
+        events, user_ids, item_ids = Events.of(users, items, given.values), users.labels, items.labels
         del given, users, items  # Their codes would add a third to the peak memory.
         settings, scores = choose(events, options)
         popular = settings.method == "popularity"

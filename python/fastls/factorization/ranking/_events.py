@@ -6,13 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
-from fastls._inputs.keys._ids import Ids
+from fastls._inputs.keys._factors import Factor
 from fastls.factorization.serving._lists import Codes, Floats, Lists, Rows
 
 WEIGHTINGS = ("binary", "log", "linear")
 
-# Power iteration on a matrix without negative entries has two digits by then, which is enough for a scale.
-_POWER_STEPS = 5
 # The median of this many evenly spaced strengths is as good a unit as that of all.
 _SAMPLED = 100_000
 
@@ -84,11 +82,7 @@ class Matrix(NamedTuple):
 
     def norm(self) -> float:
         """About the largest singular value."""
-        vector, length = np.sqrt(self.by_item.lengths)[:, None], 0.0
-        for lists in _POWER_STEPS * [self.by_user, self.by_item]:
-            vector = _native.core.multiply_dense(*lists, vector / np.sqrt(np.square(vector).sum()))
-            length = float(np.sqrt(np.square(vector).sum()))
-        return length
+        return _native.core.spectral_norm(*self.by_user, *self.by_item)
 
 
 class Events(NamedTuple):
@@ -99,12 +93,12 @@ class Events(NamedTuple):
     unit: float
 
     @classmethod
-    def of(cls, users: Ids, items: Ids, strengths: NDArray[Any]) -> "Events":
-        lists = list_events(users.codes, len(users.keys), items.codes, len(items.keys), strengths)
+    def of(cls, users: Factor, items: Factor, strengths: NDArray[Any]) -> "Events":
+        lists = list_events(users.codes, len(users.labels), items.codes, len(items.labels), strengths)
         if len(lists.values) == 0:
             raise ValueError("all strengths are 0, so there is no event to learn from")
         sample = lists.values[:: len(lists.values) // _SAMPLED + 1]
-        return cls(lists, len(items.keys), float(np.median(sample.astype(np.float64))))
+        return cls(lists, len(items.labels), float(np.median(sample.astype(np.float64))))
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
-from fastls._inputs.keys._ratings import NEGATIVE
+from fastls._inputs.keys._ratings import as_strengths
+from fastls._inputs.keys._vocabulary import UNKNOWN
 from fastls.factorization.ranking._events import Events, Weighting, merged, transposed
 from fastls.factorization.serving._change import Change
-from fastls.factorization.serving._index import UNKNOWN
 from fastls.factorization.serving._lists import Codes, Floats, Lists, Offsets, Rows
 from fastls.factorization.serving._top_n import Ranked, Request, as_cosines, by_product, by_table, in_parts
 
@@ -56,9 +56,7 @@ class RankingScorer(NamedTuple):
 
     def best_for(self, items: Codes, values: NDArray[Any] | None, request: Request) -> Ranked:
         strengths = np.full(len(items), self.weighting.unit) if values is None else values
-        if strengths.min() < 0:
-            raise ValueError(f"history has the strength {strengths.min()}: {NEGATIVE}")
-        history = merged(Lists.one(items, strengths.astype(np.float32)))
+        history = merged(Lists.one(items, as_strengths(strengths)))
         if self.model is None or len(history.others) == 0:
             return self._most_popular(request)
         return self.model.best(None, self.weighting.applied(history), self._shares(_TIE_BREAK), request)

@@ -58,9 +58,9 @@ def sort_ratings(
     users, items, _ = ratings.pairs
     return _native.core.sort_ratings(
         users.codes,
-        len(users.keys),
+        len(users.labels),
         items.codes,
-        len(items.keys),
+        len(items.labels),
         ratings.values,
         units.centre,
         units.scale,

@@ -9,13 +9,13 @@ from sklearn.base import BaseEstimator, RegressorMixin
 
 from fastls._inputs import as_flag, is_sparse
 from fastls._inputs.keys._ratings import as_pairs, as_ratings
+from fastls._inputs.keys._vocabulary import UNKNOWN
 from fastls._stored import State, damaged
 from fastls.factorization.ratings._folding import FoldIn
 from fastls.factorization.ratings._recipe import as_recipe
 from fastls.factorization.ratings._scorer import RatingScorer
 from fastls.factorization.ratings._side import Penalties, Side, sorted_by_id
 from fastls.factorization.ratings._training import train
-from fastls.factorization.serving._index import UNKNOWN
 from fastls.factorization.serving._lists import Lists
 from fastls.factorization.serving._serving import Serving
 

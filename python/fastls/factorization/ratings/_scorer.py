@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
+from fastls._inputs.keys._vocabulary import UNKNOWN
 from fastls.factorization.ratings._folding import ridge_rows
 from fastls.factorization.ratings._side import Penalties, Side
-from fastls.factorization.serving._index import UNKNOWN
 from fastls.factorization.serving._lists import Codes, Lists
 from fastls.factorization.serving._top_n import Ranked, Request, by_cosine, by_product
 

@@ -56,7 +56,7 @@ def train(X: Any, y: Any, recipe: Recipe) -> Trained:
             f"all ratings are {ratings.lowest:g}, so every item will get the same score. For clicks, plays "
             "or purchases, use fastls.Recommender"
         )
-    ids, names = [ratings.pairs.users.keys, ratings.pairs.items.keys], ratings.pairs.names
+    ids, names = [ratings.pairs.users.labels, ratings.pairs.items.labels], ratings.pairs.names
     limits = ratings.lowest, ratings.highest
     _native.core.require_memory(_peak_bytes(ratings, recipe), "this fit")
     units = choose_units(ratings, centred=recipe.biases)
@@ -87,7 +87,7 @@ def train(X: Any, y: Any, recipe: Recipe) -> Trained:
 
 def _peak_bytes(ratings: Ratings, recipe: Recipe) -> float:
     """The blocks and the lists of ratings, and the factors both in training and as they are kept."""
-    n_ids = len(ratings.pairs.users.keys) + len(ratings.pairs.items.keys)
+    n_ids = len(ratings.pairs.users.labels) + len(ratings.pairs.items.labels)
     return recipe.solver.bytes_per_rating * len(ratings.values) + 8.0 * n_ids * (recipe.n_factors + 16)
 
 

@@ -1,1 +1,1 @@
-"""Ids, top-n lists and neighbours, under any trainer."""
+"""Factor, top-n lists and neighbours, under any trainer."""

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls._inputs.keys._ids import Ids
-from fastls.factorization.serving._index import UNKNOWN, in_one_type
+from fastls._inputs.keys._factors import Factor
+from fastls._inputs.keys._vocabulary import UNKNOWN, in_one_type
 from fastls.factorization.serving._lists import Codes, Floats, Lists, Offsets, Rows
 from fastls.factorization.serving._workspace import Workspace
 
@@ -14,7 +14,7 @@ from fastls.factorization.serving._workspace import Workspace
 class Batch(NamedTuple):
     """One column of the new events: its ids, and the row of each of their keys in the model."""
 
-    ids: Ids
+    ids: Factor
     found: Codes
 
 
@@ -50,7 +50,7 @@ class Change:
         rows, count = batch.found.astype(np.intp), int(np.count_nonzero(new))
         if count:
             rows[new] = np.arange(len(ids), len(ids) + count)
-            ids = self._workspace.appended(f"{noun} ids", *in_one_type(ids, batch.ids.keys[new]))
+            ids = self._workspace.appended(f"{noun} ids", *in_one_type(ids, batch.ids.labels[new]))
         return ids, rows
 
     def with_counts(self, counts: Offsets, n_items: int, rows: Rows, gains: NDArray[Any]) -> Offsets:

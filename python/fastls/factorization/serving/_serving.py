@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastls._inputs import as_count, as_flag, check_features, is_sparse, remember_features
 from fastls._inputs.keys._ratings import Pairs, as_pairs, as_ratings
+from fastls._inputs.keys._vocabulary import UNKNOWN, Vocabulary
 from fastls._stored import Stored, damaged, require_shapes
 from fastls.factorization.serving._change import Batch, Change
-from fastls.factorization.serving._index import UNKNOWN, IdIndex, ids_at
 from fastls.factorization.serving._lists import Codes, Lists, Offsets
 from fastls.factorization.serving._metrics import Relevant, pair_keys
 from fastls.factorization.serving._requests import (
@@ -84,7 +84,7 @@ class Serving(Stored):
         scorer, n, exclude_seen = self._scorer(), as_count(n, "n"), as_flag(exclude_seen, "exclude_seen")
         user_index, item_index = self._indexes()
         query, single = as_query(users, user_index, "users")
-        rows = user_index.find(query.keys)[query.codes]
+        rows = user_index.find(query.labels)[query.codes]
         excluded = Lists(*self._user_lists).chosen(rows, (rows != UNKNOWN) & exclude_seen)
         exclude = list(exclude) if isinstance(exclude, Iterator) else exclude
         if holds_pairs(exclude, item_index):
@@ -155,9 +155,9 @@ class Serving(Stored):
         """
         scorer, index, n = self._scorer(), self._indexes()[1], as_count(n, "n")
         query, single = as_query(items, index, "items")
-        rows = index.find(query.keys)
+        rows = index.find(query.labels)
         if UNKNOWN in rows:
-            raise ValueError(f"items has the unknown id {query.keys[rows == UNKNOWN].tolist()[0]!r:.60}")
+            raise ValueError(f"items has the unknown id {query.labels[rows == UNKNOWN].tolist()[0]!r:.60}")
         rows = rows[query.codes]
         request = Request(Lists.singles(rows), self._candidates(among, "among", min_count), n)
         return self._as_ids(in_batches(scorer.nearest, rows, request, "item"), single)
@@ -167,7 +167,7 @@ class Serving(Stored):
         return as_candidates(chosen, argument, index, self._item_counts, min_count, as_banned(exclude, index))
 
     def _as_ids(self, ranked: Ranked, single: bool) -> tuple[NDArray[Any], NDArray[np.float64]]:
-        found, scores = ids_at(self.item_ids_, ranked[0]), ranked[1]
+        found, scores = self._indexes()[1].labels_at(ranked[0]), ranked[1]
         self._refuse_nan(scores)
         return (found[0], scores[0]) if single else (found, scores)
 
@@ -195,15 +195,15 @@ class Serving(Stored):
         self._workspace = Workspace()
         remember_features(self, 2, names)
 
-    def _indexes(self) -> tuple[IdIndex, IdIndex]:
+    def _indexes(self) -> tuple[Vocabulary, Vocabulary]:
         return self._workspace.index("user", self.user_ids_), self._workspace.index("item", self.item_ids_)
 
     def _batches(self, pairs: Pairs) -> tuple[Batch, Batch]:
         """The users and the items of `pairs`, once its columns are seen to be the fitted ones."""
         check_features(pairs.header, 2, getattr(self, "feature_names_in_", None), type(self).__name__)
         users, items = self._indexes()
-        return Batch(pairs.users, users.find(pairs.users.keys)), Batch(
-            pairs.items, items.find(pairs.items.keys)
+        return Batch(pairs.users, users.find(pairs.users.labels)), Batch(
+            pairs.items, items.find(pairs.items.labels)
         )
 
     @contextmanager

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
-from fastls.factorization.serving._index import IdIndex
+from fastls._inputs.keys._vocabulary import Vocabulary
 
 # An array that outgrows its room moves to one this much larger, so that adding a row rarely copies the rest.
 _GROWTH, _LEAST_SPARE_ROWS = 1.25, 64
@@ -14,13 +14,13 @@ _GROWTH, _LEAST_SPARE_ROWS = 1.25, 64
 
 class Workspace:
     def __init__(self) -> None:
-        self._indexes: dict[str, IdIndex] = {}
+        self._indexes: dict[str, Vocabulary] = {}
         self._rooms: dict[str, NDArray[Any]] = {}
 
-    def index(self, noun: str, ids: NDArray[Any]) -> IdIndex:
+    def index(self, noun: str, ids: NDArray[Any]) -> Vocabulary:
         index = self._indexes.get(noun)
-        if index is None or index.ids is not ids:
-            index = self._indexes[noun] = IdIndex(ids, noun)
+        if index is None or index.labels is not ids:
+            index = self._indexes[noun] = Vocabulary(ids, noun)
         return index
 
     def appended(self, name: str, array: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:

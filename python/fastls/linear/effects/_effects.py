@@ -48,7 +48,7 @@ class Effects(Stored):
 
     def total(self, factors: list[Factor]) -> NDArray[np.float64]:
         """The sum of each row's effects, or NaN where a key is missing."""
-        from fastls._inputs.keys._keys import places_among
+        from fastls._inputs.keys._vocabulary import Vocabulary
 
         if len(factors) != len(self.names):
             raise ValueError(f"absorb must have {len(self.names)} key column(s): {list(self.names)}")
@@ -60,7 +60,7 @@ class Effects(Stored):
             )
         total = np.zeros((len(factors[0].codes), len(self.squares)))
         for factor, name, labels, values in zip(factors, self.names, self.labels, self.values, strict=True):
-            places = places_among((factor.labels,), (labels,))
+            places = Vocabulary(labels, name).find(factor.labels)
             if len(unseen := factor.labels[places < 0]):
                 warn(
                     f"{name!r} has {len(unseen):,} level(s), such as {unseen[:1].tolist()[0]!r:.40}, that "

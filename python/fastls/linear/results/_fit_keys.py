@@ -5,15 +5,20 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls._inputs.keys._ids import as_tuples
-from fastls._inputs.keys._keys import encode_keys, places_among
+from fastls._inputs.keys._factors import as_factor, check_spelling, crossed_codes
+from fastls._inputs.keys._ids import as_tuples, encode
+from fastls._inputs.keys._keys import key_columns
+from fastls._inputs.keys._vocabulary import Vocabulary
 from fastls._output._warnings import warn
 
 Places = NDArray[np.int64]
 
 
 class FitKeys(NamedTuple):
-    """As `Keys`. Without `codes` each fit is a group, and with them each fit is a window of that entity."""
+    """Group g has the value `columns[c][g]` in key column c. `names` are those of a frame's columns.
+
+    Without `codes` each fit is a group. With them, fit i is a window of the entity `codes[i]`.
+    """
 
     columns: tuple[NDArray[Any], ...]
     names: tuple[Any, ...] | None
@@ -24,7 +29,7 @@ class FitKeys(NamedTuple):
 
     def labels(self) -> NDArray[Any]:
         """One for each fit: a tuple if there are several columns."""
-        labels = self.columns[0] if len(self.columns) == 1 else as_tuples(self.columns)
+        labels = _joined(self.columns)
         return labels if self.codes is None else labels[self.codes]
 
     def sliced(self, part: slice) -> "FitKeys":
@@ -32,17 +37,33 @@ class FitKeys(NamedTuple):
             return self._replace(columns=tuple(each[part] for each in self.columns))
         return self._replace(codes=self.codes[part])
 
-    def places(self, groups: Any, n_rows: int) -> Places:
+    def places(self, groups: Any, n_rows: int) -> NDArray[np.int32]:
         """The place of each row's key among these, or -1."""
-        given = encode_keys(groups, "groups", n_rows)
+        given = as_groups(groups, n_rows)
         if given.names and self.names and given.names != self.names:
             raise ValueError(
                 f"groups has the columns {list(given.names)}, but the fits have {list(self.names)}"
             )
-        ours, theirs = self.columns, given.columns
-        if len(ours) != len(theirs):
-            ours, theirs = ((FitKeys(each, None, None).labels(),) for each in (ours, theirs))
-        return places_among(theirs, ours)[given.codes]
+        return Vocabulary(_joined(self.columns), "the group").find(_joined(given.columns))[given.codes]
+
+
+def as_groups(groups: Any, n_rows: int) -> FitKeys:
+    """The groups of one key column or of a frame's, with each row's code. They rise column by column."""
+    named, factors = key_columns(groups, "groups"), []
+    for name, column in named or [("", groups)]:
+        argument = f"column {name!r} of groups" if named else "groups"
+        factors.append(check_spelling(as_factor(column, str(name), argument, n_rows, False), argument))
+    names = None if named is None else tuple(name for name, _ in named)
+    if len(factors) == 1:
+        return FitKeys((factors[0].labels,), names, factors[0].codes)
+    firsts, codes = crossed_codes(factors)
+    order = np.lexsort([factor.codes[firsts] for factor in reversed(factors)])
+    columns = tuple(factor.labels[factor.codes[firsts[order]]] for factor in factors)
+    return FitKeys(columns, names, np.argsort(order).astype(np.int32).take(codes))
+
+
+def _joined(columns: tuple[NDArray[Any], ...]) -> NDArray[Any]:
+    return columns[0] if len(columns) == 1 else as_tuples(columns)
 
 
 def fits_of_groups(keys: FitKeys, groups: Any, n_rows: int, lag: int) -> Places:
@@ -52,13 +73,14 @@ def fits_of_groups(keys: FitKeys, groups: Any, n_rows: int, lag: int) -> Places:
     places = keys.places(groups, n_rows)
     if unseen := np.count_nonzero(places < 0):
         warn(f"{unseen:,} row(s), first row {np.argmin(places)}, have a key that no fit has, and get NaN")
-    count = len(keys.columns[0])
-    series = places_among(keys.columns[:-1], keys.columns[:-1]) if len(keys.columns) > 1 else None
-    earlier: Places = np.append(_earlier(series, count, lag), -1)[places]
+    series = encode(_joined(keys.columns[:-1]), "groups")[1] if len(keys.columns) > 1 else None
+    earlier: Places = np.append(_earlier(series, None, len(keys.columns[0]), lag), -1)[places]
     return earlier
 
 
-def fits_of_windows(keys: FitKeys | None, count: int, groups: Any, n_rows: int, lag: int) -> Places:
+def fits_of_windows(
+    keys: FitKeys | None, times: Places | None, count: int, groups: Any, n_rows: int, lag: int
+) -> Places:
     if n_rows != count:
         raise ValueError(f"X has {n_rows} rows, but there are {count} windows: each row needs its own")
     codes = keys.codes if keys else None
@@ -66,14 +88,22 @@ def fits_of_windows(keys: FitKeys | None, count: int, groups: Any, n_rows: int, 
         keys and codes is not None and np.array_equal(keys.places(groups, n_rows), codes)
     ):
         raise ValueError("groups must be those that rolling was given, and may be left out")
-    return _earlier(codes, count, lag)
+    return _earlier(codes, times, count, lag)
 
 
-def _earlier(series: NDArray[Any] | None, count: int, lag: int) -> Places:
-    """For each place, the one `lag` before it in the same series, or -1."""
-    if series is None or lag == 0 or lag >= count:
+def _earlier(series: NDArray[Any] | None, times: Places | None, count: int, lag: int) -> Places:
+    """For each row, the last row of the period `lag` before its own in the same series, or -1.
+
+    A period is a run of rows with one time or, without times, one row.
+    """
+    if lag == 0 or lag >= count or (series is None and times is None):
         return np.maximum(np.arange(count, dtype=np.int64) - lag, -1)
-    order = np.argsort(series, kind="stable")
-    earlier = np.full(count, -1, np.int64)
-    earlier[order[lag:]] = np.where(series[order[lag:]] == series[order[:-lag]], order[:-lag], -1)
+    series = np.zeros(count, np.int8) if series is None else series
+    order, ends = np.argsort(series, kind="stable"), np.ones(count, bool)
+    if times is not None:
+        ends[:-1] = (np.diff(series[order]) != 0) | (np.diff(times[order]) != 0)
+    wanted = ends.cumsum() - ends - lag
+    found = order[ends][wanted.clip(0)]
+    earlier = np.empty(count, np.int64)
+    earlier[order] = np.where((wanted >= 0) & (series[found] == series[order]), found, -1)
     return earlier

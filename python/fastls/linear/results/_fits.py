@@ -25,7 +25,7 @@ from fastls.linear.results._fits_frame import fits_frame
 from fastls.linear.results._predict import fitted_values, values_by_row
 
 # The attributes whose first axis runs over the fits.
-_STACKED = ("coef", "intercept", "rss", "n_rows", "alphas", "_index")
+_STACKED = ("coef", "intercept", "rss", "n_rows", "alphas", "_index", "_times")
 _CACHED = ("groups", "_errors")
 
 
@@ -65,9 +65,10 @@ class Fits(Stored):
         *,
         keys: FitKeys | None = None,
         index: Any = None,
+        times: NDArray[np.int64] | None = None,
         allow_missing: bool = False,
     ) -> None:
-        # index: that of the rows at which windows end. allow_missing: whether incomplete rows were dropped.
+        # index, times: those of the windows' last rows. allow_missing: whether incomplete rows were dropped.
         flat, self.feature_names, self._target_names, self._header, _ = layout
         self.coef: Doubles = coef[..., 0] if flat else coef
         self.intercept: Doubles = intercept[:, 0] if flat else intercept
@@ -77,6 +78,7 @@ class Fits(Stored):
         self._inference = inference
         self._keys = keys
         self._index = index
+        self._times = times
         self._allow_missing = allow_missing
 
     @cached_property
@@ -131,7 +133,8 @@ class Fits(Stored):
             Each row's key, which the fits of `grouped` need. A key without a fit gives NaN and a warning.
         lag : int, default 0
             Take the fit so many before: of the same entity after `rolling`, and in the order of the last
-            key column after `grouped`. With 1 no fit has seen its row. A row with no such fit is NaN.
+            key column after `grouped`. Rows that share a time, in `times` or in X's index of dates, are one
+            step. With 1 a row's fit has seen only earlier times. A row with no such fit is NaN.
 
         Examples
         --------
@@ -148,7 +151,7 @@ class Fits(Stored):
         if keys and keys.codes is None:
             fits = fits_of_groups(keys, groups, x.n_rows, lag)
         else:
-            fits = fits_of_windows(keys, len(self), groups, x.n_rows, lag)
+            fits = fits_of_windows(keys, self._times, len(self), groups, x.n_rows, lag)
         return values_by_row(x, self.coef, self.intercept, fits, self._allow_missing)
 
     def to_frame(self, backend: Any = None) -> Any:
@@ -219,7 +222,7 @@ class Fits(Stored):
                 raise damaged(self, f"an array holds {part.dtype}, where real numbers belong")
         require_shapes(self, (n, *targets), intercept=self.intercept, rss=self.rss)
         require_shapes(self, (n, *targets)[: max(self.n_rows.ndim, 1)], n_rows=self.n_rows)
-        require_shapes(self, (n,), alphas=self.alphas, index=self._index)
+        require_shapes(self, (n,), alphas=self.alphas, index=self._index, times=self._times)
         if keys := self._keys:
             count = n if keys.codes is None else len(keys.columns[0])
             require_shapes(self, (n,), codes=keys.codes)
@@ -241,7 +244,7 @@ class Fits(Stored):
         if found < 3:
             shared, known = state.pop("_shared"), state.pop("_known")
             options = {"alpha": state.pop("_alpha") or 0.0, "fit_intercept": state.pop("_fit_intercept")}
-            state["_allow_missing"] = state.pop("_gaps")
+            state["_allow_missing"], state["_times"] = state.pop("_gaps"), None
             if shared:
                 n_rows, rss = int(state["n_rows"].max(initial=0)), state["rss"].sum(axis=0) * np.nan
                 state["_inference"] = {"shared": inference_of_format_2(shared, n_rows, rss)}

@@ -1,12 +1,13 @@
 // The sweep operator, by blocks. Let the pivots' block be D = RᵀR, their rows C, and V = R⁻ᵀC. A step
 // subtracts VᵀV from the matrix, then puts R⁻¹V in place of C and −D⁻¹ in place of D. After the last step the
 // matrix is minus its inverse. Unlike Cholesky's three stages, all steps are the same one product.
-#include "factorization/inverse.hpp"
+#include "factorization/ranking/inverse.hpp"
 
 #include <algorithm>
 #include <stdexcept>
 
 #include "kernels/cholesky.hpp"
+#include "kernels/tile.hpp"
 #include "kernels/vectors.hpp"
 #include "runtime/buffer.hpp"
 
@@ -58,32 +59,10 @@ class Panels {
   }
 
   static void subtract_tile(const T* a, const T* b, Index depth, T* out, Index stride) {
-    Vec sums[kRows][kVectors];
-    FASTLS_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      FASTLS_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        sums[r][v] = T{0};
-        simd::prefetch<2>(out + r * stride + (v + 1) * Vec::kLanes - 1);
-      }
-    }
-    for (const T* const end = a + depth * kColumns; a != end; a += kColumns, b += kColumns) {
-      FASTLS_UNROLL
-      for (int r = 0; r < kRows; ++r) {
-        const Vec value = a[r];
-        FASTLS_UNROLL
-        for (int v = 0; v < kVectors; ++v)
-          sums[r][v] = madd(value, Vec::load(b + v * Vec::kLanes), sums[r][v]);
-      }
-    }
-    FASTLS_UNROLL
-    for (int r = 0; r < kRows; ++r) {
-      FASTLS_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        T* const cell = out + r * stride + v * Vec::kLanes;
-        (Vec::load(cell) - sums[r][v]).store(cell);
-      }
-    }
+    Tile<T, kRows, kVectors> sums;
+    sums.prefetch(out + Vec::kLanes - 1, stride);
+    for (const T* const end = a + depth * kColumns; a != end; a += kColumns, b += kColumns) sums.add(a, 1, b);
+    sums.template write<-1>(out, stride);
   }
 
   Index depth_;

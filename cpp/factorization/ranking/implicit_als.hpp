@@ -20,6 +20,6 @@ struct ImplicitSweep {
 };
 
 // Moves row j of `solved` towards the q that minimises Σ weight · (target − q·p)² + alpha · ‖q‖² for list j.
-void implicit_rows(const RatingLists& lists, Side fixed, const ImplicitSweep& sweep, MutableSide solved);
+void implicit_rows(const Lists& lists, Side fixed, const ImplicitSweep& sweep, MutableSide solved);
 
 }  // namespace fastls::factorization

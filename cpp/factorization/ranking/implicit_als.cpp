@@ -1,13 +1,14 @@
 // A row solves (PᵀP + αI + Σ (c − 1)·p·pᵀ)·q = Σ c·p, with sums over its list. Let PᵀP + αI = RᵀR, z = R⁻ᵀp
 // and w = R·q. Then (I + Σ (c − 1)·z·zᵀ)·w = Σ c·z. In these whitened coordinates a step of conjugate
 // gradients needs no dense product, and the condition number is at most the largest c.
-#include "factorization/implicit_als.hpp"
+#include "factorization/ranking/implicit_als.hpp"
 
 #include <algorithm>
 #include <utility>
 
-#include "factorization/inverse.hpp"
 #include "factorization/panel_rows.hpp"
+#include "factorization/ranking/inverse.hpp"
+#include "kernels/tile.hpp"
 #include "kernels/vectors.hpp"
 #include "runtime/memory.hpp"
 #include "runtime/team.hpp"
@@ -30,6 +31,13 @@ constexpr Index kTileColumns = kTileVectors * Floats::kLanes;
 constexpr int kBlock = 8;
 // Rows of up to this many floats in all are still in the second-level cache at the next pass.
 constexpr Index kCachedFloats = 1 << 16;
+// Past this many floats the fixed rows leave the last cache level. Long lists then go through them together,
+// in bands of kBandFloats, so that a row comes from memory once for a whole task and not once for each entry.
+constexpr Index kBandedFloats = 1 << 22, kBandFloats = 1 << 17;
+// Such a sweep has about this many tasks of at most so many lists, whose vectors fit the second-level cache.
+constexpr Index kBandedTasks = 16, kBandedRows = 1024;
+// It pays once a list has this many entries in a band, on average.
+constexpr Index kEntriesInBand = 4;
 // The squared residual at which a row is done, relative to ‖w‖². It bounds the squared error if c ≥ 1.
 constexpr float kSquaredTolerance = 1e-8f;
 // Float32 cannot whiten a direction that is weaker than this share of the whole, so alpha is at least that.
@@ -51,33 +59,19 @@ class Triangle {
     }
   }
 
-  // out = rows · this, in padded rows.
+  // out = rows · this, in padded rows, of which it writes a multiple of kTileRows.
   void multiply(const float* rows, Index stride, Index count, float* out) const {
     for (Index first = 0; first < count; first += kTileRows) {
       // A short last tile repeats its last row.
-      Index at[kTileRows];
-      for (int r = 0; r < kTileRows; ++r) at[r] = std::min(first + r, count - 1);
+      const float* from[kTileRows];
+      for (int r = 0; r < kTileRows; ++r) from[r] = rows + std::min(first + r, count - 1) * stride;
       for (Index j = 0; j < width_; j += kTileColumns) {
-        Floats sums[kTileRows][kTileVectors];
-        FASTLS_UNROLL
-        for (int s = 0; s < kTileRows * kTileVectors; ++s) sums[s / kTileVectors][s % kTileVectors] = 0.0f;
+        Tile<float, kTileRows, kTileVectors> sums;
         for (Index i = lower_ ? j : 0, end = lower_ ? k_ : std::min(j + kTileColumns, k_); i < end; ++i) {
-          FASTLS_UNROLL
-          for (int r = 0; r < kTileRows; ++r) {
-            const Floats value = rows[at[r] * stride + i];
-            FASTLS_UNROLL
-            for (int v = 0; v < kTileVectors; ++v) {
-              sums[r][v] =
-                  madd(value, Floats::load(&values_[i * width_ + j + v * Floats::kLanes]), sums[r][v]);
-            }
-          }
+          sums.add_gathered([&](int r) { return from[r][i]; },
+                            [&](int v) { return &values_[i * width_ + j + v * Floats::kLanes]; });
         }
-        FASTLS_UNROLL
-        for (int r = 0; r < kTileRows; ++r) {
-          FASTLS_UNROLL
-          for (int v = 0; v < kTileVectors; ++v)
-            sums[r][v].store(out + at[r] * width_ + j + v * Floats::kLanes);
-        }
+        sums.write(out + first * width_ + j, width_);
       }
     }
   }
@@ -110,38 +104,59 @@ enum Pass {
   kCurvature  // Σ (c − 1)·(z·x)² alone, which is all that the last step needs.
 };
 
+// Conjugate gradients for some lists, which take each step together.
 class RowSolver {
  public:
-  RowSolver(const float* z, Index width, const ImplicitSweep& sweep, Team& team)
-      : z_(z), width_(width), sweep_(sweep), team_(team), vectors_(3 * width) {}
+  RowSolver(const Lists& lists, const float* z, Index width, const std::vector<Code>& band_ends,
+            const ImplicitSweep& sweep, Team& team)
+      : lists_(lists), z_(z), width_(width), band_ends_(band_ends), sweep_(sweep), team_(team) {}
 
-  void solve(const Code* others, const float* values, Index n, float* w) {
-    if (n == 0) return (void)std::fill_n(w, width_, 0.0f);
-    others_ = others;
-    values_ = values;
-    n_ = n;
-    float *const residual = vectors_.data(), *const direction = residual + width_,
-                 *const product = direction + width_;
-    for (Index f = 0; f < width_; ++f) residual[f] = -w[f];
-    pass<kResidual>(w, residual);
-    std::copy_n(residual, width_, direction);
-    float squares = inner(residual, residual);
-    for (Index step = 1; step <= sweep_.steps && squares > kSquaredTolerance * inner(w, w); ++step) {
+  // The lists from `first` on have the rows of `w`.
+  void solve(Index first, Index count, float* w) {
+    vectors_.resize(3 * count * width_);
+    rows_.clear();
+    for (Index r = 0; r < count; ++r, w += width_) {
+      float* const own = &vectors_[3 * r * width_];
+      if (lists_.starts[first + r] == lists_.ends[first + r]) std::fill_n(w, width_, 0.0f);
+      rows_.push_back({first + r, 0, w, own, own + width_, own + 2 * width_, 0, 0});
+      for (Index f = 0; f < width_; ++f) own[f] = -w[f];
+    }
+    pass<kResidual>();
+    for (Row& row : rows_) {
+      std::copy_n(row.residual, width_, row.direction);
+      row.squares = inner(row.residual, row.residual);
+    }
+    const auto done = [&](const Row& row) {
+      return !(row.squares > kSquaredTolerance * inner(row.w, row.w));
+    };
+    for (Index step = 1; step <= sweep_.steps && !rows_.empty(); ++step) {
       const bool last = step == sweep_.steps;
-      std::copy_n(direction, width_, product);
-      const float curvature = inner(direction, direction) + (last ? pass<kCurvature>(direction, product)
-                                                                  : pass<kProduct>(direction, product));
-      if (!(curvature > 0)) return;
-      const float length = squares / curvature;
-      combine(length, direction, w, w);
-      if (last) return;
-      combine(-length, product, residual, residual);
-      const float before = std::exchange(squares, inner(residual, residual));
-      combine(squares / before, direction, residual, direction);
+      rows_.erase(std::remove_if(rows_.begin(), rows_.end(), done), rows_.end());
+      for (Row& row : rows_) {
+        std::copy_n(row.direction, width_, row.product);
+        row.curvature = inner(row.direction, row.direction);
+      }
+      last ? pass<kCurvature>() : pass<kProduct>();
+      for (Row& row : rows_) {
+        const float before = std::exchange(row.squares, 0.0f), length = before / row.curvature;
+        if (!(row.curvature > 0)) continue;
+        combine(length, row.direction, row.w, row.w);
+        if (last) continue;
+        combine(-length, row.product, row.residual, row.residual);
+        row.squares = inner(row.residual, row.residual);
+        combine(row.squares / before, row.direction, row.residual, row.direction);
+      }
     }
   }
 
  private:
+  // `next` is the first entry that the present pass has not reached.
+  struct Row {
+    Index list, next;
+    float *w, *residual, *direction, *product;
+    float squares, curvature;
+  };
+
   float inner(const float* a, const float* b) const {
     Floats total = 0.0f;
     for (Index f = 0; f < width_; f += Floats::kLanes)
@@ -156,20 +171,35 @@ class RowSolver {
     }
   }
 
+  template <Pass Kind>
+  void pass() {
+    for (Row& row : rows_) row.next = lists_.starts[row.list];
+    for (const Code& band_end : band_ends_) {
+      if (band_ends_.size() > 1) team_.poll();
+      for (Row& row : rows_) {
+        const Index first = row.next, end = lists_.ends[row.list];
+        if (&band_end == &band_ends_.back()) row.next = end;
+        while (row.next < end && lists_.columns[row.next] < band_end) ++row.next;
+        row.curvature += Kind == kResidual ? entries<Kind>(first, row.next, row.w, row.residual)
+                                           : entries<Kind>(first, row.next, row.direction, row.product);
+      }
+    }
+  }
+
   // Returns Σ (c − 1)·(z·x)², unless it finds the residual.
   template <Pass Kind>
-  float pass(const float* x, float* out) const {
-    const bool large = n_ * width_ > kCachedFloats;
+  float entries(Index e, Index end, const float* x, float* out) const {
+    const Index n = end - e;
+    const bool large = n * width_ > kCachedFloats;
     if (large) team_.poll();
     // The rows of the next block are fetched while this one is worked on.
-    const Index fetching = Kind == kResidual || large ? n_ - 2 * kBlock : -1;
+    const Index fetching = Kind == kResidual || large || band_ends_.size() > 1 ? end - 2 * kBlock : -1;
     float curvature = 0;
-    Index e = 0;
     for (; e <= fetching; e += kBlock) curvature += block<Kind, kBlock, true>(e, x, out);
-    for (; e + kBlock <= n_; e += kBlock) curvature += block<Kind, kBlock>(e, x, out);
-    if (n_ & 4) curvature += block<Kind, 4>(std::exchange(e, e + 4), x, out);
-    if (n_ & 2) curvature += block<Kind, 2>(std::exchange(e, e + 2), x, out);
-    if (n_ & 1) curvature += block<Kind, 1>(e, x, out);
+    for (; e + kBlock <= end; e += kBlock) curvature += block<Kind, kBlock>(e, x, out);
+    if (n & 4) curvature += block<Kind, 4>(std::exchange(e, e + 4), x, out);
+    if (n & 2) curvature += block<Kind, 2>(std::exchange(e, e + 2), x, out);
+    if (n & 1) curvature += block<Kind, 1>(e, x, out);
     return curvature;
   }
 
@@ -180,13 +210,13 @@ class RowSolver {
     Floats lanes[Count];
     FASTLS_UNROLL
     for (int r = 0; r < Count; ++r) {
-      z[r] = z_ + others_[e + r] * width;
+      z[r] = z_ + lists_.columns[e + r] * width;
       lanes[r] = 0.0f;
     }
     if constexpr (Fetch) {
       const float* next[Count];
       FASTLS_UNROLL
-      for (int r = 0; r < Count; ++r) next[r] = z_ + others_[e + Count + r] * width;
+      for (int r = 0; r < Count; ++r) next[r] = z_ + lists_.columns[e + Count + r] * width;
       for (Index f = 0; f < width; f += kCacheLine / sizeof(float)) {
         FASTLS_UNROLL
         for (int r = 0; r < Count; ++r) simd::prefetch(next[r] + f);
@@ -200,7 +230,7 @@ class RowSolver {
     float curvature = 0;
     FASTLS_UNROLL
     for (int r = 0; r < Count; ++r) {
-      const float c = sweep_.confidence * values_[e + r], product = sum(lanes[r]),
+      const float c = sweep_.confidence * lists_.values[e + r], product = sum(lanes[r]),
                   weighted = (c - 1) * product;
       lanes[r] = Kind == kResidual ? c - weighted : weighted;
       if constexpr (Kind != kResidual) curvature += weighted * product;
@@ -216,22 +246,33 @@ class RowSolver {
     return curvature;
   }
 
+  Lists lists_;
   const float* z_;
   Index width_;
+  const std::vector<Code>& band_ends_;
   ImplicitSweep sweep_;
   Team& team_;
   Buffer<float> vectors_;
-  const Code* others_ = nullptr;
-  const float* values_ = nullptr;
-  Index n_ = 0;
+  std::vector<Row> rows_;
 };
 
+// The end of each band of fixed rows. There is just one unless bands pay.
+std::vector<Code> cut_bands(const Lists& lists, Index n_fixed, Index width) {
+  const Index size = ceil_div(kBandFloats, width), count = ceil_div(n_fixed, size);
+  const bool pays =
+      n_fixed * width > kBandedFloats && lists.n_entries() >= kEntriesInBand * count * lists.count;
+  std::vector<Code> ends;
+  for (Index end = size; pays && end < n_fixed; end += size) ends.push_back(static_cast<Code>(end));
+  ends.push_back(static_cast<Code>(n_fixed));
+  return ends;
+}
+
 // The first list of each task, and the end of the last.
-std::vector<Index> cut_tasks(const RatingLists& lists) {
+std::vector<Index> cut_tasks(const Lists& lists, Index most_rows, Index most_entries) {
   std::vector<Index> firsts{0};
   for (Index j = 0, entries = 0; j < lists.count; ++j) {
     entries += lists.ends[j] - lists.starts[j];
-    if (entries >= kTaskEntries || j + 1 == std::min(firsts.back() + kTaskRows, lists.count)) {
+    if (entries >= most_entries || j + 1 == std::min(firsts.back() + most_rows, lists.count)) {
       firsts.push_back(j + 1);
       entries = 0;
     }
@@ -271,7 +312,7 @@ void factor_gram(Side side, double* gram) {
   }
 }
 
-void implicit_rows(const RatingLists& lists, Side fixed, const ImplicitSweep& sweep, MutableSide solved) {
+void implicit_rows(const Lists& lists, Side fixed, const ImplicitSweep& sweep, MutableSide solved) {
   const Index k = fixed.width, width = round_up(k, kTileColumns);
   const double floats = static_cast<double>(width), n_rows = static_cast<double>(lists.count + fixed.count);
   Team team(floats * (0.2 * static_cast<double>(lists.n_entries()) + 0.02 * floats * n_rows));
@@ -279,25 +320,28 @@ void implicit_rows(const RatingLists& lists, Side fixed, const ImplicitSweep& sw
                  "solving for this many factors");
 
   const Whitening matrices = whitening(sweep, k, team);
-  Buffer<float> z(fixed.count * width);
+  Buffer<float> z(round_up(fixed.count, kTileRows) * width);
   team.run(ceil_div(fixed.count, kTaskRows), [&](Index task, int) {
     [[maybe_unused]] const simd::FlushSubnormals flushing;
     const Index first = task * kTaskRows;
     matrices.to_z.multiply(fixed.row(first), k, std::min(kTaskRows, fixed.count - first), &z[first * width]);
   });
 
-  const std::vector<Index> firsts = cut_tasks(lists);
-  std::vector<Buffer<float>> scratch(team.size(), Buffer<float>(2 * kTaskRows * width));
+  const std::vector<Code> band_ends = cut_bands(lists, fixed.count, width);
+  const bool banded = band_ends.size() > 1;
+  const Index task_rows = banded ? kBandedRows : kTaskRows;
+  const std::vector<Index> firsts =
+      cut_tasks(lists, task_rows, banded ? lists.n_entries() / kBandedTasks : kTaskEntries);
+  std::vector<Buffer<float>> scratch(team.size(), Buffer<float>(2 * task_rows * width));
   team.run(static_cast<Index>(firsts.size()) - 1, [&](Index task, int worker) {
     [[maybe_unused]] const simd::FlushSubnormals flushing;
     const Index first = firsts[task], count = firsts[task + 1] - first;
-    float *const w = scratch[worker].data(), *const q = w + kTaskRows * width;
-    RowSolver solver(z.data(), width, sweep, team);
+    float *const w = scratch[worker].data(), *const q = w + task_rows * width;
+    RowSolver solver(lists, z.data(), width, band_ends, sweep, team);
     matrices.to_w.multiply(solved.row(first), k, count, w);
-    for (Index r = 0; r < count; ++r) {
-      const Index start = lists.starts[first + r];
-      solver.solve(lists.others + start, lists.values + start, lists.ends[first + r] - start, w + r * width);
-    }
+    // Alone, a list finds its fixed rows in the cache at its later steps.
+    const Index together = banded ? count : 1;
+    for (Index r = 0; r < count; r += together) solver.solve(first + r, together, w + r * width);
     matrices.to_q.multiply(w, width, count, q);
     for (Index r = 0; r < count; ++r) std::copy_n(q + r * width, k, solved.row(first + r));
   });

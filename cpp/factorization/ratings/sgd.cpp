@@ -1,4 +1,4 @@
-#include "factorization/sgd.hpp"
+#include "factorization/ratings/sgd.hpp"
 
 #include <algorithm>
 #include <iterator>

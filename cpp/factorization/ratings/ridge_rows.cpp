@@ -1,6 +1,6 @@
 // With z = (p_other, c) and c = √(λ / penalties.bias), the unknowns w = (q, b / c) solve a plain ridge
 // problem: min ‖y − Z·w‖² + λ‖w‖², where y = value − b_other.
-#include "factorization/ridge_rows.hpp"
+#include "factorization/ratings/ridge_rows.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -9,7 +9,9 @@
 
 #include "factorization/panel_rows.hpp"
 #include "kernels/cholesky.hpp"
+#include "kernels/vectors.hpp"
 #include "runtime/memory.hpp"
+#include "runtime/random.hpp"
 #include "runtime/team.hpp"
 
 namespace fastls::factorization {
@@ -45,25 +47,71 @@ class RowSolver {
     return w_;
   }
 
+  // With A = RᵀR = ZᵀWZ + Λ, the posterior has the mean A⁻¹(ZᵀWy + Λ·prior), and R⁻¹ε has its covariance.
+  void sample(const Problem& problem, const RowModel& model, Index row, Random random, RowDraws out) {
+    const Index size = k_ + 1;
+    sum_products(problem, [&](Index r) {
+      return std::sqrt(double{model.own_weights[row]} * model.fixed_weights[problem.others[r]]);
+    });
+    for (Index f = 0; f < size; ++f) {
+      sums_[f * stride_ + f] += model.precisions[f];
+      w_[f] += model.precisions[f] * model.means[row * size + f];
+      dual_[f] = random.normal();
+    }
+    solve_penalised(size, 0, w_.data());
+    solve_upper(sums_.data(), size, stride_, dual_.data());
+    float* const draw = out.draws + row * size;
+    for (Index f = 0; f < size; ++f) {
+      out.means[row * size + f] = static_cast<float>(w_[f]);
+      draw[f] = static_cast<float>(w_[f] += dual_[f]);
+    }
+    double squares = 0;
+    for (Index r = 0; r < problem.n; ++r) {
+      const double error = target(problem, r) - w_[k_] - product(fixed_.row(problem.others[r]));
+      squares += model.fixed_weights[problem.others[r]] * error * error;
+    }
+    out.squares[row] = squares;
+  }
+
  private:
+  // q·p, for the q in w.
+  double product(const float* p) const {
+    using simd::Doubles;
+    Doubles lanes = 0.0;
+    Index f = 0;
+    for (; f + Doubles::kLanes <= k_; f += Doubles::kLanes) {
+      lanes = madd(Doubles::load(&w_[f]), simd::load_as_doubles<float>(p + f), lanes);
+    }
+    double total = sum(lanes);
+    for (; f < k_; ++f) total += w_[f] * p[f];
+    return total;
+  }
+
   double target(const Problem& problem, Index r) const {
     return double{problem.values[r]} - fixed_.biases[problem.others[r]];
   }
 
-  // (ZᵀZ + λI)·w = Zᵀy, with y as the panel's last column.
-  void solve_primal(const Problem& problem) {
+  // ZᵀZ and, in w, Zᵀy, once rating r is multiplied by scale(r). y is the panel's last column.
+  template <class Scale>
+  void sum_products(const Problem& problem, Scale scale) {
     std::fill(sums_.begin(), sums_.end(), 0.0);
     for (Index first = 0; first < problem.n; first += kPanelRows) {
       team_.poll();
       const Index rows = std::min(kPanelRows, problem.n - first);
       for (Index r = 0; r < rows; ++r) {
-        copy_row(fixed_.row(problem.others[first + r]), k_, panel_, r);
-        *panel_.at(r, k_) = problem.c;
-        *panel_.at(r, k_ + 1) = target(problem, first + r);
+        const double by = scale(first + r);
+        copy_row(fixed_.row(problem.others[first + r]), k_, panel_, r, by);
+        *panel_.at(r, k_) = by * problem.c;
+        *panel_.at(r, k_ + 1) = by * target(problem, first + r);
       }
       add_products(panel_, rows, {0, panel_.strips()}, {0, panel_.strips()}, sums_.data(), stride_);
     }
     for (Index f = 0; f <= k_; ++f) w_[f] = sums_[f * stride_ + k_ + 1];
+  }
+
+  // (ZᵀZ + λI)·w = Zᵀy.
+  void solve_primal(const Problem& problem) {
+    sum_products(problem, [](Index) { return 1.0; });
     solve_penalised(k_ + 1, problem.lambda, w_.data());
   }
 
@@ -105,9 +153,9 @@ class RowSolver {
   std::vector<double> w_, dual_;
 };
 
-}  // namespace
-
-void ridge_rows(const RatingLists& lists, Side fixed, Penalties penalties, MutableSide out) {
+// Calls visit(solver, j, problem) on each list, with λ = 0 and c = 1.
+template <class Visit>
+void for_each_list(const Lists& lists, Side fixed, Visit visit) {
   const double size = static_cast<double>(fixed.width + 2);
   const double n_ratings = static_cast<double>(lists.n_entries());
   Team team(lists.count <= kTaskLists ? 0 : n_ratings * (20 + 0.05 * size * size));
@@ -117,13 +165,28 @@ void ridge_rows(const RatingLists& lists, Side fixed, Penalties penalties, Mutab
   team.run(ceil_div(lists.count, kTaskLists), [&](Index task, int worker) {
     if (!solvers[worker]) solvers[worker].emplace(fixed, team);
     for (Index j = task * kTaskLists; j < std::min((task + 1) * kTaskLists, lists.count); ++j) {
-      const Index first = lists.starts[j], n = lists.ends[j] - first;
-      const double lambda = std::max(penalties.alpha * static_cast<double>(n), penalties.least);
-      const double c = std::sqrt(lambda / penalties.bias);
-      const auto& w = solvers[worker]->solve({lists.others + first, lists.values + first, n, lambda, c});
-      for (Index f = 0; f < out.width; ++f) out.row(j)[f] = static_cast<float>(w[f]);
-      out.biases[j] = static_cast<float>(w[out.width] * c);
+      const Index first = lists.starts[j];
+      visit(*solvers[worker], j,
+            Problem{lists.columns + first, lists.values + first, lists.ends[j] - first, 0, 1});
     }
+  });
+}
+
+}  // namespace
+
+void ridge_rows(const Lists& lists, Side fixed, Penalties penalties, MutableSide out) {
+  for_each_list(lists, fixed, [&](RowSolver& solver, Index j, Problem problem) {
+    problem.lambda = std::max(penalties.alpha * static_cast<double>(problem.n), penalties.least);
+    problem.c = std::sqrt(problem.lambda / penalties.bias);
+    const auto& w = solver.solve(problem);
+    for (Index f = 0; f < out.width; ++f) out.row(j)[f] = static_cast<float>(w[f]);
+    out.biases[j] = static_cast<float>(w[out.width] * problem.c);
+  });
+}
+
+void sample_rows(const Lists& lists, Side fixed, const RowModel& model, std::uint64_t seed, RowDraws out) {
+  for_each_list(lists, fixed, [&](RowSolver& solver, Index j, Problem problem) {
+    solver.sample(problem, model, j, Random(seed, j), out);
   });
 }
 

@@ -1,12 +1,11 @@
-#include "linear/effects/sparse.hpp"
+#include "kernels/sparse/matrix.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "runtime/simd.hpp"
 
-namespace fastls::effects {
+namespace fastls {
 namespace {
 
 using simd::Doubles;
@@ -71,16 +70,8 @@ std::optional<Sparse> build(Index rows, Index cols, Index most,
 Sparse transposed(const Sparse& matrix) {
   Sparse out{matrix.rows(), std::vector<Index>(matrix.cols + 1), Buffer<std::int32_t>(matrix.entries()),
              Buffer<double>(matrix.entries())};
-  for (const std::int32_t column : matrix.columns) ++out.starts[column + 1];
-  std::partial_sum(out.starts.begin(), out.starts.end(), out.starts.begin());
-  std::vector<Index> next = out.starts;
-  for (Index i = 0; i < matrix.rows(); ++i) {
-    for (Index e = matrix.starts[i]; e < matrix.starts[i + 1]; ++e) {
-      const Index at = next[matrix.columns[e]]++;
-      out.columns[at] = static_cast<std::int32_t>(i);
-      out.values[at] = matrix.values[e];
-    }
-  }
+  transpose(matrix.view(),
+            PackedRows<double>{out.starts.data(), matrix.cols, out.columns.data(), out.values.data()});
   return out;
 }
 
@@ -115,4 +106,4 @@ void multiply(const Sparse& matrix, const double* block, double* out, bool subtr
   });
 }
 
-}  // namespace fastls::effects
+}  // namespace fastls

@@ -1,13 +1,12 @@
-// Sparse matrices between the levels of factors.
+// A sparse matrix that owns its memory, and is built row by row.
 #pragma once
 
 #include <functional>
 #include <optional>
 
-#include "runtime/buffer.hpp"
-#include "runtime/team.hpp"
+#include "kernels/sparse/rows.hpp"
 
-namespace fastls::effects {
+namespace fastls {
 
 // Compressed rows, whose entries come in any order.
 struct Sparse {
@@ -18,6 +17,9 @@ struct Sparse {
 
   Index rows() const { return static_cast<Index>(starts.size()) - 1; }
   Index entries() const { return starts.back(); }
+  SparseView<double> view() const {
+    return {starts.data(), starts.data() + 1, rows(), columns.data(), values.data()};
+  }
 };
 
 // Adds up one row's entries, in time proportional to those.
@@ -68,4 +70,4 @@ inline constexpr Index kBlock = 8;
 // out ← matrix · block, or out ← out − matrix · block.
 void multiply(const Sparse& matrix, const double* block, double* out, bool subtract, Team& team);
 
-}  // namespace fastls::effects
+}  // namespace fastls
