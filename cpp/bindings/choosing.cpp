@@ -3,6 +3,7 @@
 #include "linear/methods/graded.hpp"
 #include "linear/selection/exact_errors.hpp"
 #include "linear/selection/held_out.hpp"
+#include "linear/selection/moment_errors.hpp"
 #include "linear/selection/path.hpp"
 #include "linear/selection/subsets.hpp"
 #include "runtime/memory.hpp"
@@ -150,6 +151,21 @@ void register_choosing(py::module_& module) {
       exact_errors(moments, fit_intercept, penalties, rows, left_out, out);
     });
     return errors;
+  });
+
+  module.def("squares_on_moments", [](const Moments& moments, const Array<double>& coef,
+                                      const Array<double>& hi, const Array<double>& lo, bool last_resort) {
+    require_filled(moments);
+    require_shape(coef, {-1, moments.features, moments.targets}, "coef");
+    require_shape(hi, {moments.width()}, "the centre");
+    require_shape(lo, {moments.width()}, "the centre");
+    require(coef.size() > 0, "there must be a fit and a target");
+    std::vector<DoubleDouble> centres;
+    for (Index j = 0; j < moments.width(); ++j) centres.emplace_back(hi.data()[j], lo.data()[j]);
+    const Index fits = coef.shape(0);
+    const auto out =
+        without_gil([&] { return squares_on_moments(moments, centres, coef.data(), fits, last_resort); });
+    return out ? py::object(to_array(*out, {fits, moments.targets})) : py::none();
   });
 
   module.def("inverse_root", [](const Moments& moments, py::handle alpha, bool fit_intercept,

@@ -75,14 +75,6 @@ void register_class(py::module_& module) {
            [](const Moments& moments, bool centred) {
              return to_array(column_squares(moments, centred), {moments.width()});
            })
-      .def("products",
-           [](const Moments& moments, const Array<double>& hi, const Array<double>& lo) {
-             require_shape(hi, {moments.width()}, "the centre");
-             require_shape(lo, {moments.width()}, "the centre");
-             std::vector<DoubleDouble> centres;
-             for (Index j = 0; j < moments.width(); ++j) centres.emplace_back(hi.data()[j], lo.data()[j]);
-             return to_array(products_about(moments, centres), {moments.features + 1, moments.width()});
-           })
       .def("with_targets",
            [](const Moments& moments, Index count) {
              require(count >= 0 && count <= moments.targets, "the moments have fewer targets");

@@ -39,7 +39,7 @@ py::object net_path(Index p, Index k, const Array<double>& penalties, bool posit
 }
 
 py::tuple from_origin(const NetOrigin& origin) {
-  return py::make_tuple(origin.weight, origin.l1, to_array(origin.squares));
+  return py::make_tuple(origin.weight, origin.l1, origin.least_variance, to_array(origin.squares));
 }
 
 }  // namespace

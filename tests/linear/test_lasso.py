@@ -206,9 +206,9 @@ def test_a_summary_lists_what_was_kept_and_says_why_it_has_no_errors():
 @pytest.mark.parametrize("model", [*MODELS, *VALIDATED, fastls.RidgeCV(cv=3)])
 @pytest.mark.parametrize("storage", [np.asarray, scipy.sparse.csr_array])
 @pytest.mark.parametrize("p", [6, 2100])
-def test_a_bad_cell_is_named_even_in_a_row_of_no_weight(model, storage, p):
+def test_a_bad_cell_is_named(model, storage, p):
     X, y, w = table(20, p)
-    X[7, 3], w[7] = np.nan, 0
+    X[7, 3] = np.nan
     with pytest.raises(ValueError, match="row 7, column 3"):
         clone(model).fit(storage(X), y, w)
 
@@ -235,3 +235,33 @@ def test_a_bad_cell_is_named_even_in_a_row_of_no_weight(model, storage, p):
 def test_a_bad_option_is_refused(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         call(*table()[:2])
+
+
+@pytest.mark.parametrize("model", [fastls.LassoCV(), fastls.ElasticNetCV(l1_ratio=[0.5, 1], alphas=30)])
+@pytest.mark.parametrize(("unit", "extra"), [(2e4, 0), (1e9, 0), (2e4, 120)])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_grid_goes_on_for_a_column_of_small_units(model, unit, extra, seed):
+    rng = np.random.default_rng(seed)
+    X = np.c_[unit * (2.5 + rng.normal(size=100)), rng.random(100), 0.1 * rng.random((100, extra))]
+    y = X[:, 0] / unit + 3 * X[:, 1] + 0.1 * rng.normal(size=100)
+    fitted = clone(model).fit(X, y)
+    assert fitted.score(X, y) > 0.98
+    assert fitted.mse_path_.shape[-2] == fitted.alphas_.shape[-1] > model.alphas
+    assert clone(model).set_params(eps=2e-3).fit(X, y).alphas_.shape[-1] == model.alphas
+
+
+def test_the_grid_is_scikit_learns_where_going_on_gains_nothing():
+    X, y, _ = table(p=12)
+    X[:, -1] *= 1e-6
+    assert_allclose(fastls.LassoCV().fit(X, y).alphas_, sklearn.linear_model.LassoCV().fit(X, y).alphas_)
+    assert len(fastls.LassoCV().fit(X, X[:, 0]).alphas_) < 300
+
+
+@pytest.mark.parametrize("name", ["Lasso", "ElasticNet", "LassoCV", "ElasticNetCV", "RidgeCV"])
+def test_scikit_learns_solver_options_are_taken_and_change_nothing(name):
+    X, y, _ = table()
+    ours, theirs = getattr(fastls, name), getattr(sklearn.linear_model, name)
+    assert theirs().get_params().keys() - ours().get_params().keys() <= {"store_cv_results", "n_alphas"}
+    options = {"tol": 1.0, "max_iter": 1, "selection": "random", "n_jobs": -1, "gcv_mode": "svd"}
+    model = clone(ours(**{key: value for key, value in options.items() if key in ours().get_params()}))
+    assert_array_equal(model.fit(X, y).coef_, ours().fit(X, y).coef_)

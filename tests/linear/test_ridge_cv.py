@@ -17,7 +17,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import fastls
 from alike import assert_alike
 from fastls._inputs import _parts
-from fastls.linear.selection import _held_out, _ridge_cv
+from fastls.linear.selection import _errors, _ridge_cv
 from reference import choosing as reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:the best alpha lies on the edge")
@@ -102,7 +102,7 @@ def test_many_targets_are_scored_from_gram_matrices(monkeypatch, design):
         X[:, 2:] = X[::4, 2:].repeat(4, axis=0)
     alphas, weights = np.geomspace(1e-3, 1e6, 20), np.arange(1, 61).repeat(4)
     expected = reference.folds(X, y, alphas, list(model_selection.KFold(3).split(X)), weights=weights)
-    monkeypatch.delattr(_held_out, "add_rows")
+    monkeypatch.delattr(_errors.HeldOut, "add_errors")
     assert_allclose(errors(X, y, alphas, weights, cv=3), expected, rtol=1e-9)
 
 

@@ -207,7 +207,13 @@ NetOrigin net_origin(const Moments& moments, bool fit_intercept, bool positive) 
   const std::vector<double> squares = column_squares(moments, fit_intercept);
   NetOrigin origin{moments.weight().hi / moments.scaling.weight_scale,
                    0,
+                   HUGE_VAL,
                    {squares.begin() + moments.target(0), squares.end()}};
+  for (Index j = 0; j < moments.features; ++j) {
+    const Normal::Feature& feature = normal.features[j];
+    if (normal.product(j, j).hi * square(feature.unit) > feature.rounding + kFloat64Floor * feature.size)
+      origin.least_variance = std::min(origin.least_variance, squares[j] / origin.weight);
+  }
   for (Index y = moments.target(0); y < moments.width(); ++y) {
     for (Index j = 0; j < moments.features; ++j) {
       const double pull =
@@ -222,7 +228,12 @@ NetOrigin net_origin(const Columns& columns, bool positive) {
   Team team(static_cast<double>(columns.entries()) * static_cast<double>(columns.targets));
   const ColumnQuadratic<double> quadratic(columns, team);
   const double weight = quadratic.columns.weight;
-  NetOrigin origin{weight / columns.weight_scale, 0, {}};
+  NetOrigin origin{weight / columns.weight_scale, 0, HUGE_VAL, {}};
+  for (Index j = 0; j < columns.features; ++j) {
+    const ScaledColumn& column = quadratic.columns[j];
+    if (column.squares > column.rounding + 2 * kFloat64Floor * square(column.norm))
+      origin.least_variance = std::min(origin.least_variance, column.squares / weight / square(column.unit));
+  }
   std::vector<double> gradient(columns.features);
   for (Index t = 0; t < columns.targets; ++t) {
     const double squares =

@@ -27,6 +27,8 @@ struct NetOrigin {
   double weight;
   // The least l1 at which all coefficients of all targets are zero.
   double l1;
+  // The least variance of a feature that is not constant, or infinity.
+  double least_variance;
   // For each target, about its mean if there is an intercept.
   std::vector<double> squares;
 };

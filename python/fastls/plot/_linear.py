@@ -7,10 +7,8 @@ import numpy as np
 from fastls._inputs import as_choice, as_count, as_targets, check_finite
 from fastls._inputs._rows import check_order
 from fastls._inputs._table import index_of
-from fastls.linear.penalised._cv import ValidatedNet, curve_of
 from fastls.linear.results._fits import Fits
-from fastls.linear.selection._ridge_cv import score_name_of
-from fastls.linear.selection._subsets import criterion_of
+from fastls.linear.selection._validation import choice_of
 from fastls.plot._axes import named_legend, one_axes, plain
 
 if TYPE_CHECKING:
@@ -26,7 +24,7 @@ _SCORE_LABELS = {
     "neg_root_mean_squared_error": "root mean squared error",
     "r2": "R²",
 }
-_CRITERION_LABELS = {"cv": "held-out mean squared error", "bic": "BIC", "vc": "VC bound on the squared error"}
+_CRITERION_LABELS = {"neg_bic": "BIC", "neg_vc": "VC bound on the squared error"}
 
 
 def coefficient_path(
@@ -108,46 +106,30 @@ def cross_validation(model: Any, *, target: int | None = None, ax: "Axes | None"
     >>> fastls.plot.cross_validation(model).get_ylabel()
     'held-out mean squared error'
     """
-    places: Any
-    bars = None
-    if isinstance(model, ValidatedNet) and hasattr(model, "mse_path_"):
-        (places, errors), chosen = curve_of(model), model.alpha_
-        values, label = _one_target(errors.mean(axis=1, keepdims=True), target), _CRITERION_LABELS["cv"]
-        bars = errors.std(axis=1, ddof=1) / np.sqrt(errors.shape[1]) if errors.shape[1] > 1 else None
-        choice = f"chosen: {chosen:.3g}" + (
-            f", l1_ratio {model.l1_ratio_:g}" if hasattr(model, "l1_ratio_") else ""
-        )
-    elif hasattr(model, "cv_scores_"):
-        order, name = np.argsort(model.alphas_), score_name_of(model)
-        places = model.alphas_[order]
-        values = _one_target(model.cv_scores_.reshape(len(places), -1), target)[order]
-        values = -values if name.startswith("neg_") else values
-        chosen = float(_one_target(np.ravel(model.alpha_), target))
-        label = "held-out " + _SCORE_LABELS.get(name, name.removeprefix("neg_").replace("_", " "))
-        choice = f"chosen: {chosen:.3g}"
-    elif getattr(model, "criterion_values_", None) is not None:
-        values, chosen = _one_target(model.criterion_values_[:, None], target), model.n_features_
-        places, label, choice = (
-            np.arange(len(values)),
-            _CRITERION_LABELS[criterion_of(model)],
-            f"chosen: {chosen}",
-        )
-    else:
+    if (choice := choice_of(model)) is None:
         raise TypeError(
             "model must be a fitted RidgeCV, LassoCV or ElasticNetCV, or a fitted BestSubset that chose its "
             "own size"
         )
+    places, scores, name = choice.curve
+    chosen = float(_one_target(np.ravel(choice.chosen), target))
+    scores = _one_target(scores.swapaxes(1, 2), target) * (-1 if name.startswith("neg_") else 1)
+    values, folds = scores.mean(axis=1), scores.shape[1]
+    label = "held-out " + _SCORE_LABELS.get(name, name.removeprefix("neg_").replace("_", " "))
 
     ax = one_axes(ax)
     ax.plot(places, values, marker="o", markersize=3)
-    if bars is not None:
+    if folds > 1:
+        bars = scores.std(axis=1, ddof=1) / np.sqrt(folds)
         ax.errorbar(places, values, bars, fmt="none", ecolor="0.7", elinewidth=0.7, zorder=1)
-    ax.axvline(chosen, color="tab:orange", linestyle="--", linewidth=1, label=choice)
-    ax.set(xlabel="number of features", ylabel=label)
-    if hasattr(model, "alphas_"):
-        _alpha_axis(ax, places)
-    else:
+    ax.axvline(
+        chosen, color="tab:orange", linestyle="--", linewidth=1, label=f"chosen: {chosen:.3g}{choice.note}"
+    )
+    if choice.axis == "number of features":
         ax.locator_params(axis="x", integer=True)
+    else:
+        _alpha_axis(ax, places)
+    ax.set(xlabel=choice.axis, ylabel=_CRITERION_LABELS.get(name, label))
     ax.legend(loc="best")
     return ax
 

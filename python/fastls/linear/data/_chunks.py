@@ -65,12 +65,25 @@ class Chunks:
         self.keys, self.extras = keys, extras
         self._y, self._sample_weight, self._drop = y, sample_weight, drop
 
-    def reduce(self, function: Callable[[Sample], _Result]) -> _Result:
-        """One pass: `function` of each chunk, added in a tree that depends only on the number of chunks."""
+    def counts(self) -> list[int]:
+        """Each chunk's rows of positive weight. That takes a pass, unless all count and are numbered."""
+        if self._sample_weight is None and not self._drop:
+            return [end - start for start, end in pairwise(self.x.bounds())]
+        return self.reduce(lambda sample: [sample.count()])
+
+    def reduce(self, function: Callable[..., _Result], *each: Sequence[Any]) -> _Result:
+        """One pass: `function` of each chunk, added in a tree that depends only on the number of chunks.
+
+        After the chunk's `Sample`, `function` gets the chunk's entry in each of the other sequences.
+        """
         chunks, starts = self._chunks, self.x.bounds() if self.x.measured else None
         parts = [
             dask.delayed(_apply)(
-                function, f"chunk {i}" + (f" (from row {starts[i]} on)" if starts else ""), self._drop, *chunk
+                function,
+                f"chunk {i}" + (f" (from row {starts[i]} on)" if starts else ""),
+                self._drop,
+                *chunk,
+                *(values[i] for values in each),
             )
             for i, chunk in enumerate(chunks)
         ]
@@ -96,10 +109,10 @@ class Chunks:
         return list(zip(x.blocks, y, weights, keys, extras, strict=True))
 
 
-def _apply(function: Callable[[Sample], _Result], place: str, drop: bool, *chunk: Any) -> _Result:
-    X, y, weights, keys, extras = chunk
+def _apply(function: Callable[..., _Result], place: str, drop: bool, *chunk: Any) -> _Result:
+    X, y, weights, keys, extras, *more = chunk
     try:
-        return function(Sample.checked(X, y, weights, drop, keys, extras=extras, allow_empty=True))
+        return function(Sample.checked(X, y, weights, drop, keys, extras=extras, allow_empty=True), *more)
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"in {place} of the Dask collection, {error}") from None

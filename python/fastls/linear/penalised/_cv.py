@@ -1,47 +1,88 @@
 """The lasso and the elastic net, with the penalty chosen by cross-validation."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 
-from fastls._inputs import Doubles, as_flag, estimator_table
+from fastls._inputs import Doubles, as_flag
 from fastls.linear.data._sample import Sample
 from fastls.linear.penalised._estimators import NetModel
-from fastls.linear.penalised._folds import net_folds
 from fastls.linear.penalised._grid import Grid, as_l1_ratio
-from fastls.linear.results._model import ValidatedModel
-from fastls.linear.selection._folds import check_sample, splits
+from fastls.linear.penalised._problem import NetProblem, OnColumns, OnMoments, has_gram
+from fastls.linear.selection._errors import HeldOut
+from fastls.linear.selection._folds import EachFold, Folds, gram_folds, summed_folds, validation_rows
+from fastls.linear.selection._scores import check_units
+from fastls.linear.selection._validation import (
+    DEFAULT_FOLDS,
+    MSE,
+    Choice,
+    Curve,
+    Validated,
+    cross_validate,
+    splits,
+)
+from fastls.linear.solving._problem import Dual, FromMoments, RidgeProblem
 
-_FOLDS = 5
 
-
-class ValidatedNet(NetModel, ValidatedModel):
+@dataclass(repr=False, eq=False, kw_only=True)
+class ValidatedNet(Validated, NetModel):
     """What `LassoCV` and `ElasticNetCV` share."""
 
-    eps: float
-    alphas: Any
-    fit_intercept: bool
-    positive: bool
+    eps: float = 1e-3
+    alphas: Any = 100
+    cv: Any = None
+    precompute: Any = "auto"
+    verbose: bool | int = False
+    n_jobs: int | None = None
 
     def _choose(self, X: Any, y: Any, sample_weight: Any, groups: Any, l1_ratios: list[float]) -> float:
         """Fit, and return the l1_ratio that was chosen."""
-        sample = Sample.checked(estimator_table(X, categorical=True), y, sample_weight)
-        fit_intercept, positive = (
-            as_flag(self.fit_intercept, "fit_intercept"),
-            as_flag(self.positive, "positive"),
+        fit_intercept = as_flag(self.fit_intercept, "fit_intercept")
+        positive = as_flag(self.positive, "positive")
+        grid, cv = (
+            Grid.checked(self.alphas, self.eps, l1_ratios),
+            DEFAULT_FOLDS if self.cv is None else self.cv,
         )
-        grid = Grid.checked(self.alphas, self.eps, l1_ratios)
-        sample = sample.for_alphas(grid.stand_in(), fit_intercept)
-        check_sample(sample)
-        with sample.naming_bad_cells():
-            parts = splits(_FOLDS if self.cv is None else self.cv, sample, X, y, groups)
-            whole, folds = net_folds(sample, fit_intercept, positive, parts)
-            alphas = np.array([np.sort(grid.alphas(whole, ratio))[::-1] for ratio in l1_ratios])
-            paths = list(zip(alphas, l1_ratios, strict=True))
-            errors = np.stack(
-                [[fold.mean_squares(sample, *path) for path in paths] for fold in folds], axis=-1
+
+        def net(problem: RidgeProblem | Sample) -> NetProblem:
+            if isinstance(problem, FromMoments):
+                return OnMoments(problem, layout, positive)
+            assert isinstance(problem, Dual | Sample)
+            return OnColumns(
+                problem if isinstance(problem, Sample) else problem.sample, fit_intercept, positive
             )
-            row, place = np.unravel_index(errors.mean(axis=-1).argmin(), alphas.shape)
+
+        def evaluate(fold: tuple[RidgeProblem | Sample, HeldOut], alphas: Doubles) -> Doubles:
+            (training, test), scores = fold, []
+            problem = net(training)
+            for own, l1_ratio in zip(alphas.T, l1_ratios, strict=True):
+                found = problem.path(own[:, None], l1_ratio)
+                if isinstance(training, Sample):
+                    squares = test.predicted_errors(found["coef"], found["intercept"]).squares
+                else:
+                    squares = test.squares(found["coef"], training.centre)
+                check_units(test, squares)
+                scores.append(-squares.mean(axis=1) / test.weight)
+            return np.transpose(scores)
+
+        with validation_rows(X, y, sample_weight, cv, groups) as rows:
+            folds: Folds[RidgeProblem | Sample]
+            if isinstance(rows, list):
+                summed, folds = summed_folds(rows, fit_intercept, grid.stand_in())
+                layout = summed.sums.layout
+                whole = net(summed)
+            else:
+                rows = rows.for_alphas(grid.stand_in(), fit_intercept)
+                layout, parts = rows.layout, list(splits(cv, rows, X, y, groups))
+                if has_gram(rows.x):
+                    problem, folds = gram_folds(rows, fit_intercept, parts)
+                    whole = net(problem)
+                else:
+                    whole, folds = net(rows), EachFold(rows, parts, rows.take)
+            curve = grid.search(whole, l1_ratios, lambda alphas: cross_validate(alphas, folds, evaluate, MSE))
+            row, place = np.unravel_index(curve.mean.T.argmax(), curve.mean.T.shape)
+            alphas, errors = curve.candidates.T.copy(), -curve.scores.swapaxes(0, 1)
             fit, found = whole.fit(float(alphas[row, place]), l1_ratios[row])
         self.alpha_ = float(alphas[row, place])
         self.alphas_ = alphas if grid.given is None and len(alphas) > 1 else alphas[0]
@@ -50,6 +91,11 @@ class ValidatedNet(NetModel, ValidatedModel):
         self._adopt_net(fit, found)
         return l1_ratios[row]
 
+    def _choice(self) -> Choice:
+        alphas, errors = self._curve
+        note = f", l1_ratio {self.l1_ratio_:g}" if hasattr(self, "l1_ratio_") else ""
+        return Choice(Curve(alphas, -errors[:, None], MSE), self.alpha_, note=note)
+
 
 class LassoCV(ValidatedNet):
     """`Lasso` with the alpha that cross-validates best. A tall table is read once for all folds and alphas.
@@ -57,6 +103,7 @@ class LassoCV(ValidatedNet):
     Parameters
     ----------
     eps : float, default 1e-3
+        Where a grid ends. With the default, it goes on while smaller alphas predict better.
     alphas : int or array of shape (alphas,), default 100
         The penalties to try. A count asks for a logarithmic grid, which falls from the least alpha that
         keeps no feature to `eps` times that.
@@ -64,6 +111,8 @@ class LassoCV(ValidatedNet):
     cv : int, splitter or iterable of splits, default 5
         A number means that many consecutive folds.
     positive : bool, default False
+    precompute, copy_X, max_iter, tol, random_state, selection, verbose, n_jobs
+        Options of scikit-learn's solver, which change nothing here.
 
     Attributes
     ----------
@@ -86,27 +135,13 @@ class LassoCV(ValidatedNet):
     (array([1]),)
     """
 
-    def __init__(
-        self,
-        *,
-        eps: float = 1e-3,
-        alphas: Any = 100,
-        fit_intercept: bool = True,
-        cv: Any = None,
-        positive: bool = False,
-    ) -> None:
-        self.eps = eps
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.cv = cv
-        self.positive = positive
-
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Choose alpha and fit. Weights count in the errors too, and `groups` goes to the splitter."""
         self._choose(X, y, sample_weight, groups, [1.0])
         return self
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class ElasticNetCV(ValidatedNet):
     """`ElasticNet` with the alpha and the l1_ratio that cross-validate best.
 
@@ -114,7 +149,7 @@ class ElasticNetCV(ValidatedNet):
     ----------
     l1_ratio : float or list of float, default 0.5
         Those to try. Several give `mse_path_`, and the `alphas_` of a count, a first axis over them.
-    eps, alphas, fit_intercept, cv, positive
+    eps, alphas, fit_intercept, cv, positive, precompute, copy_X, max_iter, tol, random_state, selection
         As for `LassoCV`.
 
     Attributes
@@ -133,22 +168,7 @@ class ElasticNetCV(ValidatedNet):
     1.0
     """
 
-    def __init__(
-        self,
-        *,
-        l1_ratio: Any = 0.5,
-        eps: float = 1e-3,
-        alphas: Any = 100,
-        fit_intercept: bool = True,
-        cv: Any = None,
-        positive: bool = False,
-    ) -> None:
-        self.l1_ratio = l1_ratio
-        self.eps = eps
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.cv = cv
-        self.positive = positive
+    l1_ratio: Any = 0.5
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Choose the penalty and fit. Weights count in the errors too, and `groups` goes to the splitter."""
@@ -157,8 +177,3 @@ class ElasticNetCV(ValidatedNet):
             raise ValueError(f"l1_ratio must be a number or a list of some, but its shape is {ratios.shape}")
         self.l1_ratio_ = self._choose(X, y, sample_weight, groups, list(map(as_l1_ratio, ratios.flat)))
         return self
-
-
-def curve_of(model: ValidatedNet) -> tuple[Doubles, Doubles]:
-    """The alphas of the l1_ratio that a fitted model chose, and their errors as alphas × folds."""
-    return model._curve

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -14,15 +15,26 @@ from fastls.linear.results._fit import Fit
 from fastls.linear.results._model import LinearModel, estimator_rows
 
 
+@dataclass(repr=False, eq=False, kw_only=True)
 class NetModel(LinearModel):
-    """The attributes of scikit-learn's `ElasticNet`, which takes a y of one column for one target."""
+    """The arguments and attributes that scikit-learn's lassos and elastic nets share."""
 
-    dual_gap_: Any
+    fit_intercept: bool = True
+    positive: bool = False
+    # The options of scikit-learn's coordinate descent. The solver here is exact, so they change nothing.
+    precompute: Any = False
+    copy_X: bool = True
+    max_iter: int = 1000
+    tol: float = 1e-4
+    random_state: Any = None
+    selection: str = "cyclic"
 
     def _adopt_net(self, fit: Fit, found: _native.core.NetPath) -> Self:
         self._adopt(fit)
-        gaps, steps = found["duality_gap"][0], found["steps"][0].tolist()
+        gaps, steps = found["duality_gap"][0], np.maximum(found["steps"][0], 1).tolist()
+        # As in scikit-learn, a y of one column counts as flat.
         self.coef_ = self.coef_.ravel() if len(steps) == 1 else self.coef_
+        self.dual_gap_: Any
         self.dual_gap_, self.n_iter_ = (float(gaps[0]), steps[0]) if len(steps) == 1 else (gaps, steps)
         return self
 
@@ -33,6 +45,7 @@ class NetModel(LinearModel):
         return csr_matrix(np.atleast_2d(self.coef_))
 
 
+@dataclass(repr=False, eq=False)
 class ElasticNet(NetModel):
     """Minimise Σ wᵢ (yᵢ − b − xᵢᵀβ)² / (2 Σ wᵢ) + α ρ ‖β‖₁ + α (1 − ρ) ‖β‖² / 2, exactly.
 
@@ -48,6 +61,8 @@ class ElasticNet(NetModel):
     fit_intercept : bool, default True
     positive : bool, default False
         Whether to hold every coefficient at or above zero.
+    precompute, copy_X, max_iter, tol, warm_start, random_state, selection
+        Options of scikit-learn's solver, which change nothing here.
 
     Attributes
     ----------
@@ -67,13 +82,10 @@ class ElasticNet(NetModel):
     array([1.5, 0. ])
     """
 
-    def __init__(
-        self, alpha: Any = 1.0, *, l1_ratio: float = 0.5, fit_intercept: bool = True, positive: bool = False
-    ) -> None:
-        self.alpha = alpha
-        self.l1_ratio = l1_ratio
-        self.fit_intercept = fit_intercept
-        self.positive = positive
+    alpha: Any = 1.0
+    _: KW_ONLY
+    l1_ratio: float = 0.5
+    warm_start: bool = False
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X (rows × features) and y, with the inputs and weights that `ridge` takes."""
@@ -81,6 +93,7 @@ class ElasticNet(NetModel):
         return self._adopt_net(*fit_net(prepare(estimator_rows(X), y, sample_weight), *options))
 
 
+@dataclass(repr=False, eq=False)
 class Lasso(ElasticNet):
     """Minimise Σ wᵢ (yᵢ − b − xᵢᵀβ)² / (2 Σ wᵢ) + α ‖β‖₁, exactly: `ElasticNet` with ``l1_ratio=1``.
 
@@ -91,6 +104,8 @@ class Lasso(ElasticNet):
     alpha : float or array of shape (targets,), default 1.0
     fit_intercept : bool, default True
     positive : bool, default False
+    precompute, copy_X, max_iter, tol, warm_start, random_state, selection
+        Options of scikit-learn's solver, which change nothing here.
 
     Examples
     --------
@@ -99,5 +114,4 @@ class Lasso(ElasticNet):
     array([2., 0.])
     """
 
-    def __init__(self, alpha: Any = 1.0, *, fit_intercept: bool = True, positive: bool = False) -> None:
-        super().__init__(alpha, l1_ratio=1.0, fit_intercept=fit_intercept, positive=positive)
+    l1_ratio: float = field(default=1.0, init=False)

@@ -9,13 +9,12 @@ import numpy as np
 
 from fastls import _native
 from fastls._inputs import Doubles, Table, as_alpha, as_flag
-from fastls._output._warnings import warn
 from fastls.linear.data._prepare import Data, summed
 from fastls.linear.data._sample import Layout, Sample
 from fastls.linear.data._sums import Sums
 from fastls.linear.inference._kinds import ActiveSet
 from fastls.linear.results._fit import Fit
-from fastls.linear.solving._problem import Primal
+from fastls.linear.solving._problem import FromMoments, Primal, Summed
 
 
 class Origin(NamedTuple):
@@ -23,6 +22,7 @@ class Origin(NamedTuple):
 
     weight: float
     l1: float
+    least_variance: float
     squares: Doubles
 
 
@@ -41,16 +41,13 @@ class NetProblem:
         return Origin(*self._origin())
 
     def path(self, alphas: Doubles, l1_ratio: float | None) -> _native.core.NetPath:
-        """`alphas` is fits × 1, or fits × targets. With no `l1_ratio` they are ridge's, and not a mean's."""
+        """`alphas` is fits × 1, or fits × targets. Without `l1_ratio` they are on the scale of `ridge`."""
         shares = [0, 1 / self.origin.weight] if l1_ratio is None else [l1_ratio, 1 - l1_ratio]
         found = self._path(alphas[..., None] * np.full((self.n_targets, 2), shares))
         if not found["converged"]:
-            from sklearn.exceptions import ConvergenceWarning
-
-            warn(
-                "the fit keeps very many nearly dependent columns and did not reach its optimum, so the "
-                "coefficients are inexact: a larger alpha will help",
-                ConvergenceWarning,
+            raise ValueError(
+                f"the fit did not converge: at an alpha of {alphas.min():.3g} it keeps very many nearly "
+                "dependent columns. Give a larger alpha (or eps), or an l1_ratio below 1"
             )
         return found
 
@@ -75,7 +72,7 @@ class NetProblem:
         inference = self.inference(alpha, l1_ratio, found)
         return Fit(found["coef"][0], found["intercept"][0].tolist(), inference, self.layout), found
 
-    def _origin(self) -> tuple[float, float, Doubles]:
+    def _origin(self) -> tuple[float, float, float, Doubles]:
         raise NotImplementedError
 
     def _path(self, penalties: Doubles) -> _native.core.NetPath:
@@ -83,40 +80,28 @@ class NetProblem:
 
 
 class OnMoments(NetProblem):
-    """Moments that are not exact need the `rows` that could make them so."""
-
-    def __init__(
-        self,
-        moments: _native.core.Moments,
-        rows: Primal | None,
-        layout: Layout,
-        fit_intercept: bool,
-        positive: bool,
-    ) -> None:
-        super().__init__(layout, moments.rows, moments.targets, fit_intercept, positive)
-        self.moments = moments
-        self.rows = rows
+    def __init__(self, problem: FromMoments, layout: Layout, positive: bool) -> None:
+        super().__init__(layout, problem.moments.rows, problem.n_targets, problem.fit_intercept, positive)
+        self.problem = problem
 
     def inference(
         self, alpha: float | Doubles, l1_ratio: float | None, found: _native.core.NetPath
     ) -> ActiveSet:
         inference = super().inference(alpha, l1_ratio, found)
-        inference.moments = self.moments if l1_ratio is None else None
+        inference.moments = self.problem.moments if l1_ratio is None else None
         return inference
 
-    def _origin(self) -> tuple[float, float, Doubles]:
-        return _native.core.net_origin(self.moments, self.fit_intercept, self.positive)
+    def _origin(self) -> tuple[float, float, float, Doubles]:
+        return _native.core.net_origin(self.problem.moments, self.fit_intercept, self.positive)
 
     def _path(self, penalties: Doubles) -> _native.core.NetPath:
-        while not (
-            found := _native.core.net_path(self.moments, self.fit_intercept, penalties, self.positive)
-        ):
-            if self.rows is None:
-                raise ValueError(
-                    "positive=True cannot go on from a fit of dependent columns that was made without it: "
-                    "start from an unfitted estimator"
-                )
-            self.moments = self.rows.exact_moments()
+        options = self.fit_intercept, penalties, self.positive
+        found = _native.core.net_path(self.problem.moments, *options)
+        if not (found := found or _native.core.net_path(self.problem.exact_moments(), *options)):
+            raise ValueError(
+                "positive=True cannot go on from a fit of dependent columns that was made without it: "
+                "start from an unfitted estimator"
+            )
         return found
 
 
@@ -127,7 +112,7 @@ class OnColumns(NetProblem):
         super().__init__(sample.layout, sample.count(), sample.y.n_columns, fit_intercept, positive)
         self.columns = _native.core.copy_columns(*sample.data, fit_intercept)
 
-    def _origin(self) -> tuple[float, float, Doubles]:
+    def _origin(self) -> tuple[float, float, float, Doubles]:
         return _native.core.columns_origin(self.columns, self.positive)
 
     def _path(self, penalties: Doubles) -> _native.core.NetPath:
@@ -139,10 +124,6 @@ def has_gram(x: Table) -> bool:
     return _native.core.choose_method(x.data, True) == "primal"
 
 
-def on_primal(primal: Primal, positive: bool) -> OnMoments:
-    return OnMoments(primal.moments, primal, primal.sample.layout, primal.fit_intercept, positive)
-
-
 def net_problem(
     data: Data, alphas: Any, l1_ratio: float | None, fit_intercept: Any, positive: Any
 ) -> NetProblem:
@@ -150,12 +131,14 @@ def net_problem(
     fit_intercept, positive = as_flag(fit_intercept, "fit_intercept"), as_flag(positive, "positive")
     rows = summed(data).for_alphas(alphas, fit_intercept)
     if isinstance(rows, Sums):
-        return OnMoments(rows.moments, None, rows.layout, fit_intercept, positive)
+        return OnMoments(Summed(rows, fit_intercept), rows.layout, positive)
     with rows.naming_bad_cells():
         if not has_gram(rows.x):
             return OnColumns(rows, fit_intercept, positive)
         # A fit with no L1 penalty always needs exact moments.
-        return on_primal(Primal(rows, fit_intercept, exact=not (l1_ratio and np.all(alphas))), positive)
+        return OnMoments(
+            Primal(rows, fit_intercept, exact=not (l1_ratio and np.all(alphas))), rows.layout, positive
+        )
 
 
 def fit_net(

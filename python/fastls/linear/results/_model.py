@@ -4,7 +4,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
-from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import check_is_fitted
 
 from fastls._inputs import estimator_features, estimator_table, is_dask, remember_features
@@ -46,17 +45,3 @@ class LinearModel(Stored, MultiOutputMixin, RegressorMixin, BaseEstimator):  # t
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-class ValidatedModel(LinearModel):
-    """An estimator whose `fit` hands `groups` to its splitter."""
-
-    cv: Any
-
-    def get_metadata_routing(self) -> Any:
-        """What scikit-learn's meta-estimators are to pass on: `groups`, if `cv` asks for them."""
-        request = super().get_metadata_routing()
-        if request.fit.requests.get("groups") is None:
-            wanted = bool(get_routing_for_object(self.cv).consumes("split", ["groups"]))
-            request.fit.add_request(param="groups", alias=wanted)
-        return request

@@ -1,145 +1,175 @@
-"""The splits of a cross-validation, and the score of the errors on one."""
+"""The folds of a linear model. If their test sets partition the rows, one pass gives every Gram matrix."""
 
-import warnings
-from collections.abc import Iterator
-from itertools import pairwise
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import reduce
+from itertools import accumulate, pairwise
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.metrics import get_scorer
-from sklearn.model_selection import check_cv
+from sklearn.model_selection import KFold
 
 from fastls import _native
-from fastls._inputs import Doubles, as_count, check_finite
-from fastls._inputs._parts import Positions, take_rows
-from fastls._inputs._rows import check_order
-from fastls._inputs._table import index_of
-from fastls._output._warnings import warn
+from fastls._inputs import check_finite, estimator_table, is_dask
+from fastls._inputs._parts import Positions, consecutive
+from fastls.linear.data._prepare import prepare
 from fastls.linear.data._sample import Sample
-from fastls.linear.selection._errors import Errors
+from fastls.linear.data._sums import Sums
+from fastls.linear.selection._errors import HeldOut
+from fastls.linear.selection._validation import Split, check_sample, fold_bounds, refuse_groups
+from fastls.linear.solving._problem import (
+    FromMoments,
+    Primal,
+    RidgeProblem,
+    Summed,
+    problem_of,
+    training_problem,
+)
 
-MSE = "neg_mean_squared_error"
-# The scores that need only the sum of squared errors.
-FROM_SQUARES = (MSE, "neg_root_mean_squared_error", "r2")
-# Squared errors of a y outside this factor of 1 would overflow or vanish.
-_WIDEST_Y = 1e140
+if TYPE_CHECKING:
+    from fastls.linear.data._chunks import Chunks
+
+_Problem = TypeVar("_Problem")
+# A fold is the problem of its training rows, and its test rows.
+Folds = Iterable[tuple[_Problem, HeldOut]]
+
+# The folds' moments and their running sums may take this many bytes, or as many as X.
+_MOST_BYTES = 2**28
+# With more splits, their lists of rows outweigh what one pass saves.
+_MOST_FOLDS = 20
 
 
-def check_sample(sample: Sample) -> None:
-    if sample.count() < 2:
-        raise ValueError("cross-validation needs 2 or more rows of positive weight, but there is 1 sample")
-    _native.core.require_memory(16.0 * sample.x.n_rows, "cross-validation")
-    if sample.count() < sample.x.n_rows:
-        # No fold will read the rows of no weight.
-        check_finite(sample.x, sample.y)
+@dataclass(frozen=True)
+class EachFold(Generic[_Problem]):
+    """Folds whose training problems are made as they are needed, so that only one is in memory."""
+
+    sample: Sample
+    splits: list[Split]
+    problem: Callable[[Positions], _Problem]
+
+    def __iter__(self) -> Iterator[tuple[_Problem, HeldOut]]:
+        return ((self.problem(train), HeldOut(self.sample, test)) for train, test in self.splits)
 
 
-def check_units(sample: Sample, squares: Doubles) -> None:
-    """Refuse errors that overflowed, or that vanished only because y is tiny."""
-    if np.isfinite(squares).all() and squares.max() > _WIDEST_Y**-2:
+@contextmanager
+def validation_rows(
+    X: Any, y: Any, sample_weight: Any, cv: Any, groups: Any, *, needs_rows: bool = False
+) -> Iterator[Sample | list[Sums]]:
+    """The checked rows or, for consecutive folds of a Dask collection, each fold's sums."""
+    if type(cv) is KFold and not cv.shuffle and sample_weight is None and groups is None:
+        cv = cv.n_splits
+    if is_dask(X) and X.ndim == 2 and isinstance(cv, Integral) and not needs_rows:
+        refuse_groups(groups)
+        chunks = prepare(X, y, sample_weight)
+        assert not isinstance(chunks, Sample)
+        yield _sums_of_folds(chunks, cv)
         return
-    if not np.isfinite(squares).all() or 0 < np.abs(sample.y.to_numpy()).max() < 1 / _WIDEST_Y:
-        raise ValueError("the squared errors do not fit in float64: bring X and y to less extreme units")
+    sample = Sample.checked(estimator_table(X, categorical=True), y, sample_weight)
+    check_sample(sample)
+    with sample.naming_bad_cells():
+        yield sample
 
 
-def splits(cv: Any, sample: Sample, X: Any, y: Any, groups: Any) -> Iterator[tuple[Positions, Positions]]:
-    """The training and test rows of positive weight, for each split that has such test rows."""
-    counted = sample.counted()
-    if isinstance(cv, Integral):
-        if groups is not None:
-            raise ValueError("groups needs a cv that keeps groups together, such as GroupKFold()")
-        count = as_count(cv, "cv", minimum=2)
-        if count > len(counted):
-            raise ValueError(
-                f"cv asks for {count} folds, but only {len(counted)} rows have a positive weight"
-            )
-        size, longer = divmod(len(counted), count)
-        for first, end in pairwise(i * size + min(i, longer) for i in range(count + 1)):
-            yield np.concatenate([counted[:first], counted[end:]]), counted[first:end]
-        return
-    check_order(index_of(X), index_of(groups), "groups")
-    found = False
-    for number, split in enumerate(check_cv(cv).split(X, y, groups)):
-        train, test = (_positions(rows, sample, number) for rows in split)
-        if len(test) and not len(train):
-            raise ValueError(f"split {number} of cv has no training row of positive weight")
-        if len(test):
-            found = True
-            yield train, test
-    if not found:
-        raise ValueError("cv gave no test row of positive weight (a generator of splits works only once)")
+def gram_folds(
+    sample: Sample, fit_intercept: bool, splits: list[Split]
+) -> tuple[RidgeProblem, Folds[RidgeProblem]]:
+    """The problem of all rows, and the folds."""
+    if not _is_partition(sample, splits):
+        whole = problem_of(sample, fit_intercept)
+        return whole, EachFold(sample, splits, lambda train: training_problem(whole, train))
+    parts = [_moments_of(sample, test) for _, test in splits]
+    total, others = _all_but_one(parts, _native.core.add_moments)
+    return Primal(sample, fit_intercept, total), [
+        (_Training(sample, train, moments, fit_intercept), HeldOut(sample, test, part))
+        for (train, test), moments, part in zip(splits, others, parts, strict=True)
+    ]
 
 
-def _positions(rows: Any, sample: Sample, number: int) -> Positions:
-    rows, n = np.asarray(rows), sample.x.n_rows
-    if rows.dtype == bool and rows.shape == (n,):
-        rows = np.flatnonzero(rows)
-    if rows.ndim != 1 or (len(rows) and (rows.dtype.kind not in "iu" or rows.min() < -n or rows.max() >= n)):
-        raise ValueError(f"split {number} of cv must hold positions among the {n} rows of X")
-    positions: Positions = rows.astype(np.intp) % n
-    return positions if sample.weights is None else positions[sample.weights[positions] > 0]
+def summed_folds(parts: list[Sums], fit_intercept: bool, alphas: Any) -> tuple[Summed, Folds[RidgeProblem]]:
+    """The same from each fold's sums. Unless some of `alphas` is a penalty, the reference levels go."""
+    header = reduce(lambda a, b: a.joined(b), (part.x for part in parts))
+    parts = [part.with_header(header).for_alphas(alphas, fit_intercept) for part in parts]
+    total, others = _all_but_one([part.moments for part in parts], _native.core.add_moments)
+    return Summed(Sums(total, parts[0].flat, parts[0].x, parts[0].y), fit_intercept), [
+        (Summed(Sums(moments, part.flat, part.x, part.y), fit_intercept), HeldOut.of_moments(part.moments))
+        for moments, part in zip(others, parts, strict=True)
+    ]
 
 
-class _Identity(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    """Lets a scorer see finished predictions, as in scikit-learn's own leave-one-out."""
-
-    def predict(self, X: Doubles) -> Doubles:
-        return X
-
-
-def check_scoring_option(scoring: Any) -> None:
-    if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
-        raise TypeError(f"scoring must be None, a scorer's name or a callable, not {scoring!r:.60}")
-    get_scorer(scoring)
+def _all_but_one(parts: list[Any], add: Callable[[Any, Any], Any]) -> tuple[Any, list[Any]]:
+    """The sum of all parts, and that of the others for each. Subtracting a part could cancel."""
+    before, after = list(accumulate(parts, add)), list(accumulate(parts[:0:-1], add))[::-1]
+    return before[-1], [reduce(add, before[i - 1 : i] + after[i : i + 1]) for i in range(len(parts))]
 
 
-def check_one_row_scoring(scoring: Any) -> None:
-    """Refuse a score that compares the errors with the spread of y, of which one row has none."""
-    if scoring is None:
-        return
-    scorer, y = get_scorer(scoring), np.ones(1)
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            hit, near, far = (scorer(_Identity(), y * factor, y) for factor in (1, 2, 1e6))
-        except (IndexError, ValueError):  # The user's own, which needs the real targets.
-            return
-    if np.isnan(hit) or hit == near == far:
-        raise ValueError(f"scoring={scoring!r} is undefined on a split of cv with one test row")
+class _Training(FromMoments):
+    """It reads its rows only if the moments must be made exact."""
+
+    def __init__(
+        self, sample: Sample, rows: Positions, moments: _native.core.Moments, fit_intercept: bool
+    ) -> None:
+        super().__init__(moments, fit_intercept)
+        self._sample, self._rows = sample, rows
+
+    def _gather_exactly(self) -> _native.core.Moments:
+        return _moments_of(self._sample, self._rows, exact=True)
 
 
-def score(scoring: Any, errors: Errors, sample: Sample, rows: Positions, per_target: bool) -> Doubles:
-    """Each fit's score on the rows that the errors belong to: for each target, or in one column for all."""
-    y, weights = take_rows(sample.y, rows).to_numpy(), sample.weights_at(rows)
-    check_units(sample, errors.squares)
-    if errors.each is None:
-        scores = _from_squares(scoring, errors.squares / weights.sum(), y, weights / weights.sum())
-        return scores if per_target else scores.mean(axis=1, keepdims=True)
-    scorer, each = get_scorer(scoring), errors.each
-    parts = list(range(y.shape[1])) if per_target or sample.y.flat else [slice(None)]
-
-    def scores_with(**options: Any) -> Doubles:
-        found = [[scorer(_Identity(), y[:, t] - e[:, t], y[:, t], **options) for t in parts] for e in each]
-        return np.array(found, dtype=np.float64)
-
-    if sample.weights is not None:
-        # A scorer has no public way to say whether it takes weights.
-        try:
-            return scores_with(sample_weight=weights)
-        except TypeError as error:
-            if "sample_weight" not in str(error):
-                raise
-        warn(f"scoring={scoring!r} does not support sample_weight, so only the fits are weighted")
-    return scores_with()
+def _is_partition(sample: Sample, splits: list[Split]) -> bool:
+    n, p, width = sample.count(), sample.x.n_columns, sample.x.n_columns + sample.y.n_columns
+    if not 2 <= len(splits) <= _MOST_FOLDS or 64 * len(splits) * p * width > max(_MOST_BYTES, 8 * n * p):
+        return False
+    if any(len(train) + len(test) != n or len(train) <= p + 1 for train, test in splits):
+        return False
+    owner = np.full(sample.x.n_rows, -1, np.int8)
+    for i, (_, test) in enumerate(splits):
+        owner[test] = i
+    if sum(len(test) for _, test in splits) != n or np.count_nonzero(owner >= 0) != n:
+        return False
+    return all(
+        (owner[train] != i).all() and (train[1:] > train[:-1]).all() for i, (train, _) in enumerate(splits)
+    )
 
 
-def _from_squares(scoring: str, mean_squares: Doubles, y: Doubles, shares: Doubles) -> Doubles:
-    if scoring != "r2":
-        return -mean_squares if scoring == MSE else -np.sqrt(mean_squares)
-    deviations = y - y[0]
-    deviations -= np.einsum("i,it->t", shares, deviations)
-    variances = np.einsum("i,it,it->t", shares, deviations, deviations)
-    # A constant target scores 1 if it is matched and 0 if not, as in scikit-learn.
-    scores: Doubles = 1 - mean_squares / np.where(variances > 0, variances, 1)
-    return np.where(variances > 0, scores, mean_squares == 0)
+def _moments_of(sample: Sample, rows: Positions, *, exact: bool = False) -> _native.core.Moments:
+    blocks = [sample.take(rows)] if consecutive(rows) else sample.blocks(rows)
+    return reduce(
+        _native.core.add_moments, (_native.core.gather_moments(*block.data, exact) for block in blocks)
+    )
+
+
+@dataclass(frozen=True)
+class _FoldSums:
+    """The sums of some chunks, by the number of their fold."""
+
+    sums: dict[int, Sums]
+
+    def __add__(self, other: _FoldSums) -> _FoldSums:
+        shared = {fold: self.sums[fold] + other.sums[fold] for fold in self.sums.keys() & other.sums.keys()}
+        return _FoldSums(self.sums | other.sums | shared)
+
+    @classmethod
+    def of(cls, chunk: Sample, bounds: Positions) -> _FoldSums:
+        """`bounds` are those of the folds, among the chunk's rows of positive weight."""
+        counted = chunk.counted()
+        spans = {i: counted[first:end] for i, (first, end) in enumerate(pairwise(bounds)) if first < end}
+        if len(spans) <= 1:
+            return cls({next(iter(spans), 0): Sums.of(chunk)})
+        check_finite(chunk.x, chunk.y)
+        runs = {fold: chunk.take(np.arange(rows[0], rows[-1] + 1)) for fold, rows in spans.items()}
+        return cls({fold: Sums.of(run) for fold, run in runs.items()})
+
+
+def _sums_of_folds(chunks: Chunks, cv: Any) -> list[Sums]:
+    counts = chunks.counts()
+    starts = [0, *accumulate(counts)]
+    bounds = np.array(fold_bounds(cv, starts[-1]))
+    within = [np.clip(bounds - start, 0, count) for start, count in zip(starts, counts, strict=False)]
+    sums = chunks.reduce(_FoldSums.of, within).sums
+    for part in sums.values():
+        sums[0].check_columns(part.x, part.y)
+    return [sums[fold] for fold in range(len(bounds) - 1)]

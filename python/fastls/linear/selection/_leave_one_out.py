@@ -11,13 +11,15 @@ from fastls.linear.selection._errors import (
     AMPLIFICATION,
     DUAL_AMPLIFICATION,
     TOLERANCE,
-    Errors,
+    HeldOut,
+    Residuals,
     Rounding,
     exact_errors,
     measure,
+    weighted_squares,
 )
 from fastls.linear.selection._held_out import held_out
-from fastls.linear.solving._problem import Dual, Primal, RidgeProblem, training_problem
+from fastls.linear.solving._problem import Dual, Primal, training_problem
 from fastls.linear.solving._spectrum import Spectrum, residual_squares, spectra
 
 # If float64 serves only the rows with 1 − leverage above this, all are measured exactly.
@@ -26,22 +28,21 @@ _MOST_SLACK = 0.25
 _LEAST_PRECISION = 1e-9
 
 
-def leave_one_out(problem: RidgeProblem, alphas: Doubles, keep: bool) -> Errors:
+def leave_one_out(problem: Primal | Dual, alphas: Doubles, keep: bool) -> Residuals:
     """By e / (1 − leverage). Where that cancels it is taken in double-double, or else the row is refitted."""
     sample = problem.sample
-    errors = Errors(len(alphas), sample.x.n_rows, sample.y.n_columns, keep)
+    errors = Residuals(len(alphas), sample.x.n_rows, sample.y.n_columns, keep)
     if isinstance(problem, Dual):
         for spectrum in spectra(alphas, problem.accurate_root, 0 if problem.steep else DUAL_AMPLIFICATION):
             for row in _add_dual(problem, spectrum, errors):
                 _refit(problem, alphas, spectrum.which, row, errors)
     else:
-        assert isinstance(problem, Primal)
         for spectrum in spectra(alphas, problem.accurate_root, AMPLIFICATION):
             _add_primal(problem, alphas, spectrum, errors)
     return errors
 
 
-def _add_primal(problem: Primal, alphas: Doubles, spectrum: Spectrum, errors: Errors) -> None:
+def _add_primal(problem: Primal, alphas: Doubles, spectrum: Spectrum, errors: Residuals) -> None:
     sample, keep = problem.sample, errors.each is not None
     basis, loadings = problem.factors(spectrum)
     rounding = Rounding.of(problem, spectrum, loadings)
@@ -62,23 +63,25 @@ def _add_primal(problem: Primal, alphas: Doubles, spectrum: Spectrum, errors: Er
         _add_exactly(problem, alphas, spectrum.which[~easy], sample.counted(), errors)
 
 
-def _add_exactly(problem: Primal, alphas: Doubles, which: Positions, rows: Positions, errors: Errors) -> None:
+def _add_exactly(
+    problem: Primal, alphas: Doubles, which: Positions, rows: Positions, errors: Residuals
+) -> None:
     for places, weights, each in exact_errors(problem, alphas[which], problem.sample, rows, left_out=True):
         lost = np.isnan(each.sum(axis=2))
         each[lost] = 0
-        errors.add(which, rows[places], np.einsum("ait,ait,i->at", each, each, weights), each)
+        errors.add(which, rows[places], weighted_squares(each, weights), each)
         for i in np.flatnonzero(lost.any(axis=0)):
             _refit(problem, alphas, which[lost[:, i]], rows[places[i]], errors)
 
 
-def _refit(problem: RidgeProblem, alphas: Doubles, which: Positions, row: int, errors: Errors) -> None:
+def _refit(problem: Primal | Dual, alphas: Doubles, which: Positions, row: int, errors: Residuals) -> None:
     counted, alone = problem.sample.counted(), np.array([row])
     training = training_problem(problem, counted[counted != row])
-    refit = held_out(training, problem.sample, alone, alphas[which], errors.each is not None)
+    refit = held_out(training, HeldOut(problem.sample, alone), alphas[which], errors.each is not None)
     errors.add(which, alone, refit.squares, refit.each)
 
 
-def _add_dual(problem: Dual, spectrum: Spectrum, errors: Errors) -> Sequence[int]:
+def _add_dual(problem: Dual, spectrum: Spectrum, errors: Residuals) -> Sequence[int]:
     """With P = (ZZᵀ + αI)⁻¹, e = (Pt)ᵢ / Pᵢᵢ. Unlike 1 − leverage, neither side cancels as α → 0."""
     rows = problem.reflected.rows
     if spectrum.basis.shape[1] < len(spectrum.basis) or not spectrum.basis.any():

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 
 from fastls import _native
-from fastls._inputs import Doubles, as_flag, as_number, as_table
-from fastls.linear.data._sample import Sample
+from fastls._inputs import Doubles, as_flag, as_number
+from fastls.linear.data._prepare import prepare, summed
+from fastls.linear.data._sums import Sums
 from fastls.linear.inference._kinds import classical_inference
 from fastls.linear.inference._stacks import PathStack
 from fastls.linear.results._fits import Fits
-from fastls.linear.solving._problem import Path, Primal, solve_as_targets
+from fastls.linear.solving._problem import FromMoments, Path, Primal, Summed, solve_as_targets
 from fastls.linear.solving._solution import Solution
 from fastls.linear.solving._spectrum import decompose, residual_squares
 
@@ -44,20 +45,25 @@ def ridge_path(
     >>> path.coef[:, 0], path.effective_dof
     (array([2. , 1. , 0.5]), array([1.  , 0.5 , 0.25]))
     """
-    sample = Sample.checked(as_table(X, "X", categorical=True), y, sample_weight)
-    alphas = as_alphas(alphas)
+    data, alphas = prepare(X, y, sample_weight), as_alphas(alphas)
     fit_intercept = as_flag(fit_intercept, "fit_intercept")
-    sample = sample.for_alphas(alphas, fit_intercept)
-    x, p = sample.x, sample.x.n_columns
-    _native.core.require_memory(24.0 * len(alphas) * p * sample.y.n_columns, "the path's coefficients")
-    with sample.naming_bad_cells():
-        if _native.core.choose_method(x.data, not alphas.all()) == "primal":
-            path = _primal_path(Primal(sample, fit_intercept), alphas)
-        else:
-            path = solve_as_targets(sample, alphas, fit_intercept)
+    rows = summed(data).for_alphas(alphas, fit_intercept)
+    p, n = (
+        (rows.moments.features, rows.moments.rows)
+        if isinstance(rows, Sums)
+        else (rows.x.n_columns, rows.count())
+    )
+    _native.core.require_memory(24.0 * len(alphas) * p * rows.n_targets, "the path's coefficients")
+    if isinstance(rows, Sums):
+        path = _primal_path(Summed(rows, fit_intercept), alphas)
+    elif _native.core.choose_method(rows.x.data, not alphas.all()) == "primal":
+        with rows.naming_bad_cells():
+            path = _primal_path(Primal(rows, fit_intercept), alphas)
+    else:
+        path = solve_as_targets(rows, alphas, fit_intercept)
     values = path.coef[0], path.intercept[0].tolist(), path.rss[0].tolist(), None, path.method, path.moments
-    shared = classical_inference(Solution(*values, sample.count(), 0.0, fit_intercept, sample.layout))
-    return Fits(path.coef, path.intercept, PathStack(shared, alphas, path.coef, path.rss), sample.layout)
+    shared = classical_inference(Solution(*values, n, 0.0, fit_intercept, rows.layout))
+    return Fits(path.coef, path.intercept, PathStack(shared, alphas, path.coef, path.rss), rows.layout)
 
 
 def as_alphas(alphas: Any) -> Doubles:
@@ -67,7 +73,7 @@ def as_alphas(alphas: Any) -> Doubles:
     return np.array([as_number(value, f"alphas[{i}]") for i, value in enumerate(values.flat)])
 
 
-def _primal_path(problem: Primal, alphas: Doubles) -> Path:
+def _primal_path(problem: FromMoments, alphas: Doubles) -> Path:
     p, k = problem.moments.features, problem.moments.targets
     coef, intercept, rss = np.empty((len(alphas), p, k)), *np.empty((2, len(alphas), k))
     hard = np.ones(len(alphas), dtype=bool)
@@ -80,17 +86,17 @@ def _primal_path(problem: Primal, alphas: Doubles) -> Path:
 
 
 def _fill_from_spectrum(
-    problem: Primal, alphas: Doubles, coef: Doubles, intercept: Doubles, rss: Doubles
+    problem: FromMoments, alphas: Doubles, coef: Doubles, intercept: Doubles, rss: Doubles
 ) -> Any:
-    """Returns the places of the alphas for which it is accurate enough."""
+    """Returns the positions of the alphas for which it is accurate enough."""
     moments, least = problem.moments, float(alphas.min())
     root = problem.root(least, "path")
     if root is None:
         return []
     spectrum = decompose(root, alphas, np.argsort(alphas), _AMPLIFICATION)
     basis, loadings = problem.factors(spectrum)
-    which, filters = spectrum.which, spectrum.filters
-    for place, each in zip(which, filters, strict=True):
+    which = spectrum.which
+    for place, each in zip(which, spectrum.filters, strict=True):
         coef[place] = _native.core.multiply(basis * each, loadings)
     total = moments.squares(problem.fit_intercept)[moments.features + 1 :]
     rss[which] = residual_squares(spectrum, alphas, loadings, total)

@@ -1,38 +1,41 @@
 """Ridge regression with the penalty chosen by cross-validation."""
 
-from collections.abc import Iterator
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from fastls import _native
-from fastls._inputs import Doubles, Table, as_flag, estimator_table
+from fastls._inputs import Doubles, Table, as_flag
 from fastls._output._warnings import warn
 from fastls.linear.data._sample import Sample
 from fastls.linear.results._fit import classical_fit
-from fastls.linear.results._model import ValidatedModel
+from fastls.linear.results._model import LinearModel
 from fastls.linear.selection._alphas import default_alphas
-from fastls.linear.selection._folds import (
-    FROM_SQUARES,
-    MSE,
-    check_one_row_scoring,
-    check_sample,
-    check_scoring_option,
-    score,
-    splits,
-)
+from fastls.linear.selection._errors import HeldOut
+from fastls.linear.selection._folds import Folds, gram_folds, summed_folds, validation_rows
 from fastls.linear.selection._held_out import held_out
 from fastls.linear.selection._leave_one_out import leave_one_out
-from fastls.linear.selection._partition import Fold, folds_of
 from fastls.linear.selection._path import as_alphas
-from fastls.linear.solving._problem import RidgeProblem, problem_of
+from fastls.linear.selection._scores import FROM_SQUARES, check_scoring, check_varies, score
+from fastls.linear.selection._validation import (
+    MSE,
+    Choice,
+    Curve,
+    Validated,
+    cross_validate,
+    refuse_groups,
+    splits,
+)
+from fastls.linear.solving._problem import Dual, Primal, RidgeProblem, problem_of
 from fastls.linear.solving._solution import solve
 
 # A scorer that needs predictions gets those of as many alphas at a time as fit in 128 MB.
 _MOST_PREDICTIONS = 2**24
 
 
-class RidgeCV(ValidatedModel):
+@dataclass(repr=False, eq=False)
+class RidgeCV(Validated, LinearModel):
     """Ridge regression with the alpha that cross-validates best, at the cost of a few fits.
 
     Parameters
@@ -48,6 +51,8 @@ class RidgeCV(ValidatedModel):
         By default, exact leave-one-out. A number means that many consecutive folds.
     alpha_per_target : bool, default False
         Whether each target gets its own alpha.
+    gcv_mode : optional
+        An option of scikit-learn's solver, which changes nothing here.
 
     Attributes
     ----------
@@ -69,109 +74,109 @@ class RidgeCV(ValidatedModel):
     10.0
     """
 
-    def __init__(
-        self,
-        alphas: Any = None,
-        *,
-        fit_intercept: bool = True,
-        scoring: Any = None,
-        cv: Any = None,
-        alpha_per_target: bool = False,
-    ) -> None:
-        self.alphas = alphas
-        self.fit_intercept = fit_intercept
-        self.scoring = scoring
-        self.cv = cv
-        self.alpha_per_target = alpha_per_target
+    alphas: Any = None
+    _: KW_ONLY
+    fit_intercept: bool = True
+    scoring: Any = None
+    cv: Any = None
+    alpha_per_target: bool = False
+    gcv_mode: str | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
         """Choose alpha and fit. Weights count in the scores too, and `groups` goes to the splitter."""
-        sample = Sample.checked(estimator_table(X, categorical=True), y, sample_weight)
         fit_intercept = as_flag(self.fit_intercept, "fit_intercept")
-        per_target = as_flag(self.alpha_per_target, "alpha_per_target") and sample.y.n_columns > 1
+        per_target = as_flag(self.alpha_per_target, "alpha_per_target")
         given = None if self.alphas is None else as_alphas(self.alphas)
-        check_scoring_option(self.scoring)
-        check_sample(sample)
-        if self.cv is None and groups is not None:
-            raise ValueError("groups needs a cv that keeps groups together, such as GroupKFold()")
-
-        with sample.naming_bad_cells():
-            filled = sample._replace(x=_without_empty_columns(sample.x))
-            if self.cv is None:
-                problem, folds = problem_of(filled, fit_intercept), None
+        check_scoring(self.scoring)
+        needs_rows = self.scoring not in (None, *FROM_SQUARES)
+        with validation_rows(X, y, sample_weight, self.cv, groups, needs_rows=needs_rows) as rows:
+            problem: RidgeProblem
+            if isinstance(rows, list):
+                problem, folds = summed_folds(rows, fit_intercept, 1.0)
+                curve = self._folds(problem, folds, given, min(part.moments.rows for part in rows))
+            elif self.cv is None:
+                refuse_groups(groups)
+                problem = problem_of(_without_empty_columns(rows), fit_intercept)
+                curve = self._leave_one_out(problem, given)
             else:
-                problem, folds = folds_of(filled, fit_intercept, splits(self.cv, filled, X, y, groups))
-            alphas = default_alphas(problem) if given is None else given
-            if folds is None:
-                scoring, scores = self._leave_one_out(problem, alphas, per_target)
-            else:
-                scoring, scores = self._folds(filled, folds, alphas, per_target)
-            if np.isnan(scores).all(axis=0).any():
-                raise ValueError(f"scoring={scoring!r} gave NaN for every alpha")
-            best = np.nanargmax(scores, axis=0)
-            alpha = alphas[best] if per_target else float(alphas[best[0]])
-            if problem.sample.x is sample.x:
+                parts = list(splits(self.cv, rows, X, y, groups))
+                problem, folds = gram_folds(_without_empty_columns(rows), fit_intercept, parts)
+                curve = self._folds(problem, folds, given, min(len(test) for _, test in parts))
+            per_target &= problem.n_targets > 1
+            best = curve.candidates[curve.best]
+            alpha = best if per_target else float(best[0])
+            if isinstance(rows, list) or (isinstance(problem, Primal | Dual) and problem.sample is rows):
                 solution = problem.solution(np.copy(alpha) if per_target else alpha)
             else:
-                solution = solve(sample, alpha, fit_intercept)
+                solution = solve(rows, alpha, fit_intercept)
         if given is not None:
-            _warn_of_edges(given, alphas[best])
+            _warn_of_edges(given, best)
 
-        self.alpha_, self.alphas_ = alpha, alphas
-        self.best_score_ = np.nanmax(scores, axis=0) if per_target else float(scores[best[0], 0])
-        self.cv_scores_ = scores if per_target else scores[:, 0]
-        self._score_name = scoring if isinstance(scoring, str) else "score"
+        self.alpha_, self.alphas_ = alpha, curve.candidates
+        self.best_score_ = np.nanmax(curve.mean, axis=0) if per_target else float(np.nanmax(curve.mean))
+        self.cv_scores_ = curve.mean if per_target else curve.mean[:, 0]
+        self._score_name = curve.name
         return self._adopt(classical_fit(solution))
 
-    def _leave_one_out(self, problem: RidgeProblem, alphas: Doubles, per_target: bool) -> tuple[Any, Doubles]:
+    def _leave_one_out(self, problem: Primal | Dual, given: Doubles | None) -> Curve:
         sample, scoring = problem.sample, self.scoring or MSE
-        rows, keep, parts = sample.counted(), scoring not in FROM_SQUARES, []
-        for batch in _batches(alphas, keep * sample.y.n_rows * sample.y.n_columns):
-            errors = leave_one_out(problem, batch, keep)
-            errors.each = None if errors.each is None else errors.each[:, rows]
-            parts.append(score(scoring, errors, sample, rows, per_target))
+        test, keep = HeldOut(sample, sample.counted()), scoring not in FROM_SQUARES
         # By default the weights stay precisions, as in scikit-learn: the score is −mean(w e²).
-        return scoring, np.vstack(parts) * (1 if self.scoring else sample.weights_at(rows).mean())
+        factor = 1 if self.scoring else test.weight / test.n_rows
+
+        def evaluate(test: HeldOut, alphas: Doubles) -> Doubles:
+            scores = []
+            for batch in _batches(alphas, keep * sample.y.n_rows * sample.y.n_columns):
+                errors = leave_one_out(problem, batch, keep)
+                errors.each = None if errors.each is None else errors.each[:, test.rows]
+                scores.append(score(scoring, errors, test, self.alpha_per_target) * factor)
+            return np.vstack(scores)
+
+        alphas = default_alphas(problem) if given is None else given
+        return cross_validate(alphas, [test], evaluate, _name_of(scoring))
 
     def _folds(
-        self, sample: Sample, folds: Iterator[Fold], alphas: Doubles, per_target: bool
-    ) -> tuple[Any, Doubles]:
-        keep = self.scoring not in (None, *FROM_SQUARES)
+        self, whole: RidgeProblem, folds: Folds[RidgeProblem], given: Doubles | None, fewest_rows: int
+    ) -> Curve:
         # R² is undefined on a single row, and then the default falls back on the squared error.
-        scores: dict[Any, list[Doubles]] = {
-            name: [] for name in ([self.scoring] if self.scoring else ["r2", MSE])
-        }
-        for training, test, moments in folds:
-            if len(test) == 1:
-                check_one_row_scoring(self.scoring)
-                scores.pop("r2", None)
-            parts = []
-            for batch in _batches(alphas, keep * len(test) * sample.y.n_columns):
-                errors = held_out(training, sample, test, batch, keep, moments)
-                parts.append([score(name, errors, sample, test, per_target) for name in scores])
-            for each, part in zip(scores.values(), np.concatenate(parts, axis=1), strict=True):
-                each.append(part)
-        scoring = next(iter(scores))
-        return scoring, np.mean(scores[scoring], axis=0)
+        scoring = self.scoring or ("r2" if fewest_rows > 1 else MSE)
+        keep = scoring not in FROM_SQUARES
+
+        def evaluate(fold: tuple[RidgeProblem, HeldOut], alphas: Doubles) -> Doubles:
+            training, test = fold
+            batches = _batches(alphas, keep * test.n_rows * training.n_targets)
+            errors = (held_out(training, test, batch, keep) for batch in batches)
+            return np.vstack([score(scoring, each, test, self.alpha_per_target) for each in errors])
+
+        alphas = default_alphas(whole) if given is None else given
+        curve = cross_validate(alphas, folds, evaluate, _name_of(scoring))
+        if fewest_rows == 1:
+            check_varies(scoring, curve.scores)
+        return curve
+
+    def _choice(self) -> Choice:
+        order = np.argsort(self.alphas_)
+        scores = self.cv_scores_[order].reshape(len(order), -1, 1)
+        return Choice(Curve(self.alphas_[order], scores, self._score_name), self.alpha_)
 
 
-def score_name_of(model: RidgeCV) -> str:
-    """What a fitted model's `cv_scores_` measure."""
-    return model._score_name
+def _name_of(scoring: Any) -> str:
+    return scoring if isinstance(scoring, str) else "score"
 
 
 def _batches(alphas: Doubles, predictions_each: int) -> list[Doubles]:
     return np.array_split(alphas, min(len(alphas) * predictions_each // _MOST_PREDICTIONS + 1, len(alphas)))
 
 
-def _without_empty_columns(x: Table) -> Table:
+def _without_empty_columns(sample: Sample) -> Sample:
     """A wide X is made dense, and hashed features leave most columns empty."""
+    x = sample.x
     if not x.sparse or x.n_columns <= x.n_rows or _native.core.find_non_finite(x.data):
-        return x
+        return sample
     starts, columns, values, _ = x.data
     used, places = np.unique(columns, return_inverse=True)
     width = max(len(used), 1)
-    return Table(x.argument, (starts, places, values, width), (x.n_rows, width))
+    return sample._replace(x=Table(x.argument, (starts, places, values, width), (x.n_rows, width)))
 
 
 def _warn_of_edges(alphas: Doubles, best: Doubles) -> None:

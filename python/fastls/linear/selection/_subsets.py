@@ -1,7 +1,6 @@
 """Least squares on the best subset of the features."""
 
 import math
-from collections.abc import Iterable
 from typing import Any, Self
 
 import numpy as np
@@ -9,13 +8,24 @@ from numpy.typing import NDArray
 
 from fastls import _native
 from fastls._inputs import Doubles, Table, as_count, as_flag, estimator_table
-from fastls._inputs._parts import Positions
 from fastls.linear.data._sample import Sample, columns_of
 from fastls.linear.inference._kinds import Selected
 from fastls.linear.results._fit import Fit
-from fastls.linear.results._model import ValidatedModel
-from fastls.linear.selection._errors import Errors, add_rows
-from fastls.linear.selection._folds import check_sample, check_units, splits
+from fastls.linear.results._model import LinearModel
+from fastls.linear.selection._errors import HeldOut
+from fastls.linear.selection._folds import EachFold
+from fastls.linear.selection._scores import check_units
+from fastls.linear.selection._validation import (
+    DEFAULT_FOLDS,
+    MSE,
+    Choice,
+    Curve,
+    Split,
+    Validated,
+    check_sample,
+    cross_validate,
+    splits,
+)
 from fastls.linear.solving._problem import Primal
 
 Members = NDArray[np.bool_]
@@ -27,13 +37,12 @@ _MOST_COLUMNS, _MOST_SUBSETS = 40, 10**8
 _MOST_COLUMNS_EVER = 500
 # The share of y's squares below which a subset's rss is measured again.
 _CLOSE_FIT = 1e-3
-_FOLDS = 5
 # Past this, looking for repeated rows would cost more than it could change.
 _MANY_ROWS_A_COLUMN = 8
 _CRITERIA = ("cv", "bic", "vc")
 
 
-class BestSubset(ValidatedModel):
+class BestSubset(Validated, LinearModel):
     """Least squares on the subset of features with the least squared error, found exactly.
 
     It takes one target and up to 40 columns. With more (up to 500), or with more columns than rows, it takes
@@ -109,12 +118,12 @@ class BestSubset(ValidatedModel):
         with sample.naming_bad_cells():
             problem, values = Primal(sample, fit_intercept, exact=True), None
             if validated:
-                cv = min(_FOLDS, sample.count()) if self.cv is None else self.cv
-                values = _cross_validate(problem, splits(cv, sample, X, y, groups))
+                cv = min(DEFAULT_FOLDS, sample.count()) if self.cv is None else self.cv
+                values = _cross_validate(problem, list(splits(cv, sample, X, y, groups)))
                 most = len(values) - 1
             subsets, shares = _search(problem, most, choosing=size is None)
             total = problem.moments.squares(fit_intercept)[-1:]
-            check_units(sample, total)
+            check_units(HeldOut.of_moments(problem.moments), total)
             rss = shares * total
             # Of a close fit, the search and the sums may keep too few digits. The solver turns to the rows.
             for each in np.flatnonzero((shares > 0) & (shares < _CLOSE_FIT)):
@@ -132,6 +141,13 @@ class BestSubset(ValidatedModel):
         self.subsets_, self.rss_, self.criterion_values_ = subsets, rss, values
         self._criterion = self.criterion
         return self._adopt(fit)
+
+    def _choice(self) -> Choice | None:
+        if (values := self.criterion_values_) is None:
+            return None
+        name = MSE if self._criterion == "cv" else f"neg_{self._criterion}"
+        curve = Curve(np.arange(len(values), dtype=float), -values[:, None, None], name)
+        return Choice(curve, self.n_features_, "number of features")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -181,25 +197,22 @@ def _distinct_rows(sample: Sample) -> int:
     return len(np.unique(np.c_[rows.x.to_numpy(), rows.y.to_numpy()], axis=0))
 
 
-def _cross_validate(problem: Primal, folds: Iterable[tuple[Positions, Positions]]) -> Doubles:
+def _cross_validate(problem: Primal, parts: list[Split]) -> Doubles:
     """The mean squared error of each size. A fold's last subset stands in for the sizes past it."""
-    sample, curves = problem.sample, []
-    for train, test in folds:
-        training = problem.part(train)
-        subsets, shares = _search(training, sample.x.n_columns, choosing=True)
+    p, lengths = problem.moments.features, []
+
+    def evaluate(fold: tuple[Primal, HeldOut], sizes: Doubles) -> Doubles:
+        training, test = fold
+        subsets, shares = _search(training, p, choosing=True)
         # Past a perfect fit, only rounding would tell the sizes apart.
         subsets = subsets[: np.count_nonzero(shares) + 1]
-        sizes = len(subsets)
-        coef = np.hstack([_coefficients(training, members) for members in subsets])
-        errors = Errors(sizes, len(test), 1, keep=False)
-        add_rows(
-            errors, np.arange(sizes), sample, test, training.centre, coef, np.eye(sizes), np.ones((sizes, 1))
-        )
-        curves.append(errors.squares[:, 0] / sample.weights_at(test).sum())
-    longest = max(map(len, curves))
-    mean: Doubles = np.mean([np.pad(curve, (0, longest - len(curve)), "edge") for curve in curves], axis=0)
-    check_units(sample, mean)
-    return mean
+        lengths.append(len(subsets))
+        squares = test.squares(np.array([_coefficients(training, each) for each in subsets]), training.centre)
+        check_units(test, squares)
+        return -np.pad(squares, ((0, len(sizes) - len(subsets)), (0, 0)), "edge") / test.weight
+
+    curve = cross_validate(np.arange(p + 1.0), EachFold(problem.sample, parts, problem.part), evaluate, MSE)
+    return -curve.mean[: max(lengths), 0]
 
 
 def _moments_of(problem: Primal, members: Members) -> "_native.core.Moments":
@@ -238,11 +251,6 @@ def _fit_to(problem: Primal, members: Members) -> Fit:
         selection=members.copy(),
     )
     return Fit(found["coef"], found["intercept"], inference, sample.layout)
-
-
-def criterion_of(model: BestSubset) -> str:
-    """The one that a fitted model's `criterion_values_` are of."""
-    return model._criterion
 
 
 def _bic(rss: Doubles, h: NDArray[Any], n: int) -> Doubles:

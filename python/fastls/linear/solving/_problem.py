@@ -10,6 +10,7 @@ from fastls import _native
 from fastls._inputs import Doubles, Table
 from fastls._inputs._parts import Positions, consecutive
 from fastls.linear.data._sample import Sample, columns_of
+from fastls.linear.data._sums import Sums
 from fastls.linear.solving._solution import Solution, solve, warn_of_doubt
 from fastls.linear.solving._spectrum import Spectrum
 
@@ -65,9 +66,9 @@ class Gram:
 class RidgeProblem(Gram):
     """What both forms share."""
 
-    sample: Sample
     fit_intercept: bool
     centre: Centre
+    n_targets: int
 
     def factors(self, spectrum: Spectrum) -> tuple[Doubles, Doubles]:
         """The features' basis and the loadings: the coefficients are basis · diag(filters) · loadings."""
@@ -79,30 +80,27 @@ class RidgeProblem(Gram):
 
     def solve(self, alphas: Doubles) -> Path:
         """Each alpha by the solver."""
-        return solve_as_targets(self.sample, alphas, self.fit_intercept)
+        raise NotImplementedError
 
     def solution(self, alpha: float | Doubles) -> Solution:
-        return solve(self.sample.for_alphas(alpha, self.fit_intercept), alpha, self.fit_intercept)
+        raise NotImplementedError
 
 
-class Primal(RidgeProblem):
-    def __init__(
-        self,
-        sample: Sample,
-        fit_intercept: bool,
-        moments: _native.core.Moments | None = None,
-        *,
-        exact: bool = False,
-    ) -> None:
-        self.sample = sample
-        self.fit_intercept = fit_intercept
-        self.moments = moments or _native.core.gather_moments(*sample.data, exact)
-        super().__init__(self.moments, fit_intercept)
-        self.centre = Centre(*self.moments.centres(fit_intercept))
+class FromMoments(RidgeProblem):
+    """The primal form, for which the moments are enough."""
+
+    def __init__(self, moments: _native.core.Moments, fit_intercept: bool) -> None:
+        super().__init__(moments, fit_intercept)
+        self.moments, self.fit_intercept, self.n_targets = moments, fit_intercept, moments.targets
+        self.centre = Centre(*moments.centres(fit_intercept))
 
     def exact_moments(self) -> _native.core.Moments:
         if not self.moments.exact:
-            self.gram = self.moments = _native.core.gather_moments(*self.sample.data, True)
+            self.gram = self.moments = self._gather_exactly()
+        return self.moments
+
+    def _gather_exactly(self) -> _native.core.Moments:
+        """Without rows, the sums that there are must do."""
         return self.moments
 
     def _exact_gram(self) -> _native.core.Moments:
@@ -116,6 +114,38 @@ class Primal(RidgeProblem):
 
     def factors(self, spectrum: Spectrum) -> tuple[Doubles, Doubles]:
         return spectrum.basis, _native.core.loadings(self.moments, self.fit_intercept, spectrum.basis)
+
+
+class Summed(FromMoments):
+    """The problem of rows that were summed, and cannot be read again."""
+
+    def __init__(self, sums: Sums, fit_intercept: bool) -> None:
+        super().__init__(sums.moments, fit_intercept)
+        self.sums = sums
+
+    def solve(self, alphas: Doubles) -> Path:
+        each = [self.solution(alpha) for alpha in alphas.tolist()]
+        coef, intercept, rss = map(np.array, zip(*((s.coef, s.intercept, s.rss) for s in each), strict=True))
+        return Path(coef, intercept, rss, "primal", self.moments)
+
+    def solution(self, alpha: float | Doubles) -> Solution:
+        return solve(self.sums, alpha, self.fit_intercept)
+
+
+class Primal(FromMoments):
+    def __init__(
+        self,
+        sample: Sample,
+        fit_intercept: bool,
+        moments: _native.core.Moments | None = None,
+        *,
+        exact: bool = False,
+    ) -> None:
+        super().__init__(moments or _native.core.gather_moments(*sample.data, exact), fit_intercept)
+        self.sample = sample
+
+    def _gather_exactly(self) -> _native.core.Moments:
+        return _native.core.gather_moments(*self.sample.data, True)
 
     def solutions(self, alphas: list[Any]) -> list[_native.core.Solution]:
         solutions, exact = _native.core.solve_path(
@@ -160,8 +190,7 @@ class Dual(RidgeProblem):
     """With Z and t as in dual_rows.hpp, the coefficients are Zᵀ(ZZᵀ + αI)⁻¹t. It copies X once."""
 
     def __init__(self, sample: Sample, fit_intercept: bool) -> None:
-        self.sample = sample
-        self.fit_intercept = fit_intercept
+        self.sample, self.fit_intercept, self.n_targets = sample, fit_intercept, sample.n_targets
         self.reflected, gram = _native.core.dual_rows(*sample.data, fit_intercept)
         self.centre = Centre(*self.reflected.centres())
         super().__init__(gram, centred=False)
@@ -181,6 +210,12 @@ class Dual(RidgeProblem):
     def factors(self, spectrum: Spectrum) -> tuple[Doubles, Doubles]:
         return _native.core.multiply(self.reflected.z.T, spectrum.basis), self.loadings(spectrum)
 
+    def solve(self, alphas: Doubles) -> Path:
+        return solve_as_targets(self.sample, alphas, self.fit_intercept)
+
+    def solution(self, alpha: float | Doubles) -> Solution:
+        return solve(self.sample.for_alphas(alpha, self.fit_intercept), alpha, self.fit_intercept)
+
 
 def solve_as_targets(sample: Sample, alphas: Doubles, fit_intercept: bool) -> Path:
     """By one fit that sees every target once an alpha, and so by any method."""
@@ -199,14 +234,14 @@ def solve_as_targets(sample: Sample, alphas: Doubles, fit_intercept: bool) -> Pa
     )
 
 
-def problem_of(sample: Sample, fit_intercept: bool) -> RidgeProblem:
+def problem_of(sample: Sample, fit_intercept: bool) -> Primal | Dual:
     """The dual if leaving out one row would make the problem wide, since 1 − leverage then cancels."""
     free = sample.count() - fit_intercept
     dual = free > 0 and _native.core.is_wide(free - 1, sample.x.n_columns)
     return Dual(sample, fit_intercept) if dual else Primal(sample, fit_intercept)
 
 
-def training_problem(whole: RidgeProblem, rows: Positions) -> RidgeProblem:
+def training_problem(whole: Primal | Dual, rows: Positions) -> Primal | Dual:
     wide = _native.core.is_wide(len(rows) - whole.fit_intercept, whole.sample.x.n_columns)
     if isinstance(whole, Primal) and not wide:
         return whole.part(rows)

@@ -33,6 +33,12 @@ class Spectrum(NamedTuple):
     eigenvalues: Doubles
     filters: Doubles
 
+    def coefficients(self, loadings: Doubles) -> Doubles:
+        """Fits × features × targets."""
+        filtered = self.filters.T[:, :, None] * loadings[:, None]
+        coef = _native.core.multiply(self.basis, filtered.reshape(len(loadings), -1))
+        return np.ascontiguousarray(coef.reshape(len(coef), len(self.filters), -1).swapaxes(0, 1))
+
 
 def spectra(
     alphas: Doubles, root_at: Callable[[float], Doubles | None], amplification: float
