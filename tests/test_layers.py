@@ -62,8 +62,6 @@ SHARED_ATTRIBUTES = {
     "_make": "the same",
     "_replace": "the same",
     "_new": "pickles name it",
-    "_client": "an executor has no public way to tell how many workers it has",
-    "_max_workers": "the same",
 }
 
 FILES = {path.relative_to(ROOT / "python"): path for path in sorted((ROOT / "python/fastls").rglob("*.py"))}

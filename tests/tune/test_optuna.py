@@ -165,3 +165,13 @@ def test_import_takes_complete_trials_of_one_objective():
     assert study.sampler._proposer.problem.past is None
     with pytest.raises(ValueError, match="multi-objective"):
         tune.Experience.from_optuna([optuna.create_study(directions=["minimize"] * 2)])
+
+
+def test_trials_that_a_constraints_func_of_optuna_4_refused_are_no_experience(monkeypatch):
+    for cls in optuna.trial.FrozenTrial, optuna.trial.BaseTrial:
+        monkeypatch.delattr(cls, "constraints", raising=False)
+    study, distributions = optuna.create_study(), {"x": optuna.distributions.IntDistribution(0, 3)}
+    for x, constraints in enumerate([(1.0, -1.0), (-1.0, 0.0), None, (float("nan"), 0.0)]):
+        options = {"params": {"x": x}, "distributions": distributions, "value": x}
+        study.add_trial(optuna.trial.create_trial(system_attrs={"constraints": constraints}, **options))
+    assert tune.Experience.from_optuna(study).to_frame()["x"].tolist() == [1]

@@ -1,3 +1,4 @@
+import gc
 import itertools
 import os
 import signal
@@ -10,7 +11,7 @@ from joblib.externals.loky import ProcessPoolExecutor
 
 from fastls import tune
 from fastls._output import _progress
-from fastls.tune.study import _executors, _optimize
+from fastls.tune.study import _optimize
 
 both_ways = pytest.mark.parametrize("n_jobs", [1, 3])
 
@@ -84,11 +85,16 @@ def test_scores_that_are_not_finite_never_end_the_search(bad):
     assert study.best_params == {"x": 40}
 
 
-def test_a_timeout_that_the_default_number_of_trials_forestalls_gives_a_warning():
-    with pytest.warns(UserWarning, match="n_trials=None"):
-        make().optimize(value, timeout=3600)
-    make().optimize(value, 30, timeout=3600)
-    make(9).optimize(value, timeout=3600)
+def test_a_timeout_replaces_the_default_number_of_trials_but_not_a_given_one():
+    for options, expected in [({}, 30), ({"timeout": 3600}, 100), ({"timeout": 3600, "n_trials": 30}, 30)]:
+        (study := make()).optimize(value, **options)
+        assert len(study.trials) == expected
+
+
+def test_a_callback_may_ask_for_the_best_before_there_is_one():
+    study = make()
+    study.optimize(lambda p: p["x"] or float("nan"), callbacks=[lambda study, trial: study.best_score > 2])
+    assert states(study) == ["failed"] + ["complete"] * 3
 
 
 def test_no_trial_starts_after_the_timeout(monkeypatch):
@@ -149,6 +155,7 @@ def test_ctrl_c_at_any_point_of_a_trial_leaves_a_sound_study(stored, tmp_path):
                 raise KeyboardInterrupt
 
         before = sys.gettrace()
+        gc.disable()  # Python swallows what a finalizer raises.
         sys.settrace(trace)
         try:
             study.optimize(value, 1)
@@ -157,6 +164,7 @@ def test_ctrl_c_at_any_point_of_a_trial_leaves_a_sound_study(stored, tmp_path):
             pass
         finally:
             sys.settrace(before)
+            gc.enable()
         study.optimize(value)
         assert [trial.score for trial in study.trials] == [0, 1], target
     assert target > 20
@@ -176,6 +184,20 @@ def test_a_slow_trial_does_not_hold_up_the_others(own_executor):
         study.optimize(objective, **{"executor": pool} if own_executor else {"n_jobs": 2})
         assert pool.submit(int).result() == 0
     assert [trial.score for trial in study.trials] == [1.0] * 10
+
+
+@pytest.mark.parametrize("width", [1, 2, 5])
+def test_an_executor_gets_as_many_trials_at_a_time_as_it_has_workers(width):
+    study, together, most = make(4 * width - 1), threading.Barrier(width), []
+
+    def objective(params):
+        together.wait(60)
+        most.append(states(study).count("pending"))
+        return 1.0
+
+    with ThreadPoolExecutor(width) as pool:
+        study.optimize(objective, executor=pool)
+    assert (max(most), set(states(study))) == (width, {"complete"})
 
 
 def test_a_broken_pool_is_raised_and_leaves_nothing_pending():
@@ -202,7 +224,6 @@ def test_a_dask_cluster_that_loses_a_worker_loses_no_trial(tmp_path):
     # Even without a dashboard the scheduler serves its health page, by default on every interface.
     options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
-        assert _executors.executor_and_width(client, 1)[1] == 2
         study.optimize(objective, executor=client.get_executor())
     assert marker.exists()
     assert [trial.score for trial in study.trials] == list(range(12))
@@ -216,6 +237,8 @@ def test_a_dask_cluster_that_loses_a_worker_loses_no_trial(tmp_path):
         {"n_trials": 2.5},
         {"timeout": -1},
         {"timeout": "1m"},
+        {"trial_timeout": 0},
+        {"trial_timeout": "1m"},
         {"n_jobs": 0},
         {"executor": 4},
         {"callbacks": [1]},

@@ -1,6 +1,7 @@
 """Constraints, known or measured, and configurations that the user enqueues."""
 
 import math
+import pickle
 
 import numpy as np
 import pytest
@@ -93,6 +94,54 @@ def test_a_small_feasible_region_is_found_and_only_it_gives_the_best_and_experie
     feasible = study.to_frame().query("feasible")
     assert study.best_score == feasible.score.min()
     assert len(tune.Experience.open(tmp_path / "runs.db")) == len(feasible) < 20
+
+
+def at_most_five(params):
+    return params["d"] <= 5
+
+
+@pytest.mark.filterwarnings("ignore:.*trials of another space")
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"constraint": at_most_five},
+        {"space": {"d": tune.Int(1, 5)}},
+        {"space": {"d": tune.Choice([2, 5])}},
+        {"space": {"d": tune.Float(0, 9)}},
+    ],
+)
+@pytest.mark.parametrize("added", [False, True])
+def test_a_resumed_study_has_only_an_allowed_trial_as_its_best(change, added, tmp_path):
+    options = {"space": {"d": tune.Int(1, 20)}, "maximize": True, "storage": tmp_path / "a.db", "name": "a"}
+    first = make(**options)
+    for d in 20, 5:
+        first.add({"d": d}, d) if added else (first.enqueue({"d": d}), first.tell(first.ask(), d))
+    study = make(**options | change)
+    assert study.best_params == {"d": 5}
+    study.add({"d": 2}, 2)
+    for each in study, tune.Study.load(tmp_path / "a.db", "a"), pickle.loads(pickle.dumps(study)):
+        assert (each.best_params, each.best_trials) == ({"d": 5}, [each.trials[1]])
+        assert each.to_frame()["feasible"].tolist() == [False, True, True]
+        assert "Infeasible: 1" in repr(each)
+
+
+def test_an_added_result_that_the_constraint_refuses_is_not_the_best(tmp_path):
+    study = make({"d": tune.Int(1, 20)}, constraint=at_most_five, storage=tmp_path / "a.db", name="a")
+    study.add({"d": 3}, 1.0)
+    study.add({"d": 20}, 0.0)
+    assert study.best_params == tune.Study.load(tmp_path / "a.db", "a").best_params == {"d": 3}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_trial_that_never_set_a_constraint_which_others_set_is_not_feasible(order, tmp_path):
+    study = make(storage=tmp_path / "a.db", name="a")
+    for score, keys in [(0, ""), (1, "a"), (2, "ab"), (3, "ab")][::order]:
+        trial = study.ask()
+        for key in keys:
+            trial.set_constraint(key, -1)
+        study.tell(trial, score)
+    assert study.best_score == tune.Study.load(tmp_path / "a.db", "a").best_score == 2
+    assert sorted(tune.Experience.open(tmp_path / "a.db").to_frame()["score"]) == [2, 3]
 
 
 def test_a_rare_region_of_finite_scores_is_found_and_then_searched():

@@ -11,11 +11,14 @@ import threading
 from contextlib import closing, nullcontext
 from pathlib import Path
 
+import psutil
 import pytest
 
 from fastls import tune
-from fastls.tune.storage import _database, _forks
+from fastls.tune.space._space import Space
+from fastls.tune.storage import _database, _forks, _workers
 from fastls.tune.study import _trial_log
+from fastls.tune.study._engine import Engine
 from fastls.tune.study._outcome import Outcome
 
 SPACE = {"x": tune.Float(0, 1), "kind": tune.Choice({"small": (1,), "big": (9, 9)})}
@@ -224,6 +227,56 @@ def test_a_dead_workers_trial_fails_and_can_still_be_told(path):
     study.tell(1, 2.0)
     make(path).tell(mine, 1.0)
     assert [trial.score for trial in study.trials] == [1.0, 2.0]
+
+
+@forks
+def test_a_search_retries_a_dead_workers_trial_until_it_has_died_three_times(path):
+    def engine():
+        options = {"maximize": True, "method": "random", "seed": 0, "storage": path, "name": "a"}
+        (opened := Engine.open(Space(SPACE), retries=True, **options)).register()
+        return opened
+
+    for expected in "interrupted", "interrupted", "failed":
+        in_processes(lambda: engine().ask(_workers.this_worker()))
+        assert [trial.state for trial in engine().trials()] == [expected]
+
+
+def test_a_live_worker_keeps_its_trial_however_long_and_a_reused_process_id_does_not(path, monkeypatch):
+    make(path).ask()
+    monkeypatch.setattr(_trial_log, "LEASE_SECONDS", -1.0)
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as other:
+        sql(path, f"UPDATE trials SET worker = '{_workers._machine()}|{other.pid}||'")
+        assert make(path).trials[0].state == "pending"
+        sql(path, "UPDATE trials SET started = started - 3600")
+        assert make(path).trials[0].error == "its worker died"
+        other.communicate(b"\n")
+
+
+def test_a_closed_study_holds_no_file_and_can_be_read_without_it(path):
+    def is_open():
+        return any(path.name in file.path for file in psutil.Process().open_files())
+
+    with filled(path) as study:
+        assert is_open()
+    assert (is_open(), os.listdir(path.parent)) == (False, [path.name])
+    study.optimize(lambda params: 2.0, 1)
+    assert (is_open(), os.listdir(path.parent)) == (False, [path.name])
+    assert len(make(path).trials) == 4
+    path.unlink()
+    study.close()
+    for each in study, pickle.loads(pickle.dumps(study)):
+        assert (each.best_score, len(each.to_frame())) == (2.0, 4)
+
+
+def test_what_a_trial_found_is_among_its_params_everywhere_but_in_experience(path):
+    study = make(path, {"x": tune.Int(1, 1)})
+    trial = study.ask()
+    trial.notes["rounds"] = 87
+    study._engine.tell(trial, Outcome("complete", 1.0, found={"rounds": 87}))
+    for each in study, tune.Study.load(path, "a"), pickle.loads(pickle.dumps(study)):
+        assert each.best_params == each.trials[0].params == {"x": 1, "rounds": 87}
+        assert list(each.to_frame())[:4] == ["number", "x", "rounds", "score"]
+    assert list(tune.Experience.open(path).to_frame()) == ["dataset", "x", "score"]
 
 
 def test_a_worker_on_another_machine_is_given_up_in_time(path, monkeypatch):

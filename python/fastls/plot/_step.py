@@ -42,7 +42,7 @@ def smbo_step(study: Study, *, axes: "Sequence[Axes] | None" = None) -> "list[Ax
     >>> plot.smbo_step(study)[1].get_ylabel()
     'relative expected improvement'
     """
-    engine = engine_of(study)
+    engine = engine_of(study, one_objective=True)
     space, (axis, *others) = engine.problem.space, engine.problem.space.axes.values()
     if others or axis.labels:
         raise ValueError(f"study must have one hyperparameter, a number, but it has {list(space.axes)}")

@@ -12,7 +12,7 @@ from fastls.tune import Study
 from fastls.tune.space._axis import Axis
 from fastls.tune.space._dimensions import is_number, label_key
 from fastls.tune.storage._record import Record
-from fastls.tune.study._engine import Snapshot
+from fastls.tune.study._snapshot import Snapshot
 from fastls.tune.study._study import engine_of
 
 if TYPE_CHECKING:
@@ -63,12 +63,12 @@ def history(study: Study, *, ax: "Axes | None" = None) -> "Axes":
     'trial'
     """
     shown = _with_results(study)
-    numbers, scores = _scores([trial for trial in shown.having("complete") if trial.feasible])
+    numbers, scores = _scores(shown.feasible())
     best = (np.maximum if shown.maximize else np.minimum).accumulate(scores)
     ax = one_axes(ax)
     ax.scatter(numbers, scores, s=18, alpha=0.7, linewidths=0, label="trial")
     ax.step(numbers, best, where="post", color="tab:orange", label="best so far")
-    _mark_others(ax, shown.records, [trial.number for trial in shown.records])
+    _mark_others(ax, shown, shown.records, [trial.number for trial in shown.records])
     ax.locator_params(axis="x", integer=True)
     ax.set(xlabel="trial", ylabel=_score_label(shown), title=plain(shown.name or ""))
     ax.legend(loc="best")
@@ -109,11 +109,15 @@ def slices(
     if not names or not known.keys() >= set(names):
         raise ValueError(f"names must be among {list(known)}, got {names}")
     panels = many_axes(axes, len(names), sharey=True)
-    last, best = max(shown.having("complete")[-1].number, 1), shown.best
+    last, best = max(shown.having("complete")[-1].number, 1), next(iter(shown.front), None)
     for name, ax in zip(names, panels, strict=True):
         trials = [trial for trial in shown.having("complete", *_UNSCORED) if name in trial.labels]
         x = np.array(_positions(ax, known[name], [trial.labels[name] for trial in trials]), float)
-        scored = [i for i, trial in enumerate(trials) if trial.state == "complete" and trial.feasible]
+        scored = [
+            i
+            for i, trial in enumerate(trials)
+            if trial.state == "complete" and trial.number not in shown.infeasible
+        ]
         numbers, scores = _scores([trials[i] for i in scored])
         dots = ax.scatter(x[scored], scores, c=numbers, s=20, cmap="viridis", vmin=0, vmax=last)
         if best is not None and best.number in numbers:
@@ -121,7 +125,7 @@ def slices(
             ax.scatter(
                 x[scored[at]], scores[at], s=110, facecolors="none", edgecolors="tab:orange", label="best"
             )
-        _mark_others(ax, trials, x.tolist())
+        _mark_others(ax, shown, trials, x.tolist())
         ax.set_xlabel(plain(name))
     panels[0].set_ylabel(_score_label(shown))
     if axes is None:
@@ -190,15 +194,15 @@ def learning_curves(study: Study, *, ax: "Axes | None" = None) -> "Axes":
     >>> plot.learning_curves(study).get_xlabel()
     'step'
     """
-    shown = engine_of(study).snapshot()
+    shown = engine_of(study, one_objective=True).snapshot()
     trials = [trial for trial in shown.records if any(map(math.isfinite, trial.reports.values()))]
     if not trials:
         raise ValueError("the study has no reports: its objective must take `trial` and call trial.report")
     ax, named, worst = one_axes(ax), set(), []
     sign, top = 1 if shown.maximize else -1, -math.inf
     for trial in trials:
-        kind: str = "best" if shown.best and trial.number == shown.best.number else trial.state
-        kind = "infeasible" if kind == "complete" and not trial.feasible else kind
+        kind: str = "best" if shown.front and trial is shown.front[0] else trial.state
+        kind = "infeasible" if kind == "complete" and trial.number in shown.infeasible else kind
         steps, values = np.array([pair for pair in sorted(trial.reports.items()) if math.isfinite(pair[1])]).T
         style: dict[str, Any] = {"linewidth": 1, "color": "tab:green", **_CURVES.get(kind, {})}
         style["label"] = None if kind in named else kind
@@ -219,7 +223,7 @@ def learning_curves(study: Study, *, ax: "Axes | None" = None) -> "Axes":
 
 
 def _with_results(study: Study) -> Snapshot:
-    snapshot = engine_of(study).snapshot()
+    snapshot = engine_of(study, one_objective=True).snapshot()
     if not snapshot.having("complete"):
         raise ValueError("the study has no complete trial yet")
     return snapshot
@@ -233,10 +237,10 @@ def _scores(trials: list[Record]) -> tuple[list[int], NDArray[np.float64]]:
     return [trial.number for trial in trials], np.array([trial.score for trial in trials], float)
 
 
-def _mark_others(ax: "Axes", trials: list[Record], x: Sequence[float]) -> None:
+def _mark_others(ax: "Axes", study: Snapshot, trials: list[Record], x: Sequence[float]) -> None:
     """The trials that cannot be the best, each at its `x`."""
     pairs = list(zip(x, trials, strict=True))
-    if points := [(at, t.score) for at, t in pairs if t.state == "complete" and not t.feasible]:
+    if points := [(at, t.score) for at, t in pairs if t.state == "complete" and t.number in study.infeasible]:
         ax.scatter(*np.array(points).T, **_INFEASIBLE)
     for state, style in _UNSCORED.items():
         if places := [at for at, trial in pairs if trial.state == state]:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from fastls._output._frames import make_frame
+from fastls._output._report import Report, Section
 from fastls._stored import Stored
-from fastls.tune.experience.runs._frames import make_frame
 from fastls.tune.space._dimensions import Array
 
 OPTIMAL = "optimal"
@@ -61,7 +62,7 @@ class Comparison(Stored):
             self.stderr[measure] = dict(zip(names, errors, strict=True))
 
     def to_frame(self) -> Any:
-        """A pandas frame (polars, if only that is installed) with a row for each strategy and trial."""
+        """A pandas frame with a row for each strategy and trial."""
         names, n_trials = np.array(list(self.regret), dtype=object), len(self.regret[OPTIMAL])
         columns = {
             "strategy": names.repeat(n_trials),
@@ -70,16 +71,20 @@ class Comparison(Stored):
         for measure in MEASURES:
             columns[measure] = np.concatenate(list(getattr(self, measure).values()))
             columns[f"{measure}_stderr"] = np.concatenate(list(self.stderr[measure].values()))
-        return make_frame(columns, {})
+        return make_frame(columns)
 
     def __repr__(self) -> str:
+        return self._report().text()
+
+    def _repr_html_(self) -> str:
+        return self._report().html()
+
+    def _report(self) -> Report:
         n_trials = len(self.regret[OPTIMAL])
         shown = [t for t in (1, 3, 10, 30, 100) if t < n_trials] + [n_trials]
-        width = max(map(len, self.regret))
-        lines = [f"Regret in % on {len(self.datasets)} data sets, by trial"]
-        lines.append(" " * width + "".join(f"{t:7}" for t in shown) + "   mean")
+        rows = [["", *map(str, shown), "mean"]]
         for name, curve in self.regret.items():
             if name != OPTIMAL:
                 values = [*(curve[t - 1] for t in shown), curve.mean()]
-                lines.append(name.ljust(width) + "".join(f"{100 * value:7.2f}" for value in values))
-        return "\n".join(lines)
+                rows.append([name, *(f"{100 * value:.2f}" for value in values)])
+        return Report([Section([f"Regret in % on {len(self.datasets)} data sets, by trial"], rows)])

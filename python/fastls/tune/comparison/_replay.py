@@ -66,9 +66,9 @@ def compare(
     >>> past = tune.Experience.from_frame(runs, dataset="data", score="score", maximize=True)
     >>> tune.compare(past, {"depth": tune.Int(1, 3)}, ["grid", "auto"], n_trials=3)
     Regret in % on 2 data sets, by trial
-                 1      3   mean
-    grid    100.00   0.00  54.17
-    auto      0.00   0.00   0.00
+               1     3   mean
+    grid  100.00  0.00  54.17
+    auto    0.00  0.00   0.00
     """
     if not isinstance(past, Experience):
         raise TypeError(

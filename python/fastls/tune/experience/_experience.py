@@ -12,7 +12,7 @@ from fastls._output._warnings import warn
 from fastls._stored import Stored
 from fastls.tune.experience._overview import experience_overview
 from fastls.tune.experience.runs import _imports
-from fastls.tune.experience.runs._frames import dataset_name, make_frame, read_columns
+from fastls.tune.experience.runs._frames import dataset_name, read_columns, runs_frame
 from fastls.tune.experience.runs._run_table import RunTable
 from fastls.tune.space._space import SpaceLike
 from fastls.tune.storage._database import Database
@@ -235,7 +235,7 @@ class Experience(Stored):
             name: np.concatenate([runs.column(name) for runs in sources])
             for name in dict.fromkeys(name for runs in sources for name in runs.columns)
         }
-        return make_frame(
+        return runs_frame(
             {"dataset": np.concatenate([empty, *datasets]), "score": np.concatenate([empty, *scores])}, params
         )
 

@@ -138,10 +138,11 @@ def _runs(engine: Engine, name: Any, features: dict[str, float]) -> RunTable:
             f"{failed[0].labels}: {failed[0].error or 'the score is not finite'}",
             FitFailedWarning,
         )
+    engine.close()
     return RunTable.from_trials(
         name,
         [record.labels for record in records],
-        [math.nan if record.score is None else record.score for record in records],
+        [record.score if isinstance(record.score, float) else math.nan for record in records],
         maximize=True,
         meta_features=features,
         origin=engine.uid,

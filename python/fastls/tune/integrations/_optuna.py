@@ -41,7 +41,7 @@ _LOCK = threading.RLock()
 
 
 class OptunaSampler(Stored, optuna.samplers.BaseSampler):
-    """A sampler for single-objective Optuna studies, with fastls's strategies and experience.
+    """A sampler for Optuna studies of one objective or several, with fastls's strategies and experience.
 
     It learns the space and its conditions from the trials so far. It heeds their constraints, and takes
     a pruned trial for what its reports were heading to. Failed trials count as bad.
@@ -49,7 +49,8 @@ class OptunaSampler(Stored, optuna.samplers.BaseSampler):
     Parameters
     ----------
     experience : Experience, optional
-        Runs on other data sets, under the names that the objective suggests.
+        Runs on other data sets, under the names that the objective suggests. Of several objectives,
+        it informs the first.
     strategy : str or regressor, default "auto"
         As in `Study`.
     seed : int, optional
@@ -105,8 +106,9 @@ class OptunaSampler(Stored, optuna.samplers.BaseSampler):
                     proposer.proposals if proposer and proposer.subject[:2] == (identity, dependent) else {}
                 )
                 problem = self._problem(Space(dimensions), identity, dependent)
-                sign = 1.0 if study.direction == optuna.study.StudyDirection.MAXIMIZE else -1.0
-                proposer = _Proposer(identity, dependent, self._method, problem, sign, proposals)
+                signs = [1.0 if each.name == "MAXIMIZE" else -1.0 for each in study.directions]
+                problem = replace(problem, n_objectives=len(signs))
+                proposer = _Proposer(identity, dependent, self._method, problem, signs, proposals)
                 self._proposer = proposer
             proposal = proposer.propose(trial.number, trials)
             return {name: value for name, value in proposal.items() if name not in dependent}
@@ -184,14 +186,14 @@ class _Proposer:
         dependent: set[str],
         method: Any,
         problem: Problem,
-        sign: float,
+        signs: list[float],
         proposals: dict[int, dict[str, Any]],
     ) -> None:
         self.identity, self.dependent, self.problem, self.proposals = identity, dependent, problem, proposals
         self.dimensions: dict[str, Dimension] = problem.space.alternatives[0]
         self.subject = identity, dependent, self.dimensions
-        self._strategy, self._sign = make_strategy(method, problem), sign
-        self._history = History(problem.space, sign)
+        self._strategy, self._signs = make_strategy(method, problem), signs
+        self._history = History(problem.space, *signs)
         self._labels: dict[int, Labels] = {}
         self._finished: set[int] = set()
 
@@ -221,7 +223,7 @@ class _Proposer:
                 self._labels[trial.number] = labels
                 changed.append(trial)
         if moved:
-            self._history = History(self.problem.space, self._sign)
+            self._history = History(self.problem.space, *self._signs)
             changed = [trial for trial in trials if trial.number in self._labels]
         for trial in changed:
             self._record(trial)
@@ -230,9 +232,9 @@ class _Proposer:
 
     def _record(self, trial: FrozenTrial) -> None:
         status: Status = "failed" if trial.state.is_finished() else "pending"
-        score = math.nan
-        if trial.state == TrialState.COMPLETE and trial.value is not None and math.isfinite(trial.value):
-            status, score = "complete", self._sign * trial.value
+        score = np.array(math.nan)
+        if trial.state == TrialState.COMPLETE and np.isfinite(trial.values).all():
+            status, score = "complete", np.multiply(self._signs, trial.values)
         elif trial.state == TrialState.PRUNED:
             status = "pruned"
         self._history.record(
@@ -253,8 +255,4 @@ class _Proposer:
 
 def _others(study: optuna.Study, trial: FrozenTrial) -> list[FrozenTrial]:
     """The study's other trials that have begun."""
-    if len(study.directions) > 1:
-        raise ValueError(
-            "OptunaSampler does not support multi-objective studies; use one objective, not several"
-        )
     return [t for t in optuna_trials(study) if t.number != trial.number and t.state != TrialState.WAITING]

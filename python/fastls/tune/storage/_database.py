@@ -36,11 +36,19 @@ class Database:
     # The process that opened the connection, and the file that the path then led to.
     _opened_as: tuple[int, ...] = ()
     _keeps_journal = False
+    closed = False
     # That copy, and the file's `data_version` when it was made.
     _copy: tuple[sqlite3.Connection, int] | None = None
 
     def __init__(self, storage: str | os.PathLike[str], *, create: bool) -> None:
         self.path = _checked_path(storage, create)
+        try:
+            self._check(create)
+        except BaseException:
+            self.close()  # The traceback keeps this object alive.
+            raise
+
+    def _check(self, create: bool) -> None:
         with self._transaction("rwc" if create else "rw", write=False) as connection:
             self.blank = self._version(connection) == 0
             verdict = connection.execute("PRAGMA quick_check(1)").fetchone()[0]
@@ -60,13 +68,18 @@ class Database:
         database.path, database.blank = path, False
         return database
 
-    def __del__(self) -> None:
+    def close(self) -> None:
+        """Release the file. From now on it is open only during a transaction."""
+        self.closed = True
         self._drop_copy()
         if self._connection is not None and not is_inherited(self.path):
             if self._keeps_journal and self._opened_as[:1] == (os.getpid(),):
                 with suppress(sqlite3.Error):
                     self._connection.execute("PRAGMA journal_mode = DELETE")
             _close(self._connection)
+            self._connection = None
+
+    __del__ = close
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[sqlite3.Connection]:
@@ -83,7 +96,7 @@ class Database:
                 migrate(connection, version)
             yield connection
         # Creating and deleting the journal is a third of a commit. Only now is the file known to be ours.
-        if write and not self._keeps_journal:
+        if write and not self._keeps_journal and not self.closed:
             with suppress(sqlite3.Error), holding_off_forks(self.path):
                 connection.execute("PRAGMA journal_mode = PERSIST")
                 self._keeps_journal = True
@@ -110,6 +123,9 @@ class Database:
             raise self._translated(error) from error
         except json.JSONDecodeError as error:
             raise self.damaged(error) from error
+        finally:
+            if self.closed:
+                self.close()
 
     def _connect(self, mode: str) -> sqlite3.Connection:
         """The last connection, which halves the cost of a trial, unless it can no longer be trusted."""

@@ -1,46 +1,51 @@
-"""What is kept of a study and of each trial, in a file or a pickle. Every value is fit for JSON."""
+"""What is stored of a study and of each trial, in a file or a pickle. Every value is fit for JSON."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple, TypeAlias
 
+from fastls.tune.space._dimensions import Label
 from fastls.tune.space._space import Labels
 
 State: TypeAlias = Literal["pending", "complete", "pruned", "failed", "interrupted"]
+# Both are tuples in a study of several objectives.
+Score: TypeAlias = float | tuple[float, ...]
+Directions: TypeAlias = bool | tuple[bool, ...]
+# A `Trial` copies the dicts of the record that it is given, so this one stays empty.
+_EMPTY: dict[Any, Any] = {}
 
 
 class Header(NamedTuple):
-    """What a study says about itself."""
+    """A study's description."""
 
     name: str
     model: str | None
-    maximize: bool
+    maximize: Directions
     space: list[dict[str, Any]]
     meta_features: dict[str, float]
-    # What `Study.load` needs to go on as the study began. Release 0.1 kept none.
+    # What `Study.load` needs to go on as the study began. Release 0.1 stored none.
     settings: Mapping[str, Any] = {}
 
 
 class Record(NamedTuple):
-    """One trial at one moment. Its mappings never change."""
+    """All that is known of one trial. Only the `Trial` that owns a record changes its dicts."""
 
     number: int
     labels: Labels
     state: State
-    score: float | None
+    score: Score | None
     error: str | None
     started: float
     duration: float | None
     # Who may still report a result. It stays on a trial that was given up because its worker vanished.
     worker: str | None
     traceback: str | None = None
-    notes: Mapping[str, Any] = {}
-    constraints: Mapping[str, float] = {}
-    reports: Mapping[int, float] = {}
-
-    @property
-    def feasible(self) -> bool:
-        return is_feasible(self.constraints)
+    notes: dict[str, Any] = _EMPTY
+    constraints: dict[str, float] = _EMPTY
+    reports: dict[int, float] = _EMPTY
+    # Hyperparameters that the trial determined by itself, such as the rounds of boosting.
+    found: Mapping[str, Label] = {}
 
 
-def is_feasible(constraints: Mapping[str, float]) -> bool:
-    return all(value <= 0 for value in constraints.values())
+def is_feasible(constraints: Mapping[str, float], required: Iterable[str]) -> bool:
+    """Whether a trial has measured each of the `required` constraints, and meets all that it measured."""
+    return all(name in constraints for name in required) and all(v <= 0 for v in constraints.values())

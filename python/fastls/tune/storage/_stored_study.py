@@ -15,12 +15,13 @@ from fastls.tune.storage._database import Database
 from fastls.tune.storage._record import Header, Record, State, is_feasible
 
 _TRIAL_COLUMNS = (
-    "number, params, state, score, error, started, duration, worker, traceback, notes, constraints"
+    "number, params, state, score, error, started, duration, worker, traceback, notes, constraints, "
+    "found, scores"
 )
 
 
 class Results(NamedTuple):
-    """The complete, feasible trials of one study."""
+    """The complete, feasible trials of one study, with the scores of its first objective."""
 
     name: str
     uid: str
@@ -50,11 +51,14 @@ class StoredStudy:
 
     def to_state(self) -> dict[str, Any]:
         header = self.header._asdict()
-        return {"path": self.database.path, "header": header, "uid": self.uid, "revision": self.revision}
+        place = {"path": self.database.path, "closed": self.database.closed}
+        return place | {"header": header, "uid": self.uid, "revision": self.revision}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "StoredStudy":
-        return cls(Database.known(state["path"]), Header(**state["header"]), state["uid"], state["revision"])
+        database = Database.known(state["path"])
+        database.closed = state["closed"]
+        return cls(database, Header(**state["header"]), state["uid"], state["revision"])
 
     @classmethod
     def existing(cls, database: Database, name: str) -> "StoredStudy":
@@ -80,12 +84,17 @@ class StoredStudy:
                 self.uid = self.uid or uuid.uuid4().hex
                 _write_header(connection, self.uid, self.header)
 
+    def update_settings(self, **settings: Any) -> None:
+        """The next write stores them."""
+        self.header = self.header._replace(settings={**self.header.settings, **settings})
+        self._described = False
+
     @contextmanager
     def exchange(self, *, write: bool, again: Iterable[int] = ()) -> Iterator[tuple[list[Record], Changes]]:
         """A transaction: the records that changed since the last, and the changes to write at its end.
 
-        The news count as delivered once it has ended; its own writes are the next news. A report makes no
-        news, so `again` names the trials to read in any case.
+        The next transaction reads this one's writes back. A report does not count as a change of its record,
+        so `again` names the trials to read in any case.
         """
         with self.database.transaction(write=write) as connection:
             study, text = self._row(connection)
@@ -128,22 +137,28 @@ class StoredStudy:
         return found
 
     def _record(self, connection: sqlite3.Connection, study: int, row: Sequence[Any]) -> Record:
-        number, labels, *plain, notes, constraints = row
+        number, labels, *plain, notes, constraints, found, scores = row
         query = "SELECT step, score FROM reports WHERE study = ? AND number = ? ORDER BY step"
         reports = {s: math.nan if v is None else v for s, v in connection.execute(query, (study, number))}
         record = Record(number, json.loads(labels), *plain)._replace(
-            notes=_loads(notes), constraints=_loads(constraints), reports=reports
+            notes=_loads(notes), constraints=_loads(constraints), reports=reports, found=_loads(found)
         )
         if not (
             record.state in get_args(State)
             and isinstance(record.score, float) == (record.state == "complete")
             and isinstance(record.labels, dict)
             and isinstance(record.notes, dict)
+            and isinstance(record.found, dict)
             and _holds_floats(record.constraints)
             and _holds_floats(reports)
         ):
             raise self.database.damaged(f"trial {number} is unreadable")
-        return record
+        if record.state != "complete" or not isinstance(self.header.maximize, tuple):
+            return record
+        scores = json.loads(scores or "[]")
+        if not isinstance(scores, list) or list(map(type, scores)) != [float] * len(self.header.maximize):
+            raise self.database.damaged(f"the scores of trial {number} are unreadable")
+        return record._replace(score=tuple(scores))
 
     def _resume(self, connection: sqlite3.Connection) -> None:
         """Adopt what the file knows of this study."""
@@ -196,14 +211,13 @@ def read_results(database: Database, model: str | None) -> list[Results]:
         found = []
         for study_model, study, uid, name, maximize, features in studies:
             if model in (None, study_model):
-                params, scores = [], []
-                query = "SELECT params, score, constraints FROM trials WHERE study = ? AND state = 'complete'"
-                for text, score, limits in connection.execute(query, (study,)):
-                    if not _holds_floats(constraints := _loads(limits)):
-                        raise database.damaged(f"a trial of {name!r} is unreadable")
-                    if is_feasible(constraints):
-                        params.append(text)
-                        scores.append(score)
+                query = "SELECT params, score, constraints FROM trials WHERE study = ? AND worker IS NULL"
+                ended = [(*row[:2], _loads(row[2])) for row in connection.execute(query, (study,))]
+                if not all(_holds_floats(constraints) for *_, constraints in ended):
+                    raise database.damaged(f"a trial of {name!r} is unreadable")
+                required = {key for *_, constraints in ended for key in constraints}
+                usable = [row for row in ended if row[1] is not None and is_feasible(row[2], required)]
+                params, scores = [row[0] for row in usable], [row[1] for row in usable]
                 # One call parses them several times faster than one call each.
                 labels = json.loads(f"[{','.join(params)}]")
                 if set(map(type, labels)) - {dict} or set(map(type, scores)) - {float}:
@@ -224,26 +238,33 @@ def _column(database: Database, column: str) -> list[Any]:
 def _read_header(connection: sqlite3.Connection, name: str) -> tuple[str, Header] | None:
     """The study's identity and description, if there is one of that name."""
     found = connection.execute(
-        "SELECT uid, model, maximize, space, meta_features, settings FROM studies WHERE name = ?", (name,)
+        "SELECT uid, model, maximize, directions, space, meta_features, settings FROM studies WHERE name = ?",
+        (name,),
     ).fetchone()
-    return found and (found[0], Header(name, found[1], bool(found[2]), *map(json.loads, found[3:])))
+    if found is None:
+        return None
+    uid, model, first, directions, *described = found
+    maximize = bool(first) if directions is None else tuple(json.loads(directions))
+    return uid, Header(name, model, maximize, *map(json.loads, described))
 
 
 def _write_header(connection: sqlite3.Connection, uid: str, header: Header) -> None:
     connection.execute(
-        """INSERT INTO studies (uid, name, model, maximize, space, meta_features, settings)
-        VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (name) DO UPDATE
+        """INSERT INTO studies (uid, name, model, maximize, directions, space, meta_features, settings)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (name) DO UPDATE
         SET model = coalesce(excluded.model, model), space = excluded.space, settings = excluded.settings,
             meta_features = coalesce(nullif(excluded.meta_features, '{}'), meta_features)""",
-        (uid, *header[:3], *map(json.dumps, header[3:])),
+        (uid, *header[:2], *_first_and_all(header.maximize), *map(json.dumps, header[3:])),
     )
 
 
 def _write_record(connection: sqlite3.Connection, study: int, revision: int, record: Record) -> None:
-    number, labels, *plain, notes, constraints, reports = record
+    score, scores = _first_and_all(record.score)
+    number, labels, *plain, notes, constraints, reports, found = record._replace(score=score)
+    texts = map(json.dumps, (notes, constraints, found))
     connection.execute(
-        f"REPLACE INTO trials (study, revision, {_TRIAL_COLUMNS}) VALUES (?{', ?' * 12})",
-        (study, revision, number, json.dumps(labels), *plain, json.dumps(notes), json.dumps(constraints)),
+        f"REPLACE INTO trials (study, revision, {_TRIAL_COLUMNS}) VALUES (?{', ?' * 14})",
+        (study, revision, number, json.dumps(labels), *plain, *texts, scores),
     )
     if reports:
         _write_reports(connection, study, number, record.reports.items())
@@ -256,6 +277,11 @@ def _write_reports(
 ) -> None:
     rows = ((study, number, step, score) for step, score in reports)
     connection.executemany("INSERT OR IGNORE INTO reports VALUES (?, ?, ?, ?)", rows)
+
+
+def _first_and_all(value: Any) -> tuple[Any, str | None]:
+    """The two columns of a score or a direction, which is a tuple if there are several objectives."""
+    return (value[0], json.dumps(value)) if isinstance(value, tuple) else (value, None)
 
 
 def _loads(text: str) -> Any:

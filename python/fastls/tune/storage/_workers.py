@@ -1,10 +1,13 @@
-"""Who asked for a trial, and whether that process still lives."""
+"""Who asked for a trial, and whether that process is still alive."""
 
 import functools
 import os
 import socket
-import sys
-from pathlib import Path
+
+import psutil
+
+# A process's start time is derived from the clock, which may have been adjusted since.
+CLOCK_SLACK_SECONDS = 60.0
 
 
 def this_worker(task: str = "") -> str:
@@ -12,45 +15,32 @@ def this_worker(task: str = "") -> str:
     return f"{_process(os.getpid())}|{task}"
 
 
-def is_alive(worker: str) -> bool | None:
-    """Whether the process of that name runs, or None where this process cannot tell."""
+def is_alive(worker: str, seen: float) -> bool | None:
+    """Whether the process of that name, which existed at the time `seen`, runs. None if it is elsewhere."""
     if worker.startswith(this_worker()):
         return True
     if not worker.startswith(f"{_machine()}|"):
         return None
-    _, pid, started, _ = worker.rsplit("|", 3)
-    # On Windows, signal 0 is Ctrl-C.
-    if sys.platform == "win32":
-        return None
+    pid = int(worker.rsplit("|", 3)[1])
     try:
-        os.kill(int(pid), 0)
-    except ProcessLookupError:
+        process = psutil.Process(pid)
+        reused = pid == os.getpid() or process.create_time() > seen + CLOCK_SLACK_SECONDS
+        return not reused and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
         return False
-    except PermissionError:
-        pass
-    now = _start_time(int(pid))
-    # Without a start time, the id may have gone to another process since.
-    return now == started if now and started else None
+    except psutil.AccessDenied:
+        return None
 
 
 @functools.cache
 def _process(pid: int) -> str:
-    return f"{_machine()}|{pid}|{_start_time(pid)}"
+    return f"{_machine()}|{pid}|{psutil.Process(pid).create_time()}"
 
 
 @functools.cache
 def _machine() -> str:
-    """Where process ids mean the same as here: containers may share a host name, but not their ids."""
+    """Where process ids mean the same as here: Linux containers may share a host name, but not their ids."""
     try:
         return f"{socket.gethostname()} {os.readlink('/proc/self/ns/pid')}"
     except OSError:
         return socket.gethostname()
-
-
-def _start_time(pid: int) -> str:
-    """When the process began, in Linux's clock ticks; "ended" for a zombie, and empty if unknown."""
-    try:
-        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-        return "ended" if fields[0] == b"Z" else fields[19].decode()
-    except (OSError, IndexError):
-        return ""

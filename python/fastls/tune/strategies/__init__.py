@@ -11,8 +11,9 @@ from fastls.tune.strategies import _catalogue
 from fastls.tune.strategies._auto import Auto
 from fastls.tune.strategies._baselines import Grid, Random
 from fastls.tune.strategies._pool import Pool
-from fastls.tune.strategies._smbo import SMBO, Surrogate
+from fastls.tune.strategies._smbo import SMBO
 from fastls.tune.strategies.inputs._protocol import Exhausted, History, Past, Problem, Status
+from fastls.tune.strategies.surrogates._acquisition import Surrogate
 from fastls.tune.strategies.surrogates._past import require_meta_features
 from fastls.tune.strategies.surrogates._regressor import is_regressor
 

@@ -12,6 +12,7 @@ from fastls.tune.strategies._portfolio import portfolio
 from fastls.tune.strategies._smbo import MAX_INITIAL, SMBO
 from fastls.tune.strategies.inputs._protocol import History, Problem
 from fastls.tune.strategies.inputs._scores import Observations
+from fastls.tune.strategies.surrogates._hypervolume import Hypervolume
 from fastls.tune.strategies.surrogates._transfer import TransferProcess
 
 # Up to this many trials, the process over the whole space is fitted to all of them, and is enough.
@@ -37,7 +38,8 @@ class Auto(SMBO):
 
     def _from_portfolio(self, history: History, rng: np.random.Generator) -> Array:
         """All of it, or only its head once there are many results, or they speak against the experience."""
-        if not isinstance(process := self.surrogate, TransferProcess):
+        process = self.surrogate.surrogates[0] if isinstance(self.surrogate, Hypervolume) else self.surrogate
+        if not isinstance(process, TransferProcess):
             return np.empty(0)
         if self._portfolio is None:
             self._portfolio = portfolio(process.prior, self.pool, np.random.default_rng(self.problem.seed))
@@ -50,6 +52,8 @@ class Auto(SMBO):
 
     def _near_best(self, history: History, rng: np.random.Generator) -> Array:
         if len(history) < LOCAL_FROM or len(history) % GLOBAL_EVERY == 0 or self.pool.listed is not None:
+            return np.empty(0)
+        if self.problem.n_objectives > 1:
             return np.empty(0)
         scores = np.where(history.having("complete") & history.feasible, history.scores, -np.inf)
         if scores.max() == -np.inf:

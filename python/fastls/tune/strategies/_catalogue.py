@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from fastls.tune.strategies._smbo import Surrogate
 from fastls.tune.strategies.inputs._protocol import Problem
+from fastls.tune.strategies.surrogates._acquisition import Surrogate
 from fastls.tune.strategies.surrogates._gp import GaussianProcess
 from fastls.tune.strategies.surrogates._kernel import Kernel
 from fastls.tune.strategies.surrogates._mkl import MultipleKernelProcess

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from fastls.tune.space._dimensions import Array
 from fastls.tune.space._space import row_keys
 from fastls.tune.strategies._pool import Pool
+from fastls.tune.strategies.inputs._pareto import non_dominated
 from fastls.tune.strategies.inputs._protocol import History
 
 Objective: TypeAlias = Callable[[Array], Array]
@@ -50,7 +51,11 @@ def ranked_rows(
     values = evaluate(rows, np.ones(len(rows), bool))
     found = [(rows, values)]
     complete = np.flatnonzero(history.having("complete") & history.feasible)
-    leaders = history.rows[complete[np.argsort(-history.scores[complete])[: N_CLIMBERS // 3]]]
+    if history.objectives.shape[1] > 1:
+        leaders = history.rows[rng.permutation(complete[non_dominated(history.objectives[complete])])]
+        leaders = leaders[: 2 * N_CLIMBERS // 3]
+    else:
+        leaders = history.rows[complete[np.argsort(-history.scores[complete])[: N_CLIMBERS // 3]]]
     top = np.argsort(-values)[: N_CLIMBERS - len(leaders)]
     places = np.vstack([unit[top], space.places(leaders, rng)])
     heights = np.append(values[top], np.full(len(leaders), -np.inf))

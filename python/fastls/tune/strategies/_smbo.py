@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
-from typing import Protocol
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from fastls.tune.strategies._maximise import QUICK, THOROUGH, Objective, ranked_
 from fastls.tune.strategies._pool import MAX_LISTED, Pool
 from fastls.tune.strategies.inputs._protocol import History, Problem
 from fastls.tune.strategies.inputs._scores import Observations, features_of
-from fastls.tune.strategies.surrogates._acquisition import Prediction
+from fastls.tune.strategies.surrogates._acquisition import Prediction, Surrogate
 from fastls.tune.strategies.surrogates._feasibility import Feasibility
+from fastls.tune.strategies.surrogates._hypervolume import Hypervolume, JointPrediction
 from fastls.tune.strategies.surrogates._kernel import nearest_distances
 
 # Without experience the first trials spread out: this many more than there are hyperparameters.
@@ -29,18 +30,6 @@ PENDING_RADIUS = 0.15
 FAILURE_RADIUS = 1.0
 
 
-class Surrogate(Protocol):
-    """A model of this data set's scaled scores over the features of configurations."""
-
-    @property
-    def informed(self) -> bool:
-        """Whether it has experience, and so can predict before the first result."""
-
-    def fit(self, seen: Observations, rng: np.random.Generator) -> None: ...
-
-    def predict(self, X: Array) -> Prediction: ...
-
-
 class SMBO:
     """The strategy around a surrogate, which is built when it is first needed."""
 
@@ -50,13 +39,18 @@ class SMBO:
         self.pool = Pool(problem)
         self._space = problem.space
         self._n_initial = min(len(problem.space.axes) + EXTRA_INITIAL, MAX_INITIAL)
-        self._surrogate: Surrogate | None = None
+        self._surrogate: Surrogate | Hypervolume | None = None
         self._feasibility = Feasibility()
 
     @property
-    def surrogate(self) -> Surrogate:
+    def surrogate(self) -> Surrogate | Hypervolume:
         if self._surrogate is None:
-            self._surrogate = self._build(self.problem, np.random.default_rng(self.problem.seed))
+            rng = np.random.default_rng(self.problem.seed)
+            first = self._build(self.problem, rng)
+            # Experience has one score for each run, which is taken to be the first objective's.
+            plain = replace(self.problem, past=None)
+            others = [self._build(plain, rng) for _ in range(1, self.problem.n_objectives)]
+            self._surrogate = Hypervolume([first, *others]) if others else first
         return self._surrogate
 
     def propose(self, history: History, rng: np.random.Generator, pool: Pool | None = None) -> Labels:
@@ -65,7 +59,8 @@ class SMBO:
         free = None if listed is None else pool.free(history)
         with one_blas_thread():
             seen = Observations.of(history, self._space)
-            varied = len(seen.y) >= self._n_initial and (np.ptp(seen.y) > 0 or seen.infeasible is not None)
+            y = seen.y if seen.objectives is None else seen.objectives
+            varied = len(y) >= self._n_initial and ((y != y[0]).any() or seen.infeasible is not None)
             if self.surrogate.informed or varied:
                 self.surrogate.fit(seen, rng)
                 objective, n_draws = self.acquisition(self.surrogate.predict, seen, history, rng), None
@@ -91,7 +86,7 @@ class SMBO:
 
     def acquisition(
         self,
-        predict: Callable[[Array], Prediction],
+        predict: Callable[[Array], Prediction | JointPrediction],
         seen: Observations,
         history: History,
         rng: np.random.Generator,

@@ -3,10 +3,10 @@
 import copy
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from fastls.tune.experience.runs._alignment import Omissions, align
 from fastls.tune.experience.runs._run_table import RunTable
 from fastls.tune.space._space import Labels, Space
 from fastls.tune.storage._database import Database
-from fastls.tune.storage._record import Header, Record
+from fastls.tune.storage._record import Directions, Header, Record
 from fastls.tune.storage._stored_study import StoredStudy
 from fastls.tune.strategies import (
     SMBO,
@@ -25,28 +25,16 @@ from fastls.tune.strategies import (
     Past,
     Pool,
     Problem,
-    Surrogate,
     make_strategy,
 )
 from fastls.tune.study._outcome import Outcome, finished
-from fastls.tune.study._trial import Trial, hand_out, is_of, record_of, set_record, take_over
+from fastls.tune.study._snapshot import Snapshot
+from fastls.tune.study._trial import Trial, copy_record, merge_from, record_of, set_leader, set_record
 from fastls.tune.study._trial_log import TrialLog
 
 
-class Snapshot(NamedTuple):
-    """A study at one moment, for whatever shows it."""
-
-    name: str | None
-    maximize: bool
-    method: Any
-    problem: Problem
-    path: str | None
-    records: list[Record]
-    best: Record | None
-    queue: list[Labels]
-
-    def having(self, *states: str) -> list[Record]:
-        return [record for record in self.records if record.state in states]
+class NoBestTrial(ValueError):
+    """No feasible trial is complete yet."""
 
 
 class Engine:
@@ -55,6 +43,7 @@ class Engine:
     Attributes
     ----------
     method : the `strategy` argument of the study
+    strategy : what proposes the trials; it may be replaced before the first
     lacking : what a study that was loaded would need in order to go on, and its file does not hold
     """
 
@@ -62,23 +51,25 @@ class Engine:
         self,
         problem: Problem,
         method: Any,
-        maximize: bool,
+        maximize: Directions,
         name: str | None,
         stored: StoredStudy | None,
         prunes: bool = True,
         lacking: Sequence[str] = (),
+        as_given: bool = True,
+        refused: Collection[int] = (),
     ) -> None:
         self.problem, self.method, self.maximize, self.name = problem, method, maximize, name
         self.lacking = list(lacking)
-        self._strategy = make_strategy("random" if lacking else method, problem)
-        self._log = TrialLog(problem.space, maximize, stored, prunes)
+        self.strategy = make_strategy("random" if lacking else method, problem)
+        self._log = TrialLog(problem, maximize, stored, prunes=prunes, as_given=as_given, refused=refused)
 
     @classmethod
     def open(
         cls,
         space: Space,
         *,
-        maximize: bool,
+        maximize: Directions,
         method: Any,
         seed: int,
         experience: Sequence[RunTable] = (),
@@ -90,10 +81,12 @@ class Engine:
         model: str | None = None,
         prunes: bool = True,
         constraint: Callable[[dict[str, Any]], bool] | None = None,
+        as_given: bool = True,
+        retries: bool = False,
     ) -> "Engine":
         """A new study or a stored one, which `register` then enters in its file.
 
-        `omissions` learns what of the experience does not fit the space.
+        `omissions` learns what of the experience does not fit the space. For the last two, see `TrialLog`.
         """
         features, stored = meta_features or {}, None
         if storage is not None:
@@ -105,14 +98,17 @@ class Engine:
                 "prunes": prunes,
                 "constraint": constraint is not None,
                 "candidates": candidates,
+                "as_given": as_given,
             }
             header = Header(name, model, maximize, space.to_json(), features, settings)
             stored = StoredStudy(Database(storage, create=True), header)
             stored.look_up()
             features = stored.header.meta_features
         past = align(experience, space, omissions, own=stored.uid if stored else None)
-        problem = Problem(space, candidates, past, _meta_table.renamed(features, past), seed, constraint)
-        engine = cls(problem, method, maximize, name, stored, prunes)
+        renamed = _meta_table.renamed(features, past)
+        problem = Problem(space, candidates, past, renamed, seed, constraint, int(np.size(maximize)))
+        engine = cls(problem, method, maximize, name, stored, prunes, as_given=as_given)
+        engine._log.retries = retries
         if stored and stored.uid:
             engine._log.refresh()
         return engine
@@ -124,21 +120,30 @@ class Engine:
         header = stored.header
         try:
             space, objects = Space.from_json(header.space)
-            settings = {"strategy": "auto", "seed": 0, "prunes": True, **header.settings}
+            settings = {"strategy": "auto", "seed": 0, "prunes": True, "as_given": True, **header.settings}
             method = settings["strategy"] if settings["strategy"] in STRATEGIES else "auto"
             candidates = settings.get("candidates") and list(map(space.check, settings["candidates"]))
-            problem = Problem(space, candidates, None, header.meta_features, int(settings["seed"]))
+            seed, n_objectives = int(settings["seed"]), int(np.size(header.maximize))
+            problem = Problem(space, candidates, None, header.meta_features, seed, None, n_objectives)
+            refused = set(settings.get("refused", ()))
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise stored.database.damaged(f"the description of {name!r} is unreadable: {error}") from error
         lacking = [f"the objects of {name!r}" for name in objects]
         lacking += ["its constraint"] if settings.get("constraint") else []
-        engine = cls(problem, method, header.maximize, name, stored, bool(settings["prunes"]), lacking)
+        prunes, as_given = bool(settings["prunes"]), bool(settings["as_given"])
+        engine = cls(problem, method, header.maximize, name, stored, prunes, lacking, as_given, refused)
         engine._log.refresh()
         return engine
 
     def register(self) -> None:
         if self._log.stored is not None:
             self._log.stored.register()
+
+    def close(self) -> None:
+        """Release the file. From now on reads use memory, and a write opens the file just for itself."""
+        with self._log.lock:
+            if self._log.stored is not None:
+                self._log.stored.database.close()
 
     def require_whole(self) -> None:
         if self.lacking:
@@ -160,18 +165,18 @@ class Engine:
                     draft = self._suggest()
             with log.changing() as changes:
                 resumable = (n for n in sorted(log.interrupted) if self.problem.allows(log.params(n)))
-                if (number := next(resumable, len(log.records))) < len(log.records):
-                    labels = log.records[number].labels
+                if (number := next(resumable, len(log.trials))) < len(log.trials):
+                    labels, error = log.record(number).labels, log.record(number).error
                     log.renew(number)
                 else:
-                    fresh = drafted_at == (log.changes, log.queue)
+                    fresh, error = drafted_at == (log.changes, log.queue), None
                     labels, changes.queue = draft if draft and fresh else self._suggest()
                 changes.records.append(
-                    Record(number, labels, "pending", None, None, time.time(), None, worker)
+                    Record(number, labels, "pending", None, error, time.time(), None, worker)
                 )
             trial = log.trials[number]
             trial.params = log.params(number)
-            hand_out(trial, log.leader())
+            set_leader(trial, log.leader())
             return trial
 
     def enqueue(self, params: Mapping[str, Any]) -> None:
@@ -186,22 +191,28 @@ class Engine:
             raise TypeError(f"trial must come from ask(), or be its number, not {trial!r}; see also add()")
         log, number = self._log, trial.number if isinstance(trial, Trial) else int(trial)
         with log.changing() as changes:
-            record = log.records[number] if 0 <= number < len(log.records) else None
-            if record is None or (isinstance(trial, Trial) and not is_of(trial, record)):
+            record = log.record(number) if 0 <= number < len(log.trials) else None
+            told = record_of(trial) if isinstance(trial, Trial) else record
+            # A trial of another study can have the same number.
+            if (
+                record is None
+                or told is None
+                or (told.started, told.labels) != (record.started, record.labels)
+            ):
                 raise ValueError(f"trial {number} was not asked of this study")
             if record.worker is None:
                 raise ValueError(f"trial {number} has already been told: it is {record.state}")
             if isinstance(trial, Trial) and trial is not log.trials[number]:
-                take_over(log.trials[number], record_of(trial))
+                merge_from(log.trials[number], copy_record(trial))
             duration = max(time.time() - record.started, 0.0)
-            changes.records.append(finished(record_of(log.trials[number]), outcome, duration))
+            changes.records.append(finished(copy_record(log.trials[number]), outcome, duration))
         if isinstance(trial, Trial):
             set_record(trial, changes.records[-1])
 
     def add(self, labels: Labels, outcome: Outcome) -> Trial:
         """Record a result that was obtained elsewhere. The strategy sees it as far as it is in the space."""
         with self._log.changing() as changes:
-            record = Record(len(self._log.records), labels, "pending", None, None, time.time(), None, None)
+            record = Record(len(self._log.trials), labels, "pending", None, None, time.time(), None, None)
             changes.records.append(finished(record, outcome, None))
         return self._log.trials[record.number]
 
@@ -209,7 +220,7 @@ class Engine:
         """Free a worker's pending trials to be handed out again."""
         with self._log.changing() as changes:
             for number in self._log.pending.get(worker, ()):
-                changes.records.append(record_of(self._log.trials[number])._replace(state="interrupted"))
+                changes.records.append(copy_record(self._log.trials[number])._replace(state="interrupted"))
 
     def refresh(self) -> None:
         """Catch up with other workers, as `ask`, `tell`, `trials` and `snapshot` do by themselves."""
@@ -217,8 +228,12 @@ class Engine:
 
     @property
     def best(self) -> Trial | None:
-        """The first of the feasible trials with the best score."""
+        """The first of the feasible trials with the best score. None with several objectives."""
         return self._log.best
+
+    def front(self) -> list[Trial]:
+        self._log.refresh()
+        return self._log.front()
 
     @property
     def has_result(self) -> bool:
@@ -240,7 +255,7 @@ class Engine:
         return self._log.params(number)
 
     def labels(self, number: int) -> Labels:
-        return self._log.records[number].labels
+        return self._log.record(number).labels
 
     def trials(self) -> list[Trial]:
         self._log.refresh()
@@ -251,9 +266,11 @@ class Engine:
         with log.lock:
             log.refresh()
             path = log.stored.database.path if log.stored else None
-            best = log.records[log.best.number] if log.best else None
+            records = [copy_record(trial) for trial in log.trials]
+            infeasible = {record.number for record in records if not log.is_feasible(record.number)}
+            front = [records[trial.number] for trial in log.front()]
             about = self.name, self.maximize, self.method, self.problem, path
-            return Snapshot(*about, log.current(), best, [*log.queue])
+            return Snapshot(*about, records, infeasible, front, [*log.queue])
 
     def history(self) -> History:
         """A copy of what the strategy learns from."""
@@ -261,44 +278,36 @@ class Engine:
             self._log.refresh()
             return self._log.history.copy()
 
-    def surrogate(self) -> Surrogate | None:
+    def surrogate(self) -> Any:
         """A copy of the strategy's surrogate, if it has one."""
         with self._log.lock:
-            return copy.deepcopy(self._strategy.surrogate) if isinstance(self._strategy, SMBO) else None
+            return copy.deepcopy(self.strategy.surrogate) if isinstance(self.strategy, SMBO) else None
 
     def to_state(self) -> dict[str, Any]:
         """Plain values and public objects. The strategy is built again from them."""
         with self._log.lock:
             log = self._log
-            state = engine_state(
-                self.problem, self.method, self.maximize, self.name, log.stored, log.current()
-            )
-            return state | {"queue": [*log.queue], "prunes": log.prunes, "lacking": self.lacking}
+            records = [copy_record(trial) for trial in log.trials]
+            state = engine_state(self.problem, self.method, self.maximize, self.name, log.stored, records)
+            state |= {"queue": [*log.queue], "prunes": log.prunes, "lacking": self.lacking}
+            return state | {"as_given": log.as_given, "refused": sorted(log.refused)}
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Engine":
         past = state["past"] and Past(**state["past"])
-        space = Space(state["space"])
-        problem = Problem(
-            space, state["candidates"], past, state["meta_features"], state["seed"], state["constraint"]
-        )
+        given = {name: state[name] for name in ("candidates", "meta_features", "seed", "constraint")}
+        n_objectives = int(np.size(state["maximize"]))
+        problem = Problem(Space(state["space"]), past=past, n_objectives=n_objectives, **given)
         stored = state["storage"] and StoredStudy.from_state(state["storage"])
-        engine = cls(
-            problem,
-            state["strategy"],
-            state["maximize"],
-            state["name"],
-            stored,
-            state["prunes"],
-            state["lacking"],
-        )
+        settings = (state[name] for name in ("prunes", "lacking", "as_given", "refused"))
+        engine = cls(problem, state["strategy"], state["maximize"], state["name"], stored, *settings)
         engine._log.queue = state["queue"]
         engine._log.take_in([Record(**fields) for fields in state["trials"]])
         return engine
 
     def _suggest(self) -> tuple[Labels, list[Labels]]:
         """The next configuration, and the queue that it leaves."""
-        log, rng = self._log, np.random.default_rng([self.problem.seed, len(self._log.records)])
+        log, rng = self._log, np.random.default_rng([self.problem.seed, len(self._log.trials)])
         for place, given in enumerate(log.queue):
             try:
                 labels, pool = self._any_completion(given, rng)
@@ -307,9 +316,9 @@ class Engine:
             if pool is not None:
                 # With no new completion left, it repeats one, as a whole configuration would.
                 with suppress(Exhausted):
-                    labels = self._strategy.propose(log.history, rng, pool)
+                    labels = self.strategy.propose(log.history, rng, pool)
             return labels, log.queue[:place] + log.queue[place + 1 :]
-        return self._strategy.propose(log.history, rng), [*log.queue]
+        return self.strategy.propose(log.history, rng), [*log.queue]
 
     def _any_completion(self, given: Labels, rng: np.random.Generator) -> tuple[Labels, Pool | None]:
         """One allowed configuration that has these values, and all such, unless they are a whole one."""
@@ -327,7 +336,7 @@ class Engine:
 def engine_state(
     problem: Problem,
     method: Any,
-    maximize: bool,
+    maximize: Directions,
     name: str | None,
     stored: StoredStudy | None,
     records: Sequence[Record],

@@ -14,8 +14,17 @@ class Notes(dict[str, Any]):
     """`save(change)` makes a change and stores it. One inside a value is stored with the trial's result."""
 
     def __init__(self, values: Mapping[str, Any], save: Callable[[Change], None]) -> None:
-        super().__init__(values)
+        super().__init__(copied(values))
         self._save = save
+        self._loaded = copied(values)
+
+    def load(self, stored: Mapping[str, Any]) -> None:
+        """Take the stored values, if they have changed. Otherwise unsaved changes inside values stay."""
+        if stored != self._loaded:
+            self._loaded = copied(stored)
+            if stored != self:
+                super().clear()
+                super().update(copied(stored))
 
     def update(self, *others: Any, **values: Any) -> None:
         checked = {name: _checked(name, value) for name, value in dict(*others, **values).items()}

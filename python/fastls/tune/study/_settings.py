@@ -2,10 +2,12 @@
 
 import secrets
 from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
 from typing import Any
 
-from fastls._inputs import as_count
+from fastls._inputs import as_count, as_flag
 from fastls.tune.space._space import Labels, Space
+from fastls.tune.storage._record import Directions
 
 
 def checked_text(argument: str, text: str | None) -> str | None:
@@ -14,6 +16,24 @@ def checked_text(argument: str, text: str | None) -> str | None:
     if text == "":
         raise ValueError(f"{argument} must not be empty")
     return text
+
+
+def checked_directions(maximize: Any) -> Directions:
+    if not isinstance(maximize, list | tuple) and getattr(maximize, "ndim", 0) != 1:
+        return as_flag(maximize, "maximize")
+    if len(maximize) < 2:
+        raise ValueError(f"maximize must be True, False, or a list of two or more of them, not {maximize!r}")
+    return tuple(as_flag(each, "each entry of maximize") for each in maximize)
+
+
+def checked_seconds(argument: str, seconds: Any, *, positive: bool = False) -> float | None:
+    if seconds is None:
+        return None
+    if isinstance(seconds, bool) or not isinstance(seconds, Real):
+        raise TypeError(f"{argument} must be a number of seconds, not {seconds!r}")
+    if not (float(seconds) > 0 or (float(seconds) == 0 and not positive)):
+        raise ValueError(f"{argument} must {'be positive' if positive else 'not be negative'}, got {seconds}")
+    return float(seconds)
 
 
 def checked_seed(seed: object) -> int:

@@ -4,9 +4,8 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Executor
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from fastls._inputs import as_flag
 from fastls._output._warnings import warn
 from fastls._stored import Stored
 from fastls.tune.experience._experience import Experience, tables_of
@@ -19,12 +18,13 @@ from fastls.tune.storage._stored_study import study_names
 from fastls.tune.storage._workers import this_worker
 from fastls.tune.strategies._importances import importances
 from fastls.tune.study import _display
-from fastls.tune.study._engine import Engine, engine_state
+from fastls.tune.study._engine import Engine, NoBestTrial, engine_state
 from fastls.tune.study._optimize import DEFAULT_TRIALS, optimize
-from fastls.tune.study._outcome import Outcome, checked_score
+from fastls.tune.study._outcome import CannotPrune, Outcome, checked_result
 from fastls.tune.study._settings import (
     checked_candidates,
     checked_constraint,
+    checked_directions,
     checked_pruner,
     checked_seed,
     checked_text,
@@ -39,13 +39,14 @@ class Study(Stored):
     ----------
     space : mapping or list of mappings
         Each name's `Float`, `Int` or `Choice`. A list holds alternatives.
-    maximize : bool
-        Whether a higher score is better.
+    maximize : bool or list of bool
+        Whether a higher score is better. With a list there are several objectives, and scores are tuples.
     strategy : str or regressor, default "auto"
         "auto", "fmlp", "mlp", "gp", "smac", "scot", "mkl-gp", "random", "grid", or a surrogate of your
         own with `predict(X, return_std=True)`.
     experience : Experience, optional
         Runs on other data sets. What overlaps with `space` is used, and one warning names the rest.
+        Of several objectives, it informs the first.
     candidates : list of dict, optional
         The only configurations to propose.
     meta_features : dict or sequence, optional
@@ -73,11 +74,13 @@ class Study(Stored):
     ({'x': 1}, 7)
     """
 
+    _format = 3
+
     def __init__(
         self,
         space: SpaceLike,
         *,
-        maximize: bool,
+        maximize: bool | Sequence[bool],
         strategy: Any = "auto",
         experience: Experience | None = None,
         candidates: Iterable[Mapping[str, Any]] | None = None,
@@ -92,7 +95,7 @@ class Study(Stored):
         checked, omissions = Space(space), Omissions()
         self._engine = Engine.open(
             checked,
-            maximize=as_flag(maximize, "maximize"),
+            maximize=checked_directions(maximize),
             method=strategy,
             name=checked_text("name", name),
             model=checked_text("model", model),
@@ -104,6 +107,7 @@ class Study(Stored):
             storage=storage,
             prunes=checked_pruner(pruner),
             constraint=checked_constraint(constraint),
+            as_given=False,
         )
         notes = [omissions.describe("past runs"), self._engine.misfits.describe("trials of another space")]
         if any(notes):
@@ -131,15 +135,28 @@ class Study(Stored):
         >>> from fastls import tune
         >>> with tempfile.TemporaryDirectory() as folder:
         ...     path = os.path.join(folder, "runs.db")
-        ...     study = tune.Study({"x": tune.Int(0, 3)}, maximize=True, storage=path, name="a")
-        ...     study.optimize(lambda params: -abs(params["x"] - 2))
-        ...     del study
-        ...     tune.Study.load(path, "a").best_params
+        ...     with tune.Study({"x": tune.Int(0, 3)}, maximize=True, storage=path, name="a") as study:
+        ...         study.optimize(lambda params: -abs(params["x"] - 2))
+        ...     with tune.Study.load(path, "a") as loaded:
+        ...         loaded.best_params
         {'x': 2}
         """
         study = cls.__new__(cls)
         study._engine = Engine.load(path, name)
         return study
+
+    def close(self) -> None:
+        """Release the storage file, so that it can be moved or deleted. A `with` block ends with this.
+
+        The trials can still be read, as they were last seen. Adding more opens the file for each write.
+        """
+        self._engine.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
 
     def ask(self) -> Trial:
         """Start a trial. Until its result is told, other suggestions keep away from it.
@@ -152,7 +169,11 @@ class Study(Stored):
         return self._engine.ask(this_worker())
 
     def tell(
-        self, trial: Trial | int, score: float | None = None, *, state: Literal["pruned"] | None = None
+        self,
+        trial: Trial | int,
+        score: float | Sequence[float] | None = None,
+        *,
+        state: Literal["pruned"] | None = None,
     ) -> None:
         """Give a trial, or the trial of that number, its score. NaN or infinity marks it as failed.
 
@@ -160,7 +181,9 @@ class Study(Stored):
         """
         if state is not None and (state != "pruned" or score is not None):
             raise ValueError(f"state can only be 'pruned', without a score; got {state!r} and {score!r}")
-        self._engine.tell(trial, Outcome("pruned") if state else Outcome.of_score(checked_score(score)))
+        if state and self._engine.problem.n_objectives > 1:
+            raise CannotPrune
+        self._engine.tell(trial, Outcome("pruned") if state else self._outcome(score))
 
     def enqueue(self, params: Mapping[str, Any]) -> None:
         """Have a configuration tried next, in turn and also if it has been before.
@@ -180,23 +203,28 @@ class Study(Stored):
         except ValueError as error:
             raise ValueError(f"params: {error}") from None
 
-    def add(self, params: Mapping[str, Any], score: float) -> Trial:
+    def add(self, params: Mapping[str, Any], score: float | Sequence[float]) -> Trial:
         """Record a result obtained elsewhere. `params` must be in the space."""
-        score = checked_score(score)
+        outcome = self._outcome(score)
         try:
             labels = self._engine.problem.space.check(params)
         except ValueError as error:
             raise ValueError(f"params: {error}") from None
-        return self._engine.add(labels, Outcome.of_score(score))
+        return self._engine.add(labels, outcome)
+
+    def _outcome(self, score: object) -> Outcome:
+        return Outcome.of_score(checked_result(score, self._engine.problem.n_objectives))
 
     def optimize(
         self,
-        objective: Callable[..., float],
+        objective: Callable[..., float | Sequence[float]],
         n_trials: int | None = DEFAULT_TRIALS,
         timeout: float | None = None,
         n_jobs: int | None = 1,
         executor: Executor | None = None,
         callbacks: Iterable[Callable[["Study", Trial], object]] = (),
+        *,
+        trial_timeout: float | None = None,
     ) -> None:
         """Run trials until `n_trials` more are done, the time is up or the space runs out.
 
@@ -209,7 +237,7 @@ class Study(Stored):
         objective : callable
             Takes a dict of hyperparameters and returns the score. A second parameter named `trial` gets the
             `Trial`, for reports, pruning, notes and constraints.
-        n_trials : int or None, default 30
+        n_trials : int or None, default 30, or no limit if there is a `timeout`
             None sets no limit. Pruned and failed trials count.
         timeout : float, optional
             No trial starts after this many seconds. Running ones finish.
@@ -218,13 +246,19 @@ class Study(Stored):
         executor : concurrent.futures.Executor or dask.distributed.Client, optional
             Runs the trials: as many at a time as it has workers, unless `n_jobs` is above 1.
         callbacks : list of callable
-            `callback(study, trial)` is called after each trial, and ends the run by returning True.
+            `callback(study, trial)` is called after each trial, and ends the run by returning True. One that
+            asks for the best trial while there is none is skipped.
+        trial_timeout : float, optional
+            A trial that takes more seconds is ended and fails, and so does one whose process dies. Trials
+            then run in other processes, so the objective must be picklable by cloudpickle.
         """
         listed = [callbacks] if callable(callbacks) else list(callbacks or ())
         if not all(map(callable, listed)):
             raise TypeError(f"callbacks must be a list of functions, not {callbacks!r}")
         bound = [partial(callback, self) for callback in listed]
-        optimize(self._engine, objective, n_trials, timeout, n_jobs, executor, bound)
+        optimize(
+            self._engine, objective, n_trials, timeout, n_jobs, executor, bound, trial_timeout=trial_timeout
+        )
 
     @property
     def trials(self) -> list[Trial]:
@@ -233,15 +267,38 @@ class Study(Stored):
 
     @property
     def best_trial(self) -> Trial:
-        """The first of the feasible trials with the best score."""
+        """The first of the feasible trials with the best score.
+
+        A feasible trial lies in the space, passes `constraint`, and has set and met every constraint that
+        any trial has set.
+        """
+        if self._engine.problem.n_objectives > 1:
+            raise ValueError("a study of several objectives has no one best trial: choose from best_trials")
         self._engine.refresh()
         if self._engine.best is None:
             if count := len(self._engine.snapshot().having("complete")):
-                raise ValueError(
-                    f"the study has no feasible trial yet: {count} complete ones break a constraint"
+                raise NoBestTrial(
+                    f"the study has no feasible trial yet: {count} complete ones break a constraint, did not "
+                    "set one that another trial set, or lie outside the space; see to_frame()"
                 )
-            raise ValueError("the study has no complete trial yet")
+            raise NoBestTrial("the study has no complete trial yet")
         return self._engine.best
+
+    @property
+    def best_trials(self) -> list[Trial]:
+        """The Pareto front, in the order of the trials: the feasible ones that no other beats.
+
+        One trial beats another if it is better in some objective and worse in none.
+
+        Examples
+        --------
+        >>> from fastls import tune
+        >>> study = tune.Study({"x": tune.Int(0, 9)}, maximize=[True, False], strategy="grid")
+        >>> study.optimize(lambda params: (min(params["x"], 2), params["x"]))
+        >>> [trial.score for trial in study.best_trials]
+        [(0.0, 0.0), (1.0, 1.0), (2.0, 2.0)]
+        """
+        return self._engine.front()
 
     @property
     def best_params(self) -> dict[str, Any]:
@@ -251,9 +308,7 @@ class Study(Stored):
     @property
     def best_score(self) -> float:
         """The score of the best trial."""
-        score = self.best_trial.score
-        assert score is not None
-        return score
+        return float(self.best_trial.score)
 
     @property
     def space(self) -> dict[str, Dimension] | list[dict[str, Dimension]]:
@@ -267,9 +322,10 @@ class Study(Stored):
         return self._engine.name
 
     @property
-    def maximize(self) -> bool:
-        """Whether a higher score is better."""
-        return self._engine.maximize
+    def maximize(self) -> bool | list[bool]:
+        """Whether a higher score is better; a list if there are several objectives."""
+        maximize = self._engine.maximize
+        return list(maximize) if isinstance(maximize, tuple) else maximize
 
     def importances(self) -> dict[str, float]:
         """How much each hyperparameter moves the score over the space: shares of 1, the largest first.
@@ -286,7 +342,7 @@ class Study(Stored):
         >>> {name: round(share, 1) for name, share in study.importances().items()}
         {'y': 0.9, 'x': 0.1}
         """
-        return importances(self._engine.history(), self._engine.problem.space)
+        return importances(engine_of(self, one_objective=True).history(), self._engine.problem.space)
 
     def to_frame(self) -> Any:
         """The trials and their notes as a pandas frame.
@@ -313,6 +369,10 @@ class Study(Stored):
         if found < 2:
             problem, method, maximize, name = map(state.pop, ("_problem", "_method", "_maximize", "_name"))
             state["_engine"] = engine_state(problem, method, maximize, name, *state.pop("_ledger"))
+        if found < 3:
+            state["_engine"] |= {"as_given": True, "refused": []}
+            if state["_engine"]["storage"]:
+                state["_engine"]["storage"]["closed"] = False
         return state
 
 
@@ -332,10 +392,14 @@ def studies(path: str | os.PathLike[str]) -> list[str]:
     return study_names(Database(path, create=False))
 
 
-def engine_of(study: object) -> Engine:
+def engine_of(study: object, *, one_objective: bool = False) -> Engine:
     """The engine of a `study` argument."""
     if not isinstance(study, Study):
         raise TypeError(f"study must be a tune.Study, such as a search's study_, not {type(study).__name__}")
+    if one_objective and study._engine.problem.n_objectives > 1:
+        raise ValueError(
+            "study has several objectives, and this needs one: see best_trials and plot.pareto_front"
+        )
     return study._engine
 
 

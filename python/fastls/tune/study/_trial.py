@@ -3,7 +3,7 @@
 import math
 import weakref
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
@@ -13,15 +13,14 @@ from fastls._stored import Stored
 from fastls.tune.storage._record import Record, State
 from fastls.tune.strategies.inputs._forecast import Curve, Leader
 from fastls.tune.study._notes import Change, Notes, copied
-from fastls.tune.study._outcome import checked_score
+from fastls.tune.study._outcome import CannotPrune, checked_score
 
 # A forecast reads every report, so the next one waits until their number has grown by this factor.
-LOOK_GROWTH = 1.2
-_REBUILT = ("_keeper", "_next_look", "_reports", "_constraints", "_notes")
+CHECK_GROWTH = 1.2
 
 
-class Keeper(Protocol):
-    """What a trial asks of its study, as long as both are in one process."""
+class Log(Protocol):
+    """What a trial asks of its study's log, as long as both are in one process."""
 
     def save_report(self, trial: "Trial", step: int, score: float) -> None: ...
 
@@ -41,8 +40,8 @@ class Trial(Stored):
         The active hyperparameters.
     state : {"pending", "complete", "pruned", "failed", "interrupted"}
         An interrupted trial was cut short by Ctrl-C or the like, and `ask` hands it out again.
-    score : float or None
-        None unless the trial is complete.
+    score : float, tuple or None
+        None unless the trial is complete. A tuple in a study of several objectives.
     error : str or None
         Why it failed.
     traceback : str or None
@@ -63,20 +62,22 @@ class Trial(Stored):
     Trial(number=0, params={'depth': 1}, state='pending')
     """
 
-    def __init__(self, record: Record, params: dict[str, Any], keeper: Keeper | None = None) -> None:
-        self._record = record
-        self.params = params
-        self._begin(keeper, None)
+    _format = 3
 
-    def _begin(self, keeper: Keeper | None, leader: Leader | None) -> None:
+    def __init__(
+        self, record: Record, params: dict[str, Any], n_objectives: int, log: Log | None = None
+    ) -> None:
+        self.params, self._n_objectives = params, n_objectives
         # Weak, or no study would close its file before the garbage collector came by.
-        self._keeper: Callable[[], Keeper | None] = _nobody if keeper is None else weakref.ref(keeper)
-        # What `should_prune` goes by in another process.
-        self._leader = leader
-        self._next_look = 1
-        self._reports = dict(self._record.reports)
-        self._constraints = dict(self._record.constraints)
-        self._notes = Notes(copied(self._record.notes), self._save)
+        self._log: Callable[[], Log | None] = _no_log if log is None else weakref.ref(log)
+        # What `should_prune` compares with in another process.
+        self._leader: Leader | None = None
+        self._next_check = 1
+        self._record = record._replace(
+            notes=Notes(record.notes, self._save),
+            constraints=dict(record.constraints),
+            reports=dict(record.reports),
+        )
 
     def report(self, score: float, step: int) -> None:
         """Record the score after so many epochs, rounds or folds. It is better the same way as the result.
@@ -84,27 +85,31 @@ class Trial(Stored):
         A step's first report stands. `tune.Pruned` has an example.
         """
         score, step = checked_score(score, "score must be one number"), as_count(step, "step", minimum=0)
+        self._require_one_objective()
         self._require_running()
-        if step in self._reports:
+        if step in self._record.reports:
             warn(f"step {step} has been reported before; that score stands")
             return
-        if (keeper := self._keeper()) is not None:
-            keeper.save_report(self, step, score)
-        self._reports[step] = score
+        if (log := self._log()) is not None:
+            log.save_report(self, step, score)
+        self._record.reports[step] = score
 
     def should_prune(self) -> bool:
         """Whether the reports so far leave little hope of a new best score. If so, raise `tune.Pruned`."""
-        if len(self._reports) < self._next_look:
+        self._require_one_objective()
+        if len(self._record.reports) < self._next_check:
             return False
-        keeper = self._keeper()
-        leader = self._leader if keeper is None else keeper.leader()
-        if leader is not None and leader.rules_out(Curve.of(self._reports, leader.sign)):
+        log = self._log()
+        leader = self._leader if log is None else log.leader()
+        if leader is not None and leader.rules_out(Curve.of(self._record.reports, leader.sign)):
             return True
-        self._next_look = int(LOOK_GROWTH * len(self._reports))
+        self._next_check = int(CHECK_GROWTH * len(self._record.reports))
         return False
 
     def set_constraint(self, key: str, value: float) -> None:
-        """Record a measured constraint. The trial is feasible if all of them are at or below zero.
+        """Record a measured constraint. It is met at or below zero.
+
+        A trial is feasible if it has set and met every constraint that any trial of the study has set.
 
         Examples
         --------
@@ -126,17 +131,21 @@ class Trial(Stored):
                 f"constraint {key!r} must be a number that is at most 0 where it is met, not a bool"
             )
         self._require_running()
-        self._save(lambda: self._constraints.update({key: number}))
+        self._save(lambda: self._record.constraints.update({key: number}))
+
+    def _require_one_objective(self) -> None:
+        if self._n_objectives > 1:
+            raise CannotPrune
 
     def _require_running(self) -> None:
         if self._record.worker is None or self.state == "interrupted":
             raise ValueError(f"trial {self.number} has ended: it is {self.state}")
 
     def _save(self, change: Change) -> None:
-        if (keeper := self._keeper()) is None:
+        if (log := self._log()) is None:
             change()
         else:
-            keeper.save_change(self, change)
+            log.save_change(self, change)
 
     @property
     def number(self) -> int:
@@ -147,7 +156,7 @@ class Trial(Stored):
         return self._record.state
 
     @property
-    def score(self) -> float | None:
+    def score(self) -> Any:
         return self._record.score
 
     @property
@@ -164,37 +173,40 @@ class Trial(Stored):
 
     @property
     def notes(self) -> dict[str, Any]:
-        return self._notes
+        return self._record.notes
 
     @notes.setter
     def notes(self, values: dict[str, Any]) -> None:
-        if values is not self._notes:  # as it is after |=
-            self._notes.update(values)
-            for name in self._notes.keys() - values.keys():
-                del self._notes[name]
+        if values is not self._record.notes:  # as it is after |=
+            self._record.notes.update(values)
+            for name in self._record.notes.keys() - values.keys():
+                del self._record.notes[name]
 
     @property
     def reports(self) -> dict[int, float]:
-        return dict(sorted(self._reports.items()))
+        return dict(sorted(self._record.reports.items()))
 
     @property
     def constraints(self) -> dict[str, float]:
-        return dict(self._constraints)
+        return dict(self._record.constraints)
 
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in super().__getstate__().items() if name not in _REBUILT}
+        state = {name: v for name, v in super().__getstate__().items() if name not in ("_log", "_next_check")}
         leader = self._leader and self._leader.to_state()
-        return state | {"_record": record_of(self)._asdict(), "_leader": leader}
+        return state | {"_record": copy_record(self)._asdict(), "_leader": leader}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._record, leader = Record(**vars(self)["_record"]), vars(self).get("_leader")
-        self._begin(None, leader and Leader.from_state(leader))
+        record, leader = Record(**vars(self)["_record"]), vars(self).get("_leader")
+        Trial.__init__(self, record, self.params, self._n_objectives)
+        self._leader = leader and Leader.from_state(leader)
 
     @classmethod
     def _upgrade(cls, state: dict[str, Any], found: int) -> dict[str, Any]:
         if found < 2:
             state["_record"] = Record(*state["_record"])._asdict()
+        if found < 3:
+            state["_n_objectives"] = 1
         return state
 
     def __repr__(self) -> str:
@@ -207,40 +219,43 @@ class Trial(Stored):
 
 
 def record_of(trial: Trial) -> Record:
-    """Its record, with all that it has been given since."""
-    notes, constraints = copied(trial._notes), trial.constraints
-    return trial._record._replace(notes=notes, constraints=constraints, reports=trial.reports)
+    """The trial's own record, whose dicts go on changing while it runs."""
+    return trial._record
+
+
+def copy_record(trial: Trial) -> Record:
+    record = trial._record
+    return record._replace(notes=copied(record.notes), constraints=trial.constraints, reports=trial.reports)
 
 
 def set_record(trial: Trial, record: Record) -> None:
-    """Show a newer record. What the trial's objective has added in the meantime stays."""
-    before, trial._record = trial._record, record
-    if record.started != before.started:
-        trial._reports, trial._constraints = {}, {}
-    if record.started != before.started or before.notes != record.notes != trial._notes:
-        dict.clear(trial._notes)
-        dict.update(trial._notes, copied(record.notes))
-    trial._reports.update(record.reports)
-    trial._constraints.update(record.constraints)
+    """Take a newer version of the record. What the trial's objective has added in the meantime stays."""
+    own = trial._record
+    if record.started != own.started:  # It was interrupted, and has started again.
+        own = own._replace(notes=Notes({}, trial._save), constraints={}, reports={})
+    cast("Notes", own.notes).load(record.notes)
+    own.constraints.update(record.constraints)
+    own.reports.update(record.reports)
     if record.worker is None:
         trial._leader = None
+    trial.params.update(record.found)
+    trial._record = record._replace(notes=own.notes, constraints=own.constraints, reports=own.reports)
 
 
-def take_over(trial: Trial, record: Record) -> None:
-    """Add what a copy of the trial was given in another process."""
-    trial._reports.update(record.reports)
-    trial._constraints.update(record.constraints)
-    dict.update(trial._notes, record.notes)
+def merge_from(trial: Trial, record: Record) -> None:
+    """Add the reports, constraints and notes of a copy of the trial that ran in another process."""
+    trial._record.reports.update(record.reports)
+    trial._record.constraints.update(record.constraints)
+    dict.update(trial._record.notes, record.notes)
 
 
-def hand_out(trial: Trial, leader: Leader | None) -> None:
+def set_leader(trial: Trial, leader: Leader | None) -> None:
     trial._leader = leader
 
 
-def is_of(trial: Trial, record: Record) -> bool:
-    """Whether it is that record's trial or a copy of it, and not its twin in another study."""
-    return (trial._record.started, trial._record.labels) == (record.started, record.labels)
+def count_objectives(trial: Trial) -> int:
+    return trial._n_objectives
 
 
-def _nobody() -> None:
+def _no_log() -> None:
     return None

@@ -5,26 +5,31 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
+
+import numpy as np
 
 from fastls.tune.experience.runs._alignment import Omissions, place
 from fastls.tune.experience.runs._run_table import RunTable
 from fastls.tune.space._dimensions import holds_objects
-from fastls.tune.space._space import Labels, Space
-from fastls.tune.storage._record import Record
+from fastls.tune.space._space import Labels
+from fastls.tune.storage._record import Directions, Record, is_feasible
 from fastls.tune.storage._stored_study import Changes, StoredStudy
 from fastls.tune.storage._workers import is_alive
-from fastls.tune.strategies import History
+from fastls.tune.strategies import History, Problem
 from fastls.tune.strategies.inputs._forecast import Leader
+from fastls.tune.strategies.inputs._pareto import non_dominated
 from fastls.tune.study._notes import Change
-from fastls.tune.study._trial import Trial, record_of, set_record
+from fastls.tune.study._trial import Trial, copy_record, record_of, set_record
 
 # A worker that cannot be seen from here is given up after this long, and after this many times the longest
 # trial so far. Giving up too early costs little, since a late result is still accepted.
 LEASE_SECONDS = 3600.0
 LEASE_TRIALS = 5
+# A trial that is retried carries these errors in turn. After the last it fails: it may be what kills workers.
+DEATHS = ("its worker died", "its worker died twice")
 
 _LOGS: "weakref.WeakSet[TrialLog]" = weakref.WeakSet()
 
@@ -34,20 +39,35 @@ class TrialLog:
 
     Attributes
     ----------
-    records, trials : what is known of each trial, and the object that shows it to the user
+    trials : each holds the one record of its trial
     queue : the configurations, whole or in part, that are to be tried next
-    changes : how many records have been taken in, so that a caller can tell whether any has since
+    changes : how many records have been applied, so that a caller can tell whether any has been since
     omissions : what was left out of trials that were stored under another space
+    refused : the numbers of the trials that the problem's constraint does not allow
+    required : the names of the constraints that finished trials have measured
+    as_given : whether a trial 0 that was added is a search's own estimator, which may lie outside the space
+    retries : whether the trial of a worker that died is handed out again
     """
 
-    def __init__(self, space: Space, maximize: bool, stored: StoredStudy | None, prunes: bool) -> None:
-        self.space, self.sign, self.stored = space, 1.0 if maximize else -1.0, stored
-        self.prunes = prunes
+    def __init__(
+        self,
+        problem: Problem,
+        maximize: Directions,
+        stored: StoredStudy | None,
+        *,
+        prunes: bool,
+        as_given: bool,
+        refused: Collection[int],
+    ) -> None:
+        self._problem, self.space, self.stored = problem, problem.space, stored
+        self._signs = np.where(np.atleast_1d(maximize), 1.0, -1.0)
+        self.prunes, self.as_given, self.refused = prunes, as_given, set(refused)
+        self.retries = False
+        self.required: set[str] = set()
         self.lock = threading.RLock()
         _LOGS.add(self)
-        self.records: list[Record] = []
         self.trials: list[Trial] = []
-        self.history = History(space, self.sign)
+        self._clear_history()
         self.pending: dict[str | None, set[int]] = {}
         self.interrupted: set[int] = set()
         self.queue: list[Labels] = []
@@ -58,18 +78,33 @@ class TrialLog:
         # What the strategy sees of each trial that was stored under another space, if anything.
         self._overlaps: dict[int, Labels | None] = {}
         # Whether labels are their own params, which saves looking up those that this study has just made.
-        self._plain = not any(holds_objects(d) for axis in space.axes.values() for d in axis.dimensions)
+        self._plain = not any(holds_objects(d) for axis in self.space.axes.values() for d in axis.dimensions)
         self._backlog: Changes | None = None
         # The trials of vanished workers that have failed here, and are still pending in the file.
         self._given_up: set[int] = set()
-        self._torn = False
-        self._top = (-math.inf, 0)
+        # Whether the history must be rebuilt: Ctrl-C may have left a trial half entered.
+        self._stale = False
         self._longest = 0.0
+
+    def record(self, number: int) -> Record:
+        return record_of(self.trials[number])
 
     @property
     def best(self) -> Trial | None:
-        """The first of the feasible trials with the best score."""
+        """The first of the feasible trials with the best score. None with several objectives."""
         return self.trials[-self._top[1]] if self._top[0] > -math.inf else None
+
+    def front(self) -> list[Trial]:
+        """The feasible trials that no other beats: at least as good in each objective, and better in one."""
+        with self.lock:
+            numbers = [t.number for t in self.trials if t.state == "complete" and self.is_feasible(t.number)]
+            scores = np.array([self.trials[n].score for n in numbers]).reshape(-1, len(self._signs))
+            return [self.trials[numbers[i]] for i in non_dominated(scores * self._signs)]
+
+    def is_feasible(self, number: int) -> bool:
+        """Whether a trial is known to be allowed, by the space and by both kinds of constraint."""
+        record = self.record(number)
+        return self._allows(record) and is_feasible(record.constraints, self.required)
 
     @contextmanager
     def changing(self) -> Iterator[Changes]:
@@ -79,12 +114,14 @@ class TrialLog:
             if self.stored is None:
                 changes = Changes([*self.queue])
                 yield changes
+                self._examine(changes.records, own=True)
             else:
                 vanished = [record.number for record in self._abandoned()]
                 with self.stored.exchange(write=True, again=vanished) as (news, changes):
                     self._catch_up(news, changes.queue)
-                    changes.records += [self.records[number] for number in self._given_up]
+                    changes.records += [copy_record(self.trials[number]) for number in self._given_up]
                     yield changes
+                    self._examine(changes.records, own=True)
                 self._given_up.clear()
             self._backlog = changes
             self._settle()
@@ -93,15 +130,10 @@ class TrialLog:
         """Catch up with other workers, and with the reports of running trials. It writes nothing."""
         with self.lock:
             self._settle()
-            if self.stored is not None:
+            if self.stored is not None and not self.stored.database.closed:
                 running = [number for numbers in self.pending.values() for number in numbers]
                 with self.stored.exchange(write=False, again=running) as (news, unchanged):
                     self._catch_up(news, unchanged.queue)
-
-    def current(self) -> list[Record]:
-        """The records, with what unfinished trials have reported so far."""
-        pairs = zip(self.trials, self.records, strict=True)
-        return [record if record.worker is None else record_of(trial) for trial, record in pairs]
 
     def save_report(self, trial: Trial, step: int, score: float) -> None:
         if self.stored is not None:
@@ -113,7 +145,7 @@ class TrialLog:
         with self.changing() as changes:
             change()
             if trial is self.trials[trial.number]:
-                changes.records.append(record_of(trial))
+                changes.records.append(copy_record(trial))
 
     def leader(self) -> Leader | None:
         """What running trials are judged by."""
@@ -122,46 +154,74 @@ class TrialLog:
 
     def renew(self, number: int) -> None:
         """Give an interrupted trial a new object: a thread may still be running with the old one."""
-        self.trials[number] = Trial(self.records[number], self.params(number), self)
+        self.trials[number] = self._new_trial(copy_record(self.trials[number]))
 
-    def take_in(self, records: list[Record], *, own: bool = False) -> None:
-        """Apply records, new trials in order. Doing so again is harmless, even after Ctrl-C midway."""
-        fresh: list[Record] = []
-        misfits = []
-        for record in records:
-            if record.number < len(self.records):
-                continue
-            if record.number != len(self.records) + len(fresh) and self.stored is not None:
-                raise self.stored.database.damaged(f"trials before number {record.number} are missing")
-            try:
-                asked = own and record.worker is not None
-                params = record.labels if asked and self._plain else self.space.params(record.labels)
-            except ValueError:
-                params = self._objects(record.labels)
-                misfits.append(record)
-            self._params[record.number] = params
-            # No record equals this blank, so the last loop applies the real one.
-            fresh.append(Record(record.number, record.labels, "pending", None, None, -1.0, None, None))
-        if misfits:
-            self._place(misfits)
-        if self._torn:
-            self._rebuild_history()
-        self._torn = True
-        self.trials[len(self.records) :] = [Trial(blank, self.params(blank.number), self) for blank in fresh]
-        self.records += fresh
-        for record in records:
-            if record != self.records[record.number]:
-                self._update(record)
-        self._torn = False
+    def take_in(self, records: list[Record]) -> None:
+        """Apply records from a file or a pickle."""
+        self._examine(records, own=False)
+        self._apply(records)
 
     def params(self, number: int) -> dict[str, Any]:
         """A fresh copy, whatever the user has done to `trial.params`."""
-        return dict(self._params[number])
+        return {**self._params[number], **self.record(number).found}
+
+    def _new_trial(self, record: Record) -> Trial:
+        return Trial(record, dict(self._params[record.number]), len(self._signs), self)
+
+    def _examine(self, records: list[Record], *, own: bool) -> None:
+        """Find each new trial's params, and whether the space and the constraint allow them."""
+        new = [record for record in records if record.number >= len(self.trials)]
+        misfits, n_refused = [], len(self.refused)
+        for expected, record in enumerate(new, len(self.trials)):
+            if record.number != expected and self.stored is not None:
+                raise self.stored.database.damaged(f"trials before number {record.number} are missing")
+            # The number may have been that of a trial which could not be stored.
+            self._overlaps.pop(record.number, None)
+            if self._problem.constraint is not None:
+                self.refused.discard(record.number)
+            suggested = own and record.worker is not None
+            try:
+                params = record.labels if suggested and self._plain else self.space.params(record.labels)
+            except ValueError:
+                params = self._objects(record.labels)
+                misfits.append(record)
+            else:
+                if not suggested and not self._problem.allows(dict(params)):
+                    self.refused.add(record.number)
+            self._params[record.number] = params
+        if misfits:
+            self._place(misfits)
+        if self.stored is not None and len(self.refused) != n_refused:
+            # A file cannot hold the constraint, but `Study.load` must find the same best trial.
+            self.stored.update_settings(refused=sorted(self.refused))
+
+    def _apply(self, records: list[Record]) -> None:
+        """Doing so again is harmless, even after Ctrl-C midway."""
+        names = {name for record in records if record.worker is None for name in record.constraints}
+        # A constraint that is new makes earlier trials infeasible.
+        rebuild, self._stale = self._stale or not names <= self.required, True
+        self.required |= names
+        if rebuild:
+            self._clear_history()
+            for trial in self.trials:
+                self._update(copy_record(trial))
+        # No record equals such a blank, so the last loop applies the real one.
+        self.trials += [
+            self._new_trial(Record(record.number, record.labels, "pending", None, None, -1.0, None, None))
+            for record in records
+            if record.number >= len(self.trials)
+        ]
+        for record in records:
+            if record != self.record(record.number):
+                self._update(record)
+            else:
+                set_record(self.trials[record.number], record)
+        self._stale = False
 
     def _settle(self) -> None:
         """Apply the last writes: again, if Ctrl-C came while they were being applied."""
         if self._backlog is not None:
-            self.take_in(self._backlog.records, own=True)
+            self._apply(self._backlog.records)
             self.queue, self._backlog = self._backlog.queue, None
 
     def _catch_up(self, news: list[Record], queue: list[Labels]) -> None:
@@ -169,25 +229,30 @@ class TrialLog:
         self.take_in(news)
         self.queue = [*queue]
         if failures := self._abandoned():
-            self.take_in(failures)
+            self._apply(failures)
             self._given_up |= {record.number for record in failures}
 
-    def _rebuild_history(self) -> None:
-        """Start it afresh: Ctrl-C may have left a trial half entered."""
-        self.history = History(self.space, self.sign)
-        for record in self.records:
-            self._update(record)
+    def _clear_history(self) -> None:
+        self.history = History(self.space, *self._signs.tolist())
+        self._top = (-math.inf, 0)
+
+    def _allows(self, record: Record) -> bool:
+        """Whether the space and the problem's constraint allow a trial's hyperparameters."""
+        exempt = self.as_given and record.number == 0 and record.duration is None
+        return record.number not in self.refused and (record.number not in self._overlaps or exempt)
 
     def _update(self, record: Record) -> None:
-        number, worker = record.number, self.records[record.number].worker
+        number, worker = record.number, self.record(record.number).worker
         self.pending.get(worker, set()).discard(number)
         if not self.pending.get(worker, True):
             del self.pending[worker]
         self.interrupted.discard(number)
-        score = math.nan if record.score is None else self.sign * record.score
+        scores = math.nan if record.score is None else self._signs * record.score
         self.has_result |= record.state in ("complete", "pruned")
+        feasible = is_feasible(record.constraints, self.required if record.state == "complete" else ())
         if record.state == "complete":
-            self._top = max(self._top, (score if record.feasible else -math.inf, -number))
+            if feasible and self._allows(record) and isinstance(record.score, float):
+                self._top = max(self._top, (self._signs[0] * record.score, -number))
             self._longest = max(self._longest, record.duration or 0.0)
         elif record.state == "pending":
             self.pending.setdefault(record.worker, set()).add(number)
@@ -196,10 +261,10 @@ class TrialLog:
         labels = self._overlaps.get(number, record.labels)
         if labels is not None:
             status = "pending" if record.state == "interrupted" else record.state
-            self.history.record(number, labels, status, score, record.reports, record.constraints)
+            feasible &= number not in self.refused
+            self.history.record(number, labels, status, scores, record.reports, record.constraints, feasible)
         self.changes += 1
         set_record(self.trials[number], record)
-        self.records[number] = record
 
     def _objects(self, labels: Labels) -> dict[str, Any]:
         """The params of a trial from another space: objects for the labels that this space still has."""
@@ -219,16 +284,20 @@ class TrialLog:
             self._overlaps[record.number] = labels if kept else None
 
     def _abandoned(self) -> list[Record]:
-        """Failures for the pending trials of workers that have died."""
+        """New records for the pending trials of workers that have died."""
         failures = []
         for worker, numbers in self.pending.items():
-            alive = is_alive(worker or "")
+            if not numbers:
+                continue
+            alive = is_alive(worker or "", self.record(max(numbers)).started)
             if alive:
                 continue
             overdue = time.time() - max(LEASE_SECONDS, LEASE_TRIALS * self._longest)
             error = "its worker died" if alive is False else "its worker did not report back in time"
-            for record in (self.records[number] for number in numbers):
-                if alive is False or record.started < overdue:
+            for record in (copy_record(self.trials[number]) for number in numbers):
+                if alive is False and self.retries and record.error != DEATHS[-1]:
+                    failures.append(record._replace(state="interrupted", error=DEATHS[bool(record.error)]))
+                elif alive is False or record.started < overdue:
                     failures.append(record._replace(state="failed", error=error))
         return failures
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls._inputs.keys._ids import object_array
+from fastls._output._frames import make_frame
 from fastls.tune.experience.runs._cells import factorize, folded, is_whole, spelling
 
 
@@ -55,7 +56,7 @@ def find_name(wanted: str, names: Iterable[str]) -> str | None:
     return alike[0] if alike else None
 
 
-def make_frame(fixed: Mapping[str, NDArray[Any]], params: Mapping[str, NDArray[Any]]) -> Any:
+def runs_frame(fixed: Mapping[str, NDArray[Any]], params: Mapping[str, NDArray[Any]]) -> Any:
     """A frame of the first fixed column, the hyperparameters and the other fixed columns."""
     first, *rest = fixed
     columns = {first: fixed[first]}
@@ -65,13 +66,12 @@ def make_frame(fixed: Mapping[str, NDArray[Any]], params: Mapping[str, NDArray[A
         whole = values.dtype.kind == "f" and is_whole(values).all()
         columns[name] = values.astype(np.int64) if whole else values
     columns.update({name: fixed[name] for name in rest})
-    import pandas as pd
-
-    frame = pd.DataFrame(columns).infer_objects()
+    frame = make_frame(columns).infer_objects()
     for name in columns.keys() - fixed.keys():
         # pandas would turn the value None into NaN, which stands for an inactive hyperparameter.
         if columns[name].dtype == object and None in columns[name].tolist():
-            frame[name] = pd.Series(columns[name], dtype=object)
+            frame[name] = frame[name].astype(object)
+            frame.loc[:, name] = columns[name]
     return frame
 
 

@@ -30,8 +30,9 @@ def optuna_trials(study: Any) -> list[Any]:
 
 
 def optuna_constraints(trial: Any) -> Mapping[str, float]:
-    """Trials have had this attribute since Optuna 5."""
-    return getattr(trial, "constraints", {})
+    """Those of `set_constraint`, which is new in Optuna 5, and those of a sampler's `constraints_func`."""
+    values = trial.system_attrs.get("constraints") or ()
+    return {str(index): value for index, value in enumerate(values)} | getattr(trial, "constraints", {})
 
 
 def optuna_identity(study: Any) -> str:
@@ -60,7 +61,8 @@ def optuna_runs(studies: Any, meta_features: Any) -> list[RunTable]:
             raise ValueError(f"meta_features lacks data set {name!r}")
         # A pruned trial's last value is not on the scale of the final ones.
         trials = [trial for trial in study.get_trials(deepcopy=False) if trial.state.name == "COMPLETE"]
-        trials = [trial for trial in trials if is_feasible(optuna_constraints(trial))]
+        required = {key for trial in trials for key in optuna_constraints(trial)}
+        trials = [trial for trial in trials if is_feasible(optuna_constraints(trial), required)]
         found.append(
             RunTable.from_trials(
                 name,

@@ -5,9 +5,13 @@ To change the schema, add a module and list it here. A released one is never edi
 
 import sqlite3
 
-from fastls.tune.storage.migrations import _1_studies_and_trials, _2_reports_and_notes
+from fastls.tune.storage.migrations import _1_studies_and_trials, _2_reports_and_notes, _3_objectives
 
-MIGRATIONS: list[tuple[str, ...]] = [_1_studies_and_trials.STATEMENTS, _2_reports_and_notes.STATEMENTS]
+MIGRATIONS: list[tuple[str, ...]] = [
+    _1_studies_and_trials.STATEMENTS,
+    _2_reports_and_notes.STATEMENTS,
+    _3_objectives.STATEMENTS,
+]
 
 
 def migrate(connection: sqlite3.Connection, version: int) -> None:

@@ -58,6 +58,7 @@ class Problem:
     meta_features: Mapping[str, float] | None = None
     seed: int = 0
     constraint: Callable[[dict[str, Any]], bool] | None = None
+    n_objectives: int = 1
 
     def allows(self, params: dict[str, Any]) -> bool:
         answer = True if self.constraint is None else self.constraint(params)
@@ -76,9 +77,11 @@ class History:
     constraints : {name: {position: the value that a finished trial measured}}
     """
 
-    def __init__(self, space: Space, sign: float = 1.0) -> None:
-        self._space = space
-        self._table = np.empty((16, len(space.axes) + 3))  # a row, whether it is feasible, a status, a score
+    def __init__(self, space: Space, sign: float = 1.0, *other_signs: float) -> None:
+        """There is a sign for each objective: 1 to maximize, -1 to minimize."""
+        self._space, self._width = space, len(space.axes)
+        # For each trial: its row, whether it is feasible, its status, and its scores.
+        self._table = np.empty((16, self._width + 3 + len(other_signs)))
         self._positions: dict[int, int] = {}
         self.keys: list[bytes] = []
         self.seen: set[bytes] = set()
@@ -90,29 +93,33 @@ class History:
         number: int,
         labels: Mapping[str, Label],
         status: Status,
-        score: float = np.nan,
+        score: float | Array = np.nan,
         reports: Mapping[int, float] = {},
         constraints: Mapping[str, float] = {},
+        feasible: bool = True,
     ) -> None:
         """Add a trial, or give a known one its outcome. The labels need not be in the space.
 
-        The reports are as the objective made them: `sign` orients them.
+        The score is oriented already. The reports are as the objective made them.
         """
         if number not in self._positions:
             row = self._space.row(labels)
             if len(self) == len(self._table):
                 self._table = np.concatenate([self._table, self._table])
-            self._table[len(self)] = *row, 1, _STATUS_CODES["pending"], np.nan
+            self._table[len(self)] = np.nan
+            self._table[len(self), : self._width] = row
             self._positions[number] = len(self)
             self.keys.append(row_key(row))
             self.seen.add(self.keys[-1])
-        position, feasible = self._positions[number], all(value <= 0 for value in constraints.values())
-        is_news = self._table[position, -2] != _STATUS_CODES[status]
-        self._table[position, -3:] = feasible, _STATUS_CODES[status], score
+        position = self._positions[number]
+        feasible = feasible and all(value <= 0 for value in constraints.values())
+        result = self._table[position, self._width :]
+        is_news = result[1] != _STATUS_CODES[status]
+        result[:2], result[2:] = (feasible, _STATUS_CODES[status]), score
         for name, value in constraints.items() if status != "pending" else ():
             self.constraints.setdefault(name, {})[position] = value
         if reports and is_news and status == "complete":
-            self.curves.add_complete(reports, score, feasible)
+            self.curves.add_complete(reports, float(result[2]), feasible)
         elif reports and is_news and status == "pruned":
             self.curves.add_pruned(position, reports)
 
@@ -127,20 +134,25 @@ class History:
         return copy.deepcopy(self, {id(self._space): self._space})
 
     def having(self, status: Status) -> NDArray[np.bool_]:
-        return np.asarray(self._table[: len(self), -2] == _STATUS_CODES[status])
+        return np.asarray(self._table[: len(self), self._width + 1] == _STATUS_CODES[status])
 
     def __len__(self) -> int:
         return len(self._positions)
 
     @property
     def rows(self) -> Array:
-        return self._table[: len(self), :-3]
+        return self._table[: len(self), : self._width]
 
     @property
     def feasible(self) -> NDArray[np.bool_]:
-        return np.asarray(self._table[: len(self), -3] == 1)
+        return np.asarray(self._table[: len(self), self._width] == 1)
+
+    @property
+    def objectives(self) -> Array:
+        """(trials, objectives) scores. Only those of complete trials mean anything."""
+        return self._table[: len(self), self._width + 2 :]
 
     @property
     def scores(self) -> Array:
-        """Only those of complete trials mean anything."""
-        return self._table[: len(self), -1]
+        """Those of the first objective."""
+        return self.objectives[:, 0]

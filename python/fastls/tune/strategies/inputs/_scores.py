@@ -1,7 +1,7 @@
 """Scores on a common scale, whatever their units and outliers."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -81,25 +81,29 @@ class Observations:
     # The trials that break a measured constraint, if any does. Their scores are not the ones to beat.
     infeasible: NDArray[np.bool_] | None = None
     # The standard deviation of each score, if any is a forecast.
-    doubts: Array | None = None
+    deviations: Array | None = None
+    # (trials, objectives) scaled scores, if there are several objectives. `y` is the first column.
+    objectives: Array | None = None
 
     @classmethod
     def of(cls, history: History, space: Space) -> "Observations":
         features, done = features_of(history, space), ~history.having("pending")
-        scores, deviations = history.estimates()
+        scores, errors = history.estimates()
         scored = np.isfinite(scores)
-        results = scaled(scores[scored])
-        # A failure counts as a mediocre result. As the worst, it would spoil its whole neighbourhood, and
-        # the best settings often lie next to those that fail.
-        y = np.full(len(scores), results.mean() if results.any() else -1.0)
-        y[scored] = results
+        y, objectives = _scaled_with_failures(scores, scored), None
+        if history.objectives.shape[1] > 1:
+            objectives = np.array([_scaled_with_failures(each, scored) for each in history.objectives.T]).T[
+                done
+            ]
         infeasible = None if history.feasible.all() else ~history.feasible[done]
-        doubts = None
-        if deviations.any() and scored.any():
-            reach = scores + np.outer([-1, 1], deviations)
-            low, high = np.interp(reach, np.sort(scores[scored]), np.sort(results))
-            doubts = np.where(scored, (high - low) / 2, 0.0)[done]
-        return cls(features[done], y[done], ~scored[done], features[~done], infeasible, doubts)
+        deviations = None
+        if errors.any() and scored.any():
+            reach = scores + np.outer([-1, 1], errors)
+            low, high = np.interp(reach, np.sort(scores[scored]), np.sort(y[scored]))
+            deviations = np.where(scored, (high - low) / 2, 0.0)[done]
+        return cls(
+            features[done], y[done], ~scored[done], features[~done], infeasible, deviations, objectives
+        )
 
     @property
     def merits(self) -> Array:
@@ -113,15 +117,14 @@ class Observations:
         return float(self.merits.max(initial=-1.0))
 
     def take(self, kept: NDArray[np.intp]) -> "Observations":
-        infeasible = None if self.infeasible is None else self.infeasible[kept]
-        doubts = None if self.doubts is None else self.doubts[kept]
-        return Observations(self.X[kept], self.y[kept], self.failed[kept], self.pending, infeasible, doubts)
+        parts = {name: part for name, part in vars(self).items() if name != "pending" and part is not None}
+        return replace(self, **{name: part[kept] for name, part in parts.items()})
 
     def noises(self) -> Array:
-        """What its doubt adds to each score's variance, as a share of the variance of all."""
-        if self.doubts is None:
+        """What a forecast's uncertainty adds to each score's variance, as a share of the variance of all."""
+        if self.deviations is None:
             return np.zeros(len(self.y))
-        return np.asarray(self.doubts**2 / (self.y.var() or 1.0))
+        return np.asarray(self.deviations**2 / (self.y.var() or 1.0))
 
     def at_most(self, count: int, rng: np.random.Generator) -> "Observations":
         """The best and the latest quarter of `count`, the worst, and random others."""
@@ -131,6 +134,15 @@ class Observations:
         priority[np.argsort(self.merits)[-count // 4 :]] = priority[-count // 4 :] = -1
         priority[self.y.argmin()] = -1  # a kernel fitted without an outlier would overshoot around it
         return self.take(np.sort(np.argsort(priority)[:count]))
+
+
+def _scaled_with_failures(scores: Array, scored: NDArray[np.bool_]) -> Array:
+    results = scaled(scores[scored])
+    # A failure counts as a mediocre result. As the worst, it would spoil its whole neighbourhood, and the
+    # best settings often lie next to those that fail.
+    y = np.full(len(scores), results.mean() if results.any() else -1.0)
+    y[scored] = results
+    return y
 
 
 def features_of(history: History, space: Space) -> Array:

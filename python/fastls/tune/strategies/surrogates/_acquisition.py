@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 from scipy.special import erfcx, ndtr
 
 from fastls.tune.space._dimensions import Array
-from fastls.tune.strategies.inputs._scores import unstretched
+from fastls.tune.strategies.inputs._scores import Observations, unstretched
 
 # Scores are scaled to ±1, so a smaller spread than this is rounding.
 MIN_STD = 1e-9
@@ -55,3 +56,15 @@ class Prediction:
         mean = self.weights @ means
         band = mean + np.outer([-2, 0, 2], np.sqrt(self.weights @ (stds**2 + (means - mean) ** 2)))
         return unstretched(band) if self.is_stretched else band
+
+
+class Surrogate(Protocol):
+    """A model of this data set's scaled scores over the features of configurations."""
+
+    @property
+    def informed(self) -> bool:
+        """Whether it has experience, and so can predict before the first result."""
+
+    def fit(self, seen: Observations, rng: np.random.Generator) -> None: ...
+
+    def predict(self, X: Array) -> Prediction: ...
