@@ -10,7 +10,7 @@ void register_fmlp(pybind11::module_& module);
 void register_frames(pybind11::module_& module);
 void register_ids(pybind11::module_& module);
 void register_many(pybind11::module_& module);
-void register_robust(pybind11::module_& module);
+void register_effects(pybind11::module_& module);
 void register_runtime(pybind11::module_& module);
 void register_moments(pybind11::module_& module);
 void register_linear(pybind11::module_& module);
@@ -23,7 +23,7 @@ PYBIND11_MODULE(core, module) {
   register_moments(module);
   register_linear(module);
   register_frames(module);
-  register_robust(module);
+  register_effects(module);
   register_many(module);
   register_choosing(module);
   register_penalised(module);

@@ -85,10 +85,7 @@ def test_the_effects_can_be_read_and_predict(panel):
     )
     assert_allclose(fit.predict(panel), total, atol=1e-12)
     assert abs(panel.year.map(effects["year"]).mean()) < 1e-14
-    with pytest.warns(UserWarning, match="'year' has 1 level.* such as 2050"):
-        assert_allclose(
-            fit.predict(panel.assign(year=2050)), total - panel.year.map(effects["year"]), atol=1e-12
-        )
+    assert np.isnan(fit.predict(panel.assign(year=2050))).all()
     with pytest.raises(ValueError, match="absorb must have the rows' keys"):
         fastls.lstsq(panel.x, panel.y, absorb=panel.firm).predict(panel.x)
 
@@ -99,12 +96,52 @@ def test_crossed_effects_and_effects_alone(panel):
     assert (0, 2000) in fit.fixed_effects["firm:year"]
 
 
-def test_a_chain_too_long_to_converge_is_a_warning_with_the_figure():
-    from sklearn.exceptions import ConvergenceWarning
+def test_a_dropped_singleton_has_no_residual(panel):
+    data = panel.assign(worker=np.where(panel.index == 7, -1, panel.worker))
+    residuals = fastls.ols("y ~ x | worker + year", data).residuals(data)
+    assert np.flatnonzero(np.isnan(residuals)).tolist() == [7]
 
-    rows = np.arange(100_000)
-    with pytest.warns(ConvergenceWarning, match=r"did not converge: \d\.\de-\d+ of a column"):
-        fastls.lstsq(np.sin(rows**2), np.cos(rows**2), absorb=[rows // 4, (rows + 2) // 4])
+
+@pytest.mark.parametrize("order", ["a + b", "b + a", "c + a + b"])
+def test_levels_that_no_rows_connect_predict_nothing(order):
+    rng = np.random.default_rng(0)
+    island = np.arange(200) % 2
+    a, b, c = (rng.integers(0, 4, 200) + 10 * island * (name != "c") for name in "abc")
+    data = pd.DataFrame({"a": a, "b": b, "c": c, "x": rng.normal(size=200)})
+    data["y"] = data.x + 100 * island + rng.normal(size=200)
+    fit = pickle.loads(pickle.dumps(fastls.ols(f"y ~ x | {order}", data)))
+    new = pd.DataFrame({"a": [0, 0, 10, 10], "b": [0, 10, 0, 10], "c": 1, "x": 0.0})
+    assert np.isnan(fit.predict(new)).tolist() == [False, True, True, False]
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0), (2, 1, 0), (0, 2, 3, 1)])
+def test_redundant_effects_take_no_degrees_of_freedom(order):
+    rng = np.random.default_rng(0)
+    firm, year = np.divmod(np.arange(600), 3)
+    keys = np.c_[firm, firm // 2 * 3 + year, year, firm // 2][:, order]
+    x, y = rng.normal(size=(2, 600))
+    fit = fastls.lstsq(x, y, absorb=keys)
+    dummies = pd.get_dummies(pd.DataFrame(keys[:, np.isin(order, (0, 1))]).astype("category")).to_numpy(float)
+    wanted = fastls.lstsq(np.c_[x, dummies], y)
+    assert fit.summary().residual_dof == 199 == wanted.summary().residual_dof
+    assert fit.stderr[0] == pytest.approx(wanted.stderr[0], rel=1e-9)
+
+
+@pytest.mark.parametrize("cov", ["classical", "HC0", "HC1", "HC2", "HC3"])
+def test_errors_and_intervals_with_one_factor_are_those_of_the_dummies(panel, cov):
+    data = panel[:900].assign(w=np.arange(900) % 4, z=panel.x**2)
+    fit = pickle.loads(pickle.dumps(fastls.ols("y ~ x + z | year", data, cov=cov, sample_weight="w")))
+    wanted = fastls.ols("y ~ x + z + C(year)", data, cov=cov, sample_weight="w")
+    assert_allclose(fit.stderr, wanted.stderr[:2], rtol=1e-10)
+    new = data[:20].assign(x=np.r_[np.nan, np.linspace(-3, 3, 19)])
+    for kind in "mean", "prediction":
+        assert_allclose(fit.interval(new, kind=kind), wanted.interval(new, kind=kind), atol=1e-10)
+    assert np.isnan(fit.interval(new.assign(year=0))).all()
+
+
+def test_intervals_with_several_factors_are_refused(panel):
+    with pytest.raises(ValueError, match="fit the effects as categorical columns"):
+        fastls.ols("y ~ x | firm + year", panel).interval(panel)
 
 
 def test_only_singletons_are_refused():

@@ -239,23 +239,42 @@ def reopen_moments(
 # Each row's code, and their number.
 Codes: TypeAlias = tuple[NDArray[np.int32], int]
 # The shift, the basis and the coefficients of sandwich.hpp.
-Scores: TypeAlias = tuple[_Doubles, _Doubles, _Doubles]
+# Codes and levels; and perhaps the columns of the slopes, and whether the levels have constants too.
+Factor: TypeAlias = Codes | tuple[NDArray[np.int32], int, list[Any], bool]
 
-class Absorbed(RowsFit):
-    values: _Doubles
-    kept: NDArray[np.uint8]
-    means: _Doubles
+class Removed(TypedDict):
+    values: _Doubles  # Rows x columns, column-major.
+    effects: list[_Doubles]  # For each factor, levels x parameters x columns.
     squares: _Doubles
-    unconverged: float
-    levels: list[tuple[_Doubles, _Doubles]]  # Each factor's weights and effects.
+    rounding: _Doubles
 
-def absorb(x: _Table, y: _Table, weights: NDArray[Any] | None, factors: list[Codes], /) -> Absorbed: ...
-def meat(
-    x: _Table, y: _Table, weights: NDArray[Any] | None, scores: Scores, power: int, lags: int, /
+class Absorber:
+    def __init__(self, factors: list[Factor], rows: int, /) -> None: ...
+    # Returns each factor's level_squares and level_bases: see absorber.hpp.
+    def set_weights(self, weights: _Doubles | None, /) -> list[tuple[_Doubles, _Doubles]]: ...
+    def remove(
+        self, tables: list[_Table], tolerance: float = ..., start: list[_Doubles] | None = None
+    ) -> Removed: ...
+
+def drop_singletons(factors: list[Factor], kept: NDArray[np.uint8]) -> int: ...
+def connected_groups(
+    first: Codes, second: Codes, weights: _Doubles | None, /
+) -> tuple[int, NDArray[np.int32], NDArray[np.int32]]: ...
+def fit_computed(
+    x: _Table, y: _Table, weights: NDArray[Any] | None, rounding: list[float], fit_intercept: bool, /
+) -> RowsFit: ...
+
+# X, y, the weights, the shift, the coefficients, the sparse features and the basis: see sandwich.hpp.
+Scores: TypeAlias = tuple[Any, ...]
+
+def sparse_features(x: _Table, y: _Table, weights: NDArray[Any] | None, /) -> list[int]: ...
+def independent_meat(
+    scores: Scores, power: int, frequencies: _Doubles | None, absorbed: _Doubles | None, /
 ) -> _Doubles: ...
-def cluster_scores(
-    x: _Table, y: _Table, weights: NDArray[Any] | None, scores: Scores, clusters: list[Codes], /
-) -> list[_Doubles]: ...
+def serial_meat(scores: Scores, lags: int, /) -> _Doubles: ...
+def jackknife_meat(scores: Scores, clusters: Codes, /) -> _Doubles: ...
+def cluster_scores(scores: Scores, clusters: list[Codes], /) -> list[_Doubles]: ...
+def meat_of_sums(sums: _Doubles, times: NDArray[np.int64] | None, lags: int, /) -> _Doubles: ...
 
 # many
 

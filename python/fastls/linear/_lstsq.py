@@ -4,7 +4,7 @@ from typing import Any
 
 from fastls.linear._regress import regress
 from fastls.linear.data._prepare import prepare
-from fastls.linear.inference._robust import CovarianceType
+from fastls.linear.inference._options import CovarianceType
 from fastls.linear.results._fit import Fit
 
 
@@ -19,6 +19,8 @@ def lstsq(
     cov: str | None = None,
     cluster: Any = None,
     lags: int | None = None,
+    time: Any = None,
+    entity: Any = None,
     positive: bool = False,
 ) -> Fit:
     """Minimise Σ wᵢ (yᵢ − b − xᵢᵀβ)², as accurately as QR.
@@ -42,13 +44,18 @@ def lstsq(
     absorb : key column, or a frame or list of them, optional
         Each level of each gets an effect, without a column. They include the intercept. A row that is alone
         in a level is dropped.
-    cov : {"classical", "HC0", "HC1", "HC2", "HC3", "HAC"}, optional
+    cov : {"classical", "HC0", "HC1", "HC2", "HC3", "HAC", "Driscoll-Kraay", "CRV3"}, optional
         The standard errors: for independent noise of one variance, which is the default; of any variances;
-        or Newey and West's, for rows in order of time.
-    cluster : key column, or a frame or list of two, optional
-        In place of `cov`: errors that allow any dependence within a cluster.
+        Newey and West's, for noise that is correlated over time; Driscoll and Kraay's, if it is also
+        correlated across a panel; or the jackknife that leaves out each `cluster` in turn.
+    cluster : key column, or a frame or list of up to three, optional
+        Errors that allow any dependence within a cluster. It needs no `cov`.
     lags : int, optional
-        For "HAC", the longest lag that counts.
+        For "HAC" and "Driscoll-Kraay", the most periods apart at which the noise may be correlated.
+    time : key column, optional
+        For those, each row's period. Without it, "HAC" takes the rows as one series in order of time.
+    entity : key column, optional
+        For "HAC" in a panel, the series that each row belongs to.
     positive : bool, default False
         Whether to hold every coefficient, but not the intercept, at or above zero. Such a fit has no
         standard errors.
@@ -64,8 +71,9 @@ def lstsq(
     >>> fit.coef, fit.intercept
     (array([2., 3.]), 1.0)
     """
-    kind = CovarianceType.checked(cov, cluster, lags)
-    keys = {name: each for name, each in (("absorb", absorb), ("cluster", cluster)) if each is not None}
+    kind = CovarianceType.checked(cov, cluster, lags, time, entity)
+    given = {"absorb": absorb, "cluster": cluster, "time": time, "entity": entity}
+    keys = {name: each for name, each in given.items() if each is not None}
     return regress(
         prepare(X, y, sample_weight, missing, keys), 0.0, fit_intercept, positive=positive, cov=kind
     )

@@ -7,7 +7,7 @@ from fastls.linear.data._missing import drops_missing
 from fastls.linear.data._prepare import prepare
 from fastls.linear.formula._data import Data
 from fastls.linear.formula._design import Design
-from fastls.linear.inference._robust import CovarianceType
+from fastls.linear.inference._options import CovarianceType
 from fastls.linear.results._fit import Fit
 
 

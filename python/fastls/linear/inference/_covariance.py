@@ -3,17 +3,27 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastls import _native
 from fastls._inputs import Doubles
 
+# The rounding in a variance, as a share of the largest that the sum of its terms could be.
+_ROUNDING = 1e-15
+
 
 class Covariance(NamedTuple):
-    """That of the fitted value at `means` and of the coefficients is basis · meat · basisᵀ."""
+    """That of the fitted value at `means` and of the coefficients is basis · meat · basisᵀ.
+
+    A robust meat may give a combination no variance, or a negative one. That is NaN here: if it is below
+    `noise` times the combination's squared coordinates, or if it involves a parameter that is `lost`.
+    """
 
     basis: Doubles
     means: Doubles
     meat: Doubles
+    noise: float = 0.0
+    lost: NDArray[np.bool_] | None = None
 
     @classmethod
     def classical(
@@ -33,16 +43,36 @@ class Covariance(NamedTuple):
     def between(self, rows: Doubles) -> Doubles:
         u = self.coordinates(rows)
         between: Doubles = np.einsum("ir,jr->ij", self._times_meat(u), u, optimize=len(u) > 100)
-        return between
+        unknown = self._unknown(rows, u, between.diagonal())
+        return np.where(unknown[:, None] | unknown, np.nan, between)
 
     def variances(self, rows: Doubles | None = None) -> Doubles:
         """By default, of the intercept and of each coefficient."""
-        if rows is None:
-            u = np.vstack([self.coordinates(np.eye(1, len(self.basis))), self.basis[1:]])
-        else:
-            u = self.coordinates(rows)
+        u = self._parameters() if rows is None else self.coordinates(rows)
+        variances = np.einsum("ir,ir->i", self._times_meat(u), u)
+        return np.where(self._unknown(rows, u, variances), np.nan, variances)
+
+    def raw_variances(self) -> Doubles:
+        """Of the intercept and of each coefficient, as the meat gives them."""
+        u = self._parameters()
         variances: Doubles = np.einsum("ir,ir->i", self._times_meat(u), u)
         return variances
+
+    def floors(self, u: Doubles | None = None) -> Doubles:
+        """The variances that cannot be told from zero, for these coordinates or for the parameters."""
+        u = self._parameters() if u is None else u
+        largest = np.einsum("ir,r->i", abs(u), np.sqrt(abs(self.meat.diagonal()))) ** 2
+        floors: Doubles = _ROUNDING * largest + self.noise * np.einsum("ir,ir->i", u, u)
+        return floors
+
+    def _parameters(self) -> Doubles:
+        return np.vstack([self.coordinates(np.eye(1, len(self.basis))), self.basis[1:]])
+
+    def _unknown(self, rows: Doubles | None, u: Doubles, variances: Doubles) -> NDArray[np.bool_]:
+        unknown = variances < self.floors(u)
+        if self.lost is not None:
+            unknown |= self.lost if rows is None else rows[:, self.lost].any(axis=1)
+        return unknown
 
     def _times_meat(self, u: Doubles) -> Doubles:
         return (

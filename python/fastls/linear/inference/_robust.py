@@ -1,184 +1,203 @@
-"""Sandwich covariances. Symbols as in cpp/linear/inference/sandwich.hpp.
+"""Sandwich covariances of every kind, from a bread and the rows that give the scores.
 
 The small-sample corrections are those of statsmodels for HC and HAC, and of pyfixest for clusters.
 """
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import combinations
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
-from fastls._inputs import Doubles, as_choice, as_count
+from fastls._inputs import Doubles
 from fastls._inputs.keys._factors import Factor, crossed_codes
 from fastls._output._warnings import warn
-from fastls.linear.data._sample import Sample
-from fastls.linear.effects._effects import Effects
-from fastls.linear.inference._base import Inference
-from fastls.linear.inference._covariance import Covariance
-from fastls.linear.inference._kinds import Classical, Unavailable
+from fastls.linear.effects._absorb import Within, frequencies_of
+from fastls.linear.effects._factors import count_levels
+from fastls.linear.inference._bread import Bread, Meat, Scores
+from fastls.linear.inference._options import CovarianceType
 from fastls.linear.inference._sandwich import Sandwich
-from fastls.linear.solving._solution import Solution
+from fastls.linear.inference._serial import serial_meat
 
-_KINDS = ("classical", "HC0", "HC1", "HC2", "HC3", "HAC")
-_POWERS = {"HC2": 1, "HC3": 2}
-# Rows that nearly always show that a factor is not nested in a cluster.
-_FIRST_ROWS = 4096
+POWERS = {"HC2": 1, "HC3": 2}
+# A coefficient depends on a direction that has more than this share of its classical variance.
+_DEPENDS = 1e-10
 
-
-class CovarianceType(NamedTuple):
-    """The standard errors that were asked for: one of `_KINDS`, or "cluster"."""
-
-    kind: str
-    lags: int = 0
-
-    @classmethod
-    def checked(cls, cov: Any, cluster: Any, lags: Any) -> CovarianceType:
-        if cov is None and cluster is None and lags is None:
-            return CLASSICAL
-        usual = "classical" if lags is None else "HAC"
-        kind = usual if cov is None else as_choice(cov, "cov", _KINDS)
-        if cluster is not None and (cov is not None or lags is not None):
-            raise ValueError("cluster chooses the errors by itself: leave out cov and lags")
-        if (kind == "HAC") != (lags is not None):
-            raise ValueError(
-                "cov='HAC' and lags go together: lags is the longest one that Newey-West errors allow for"
-            )
-        return cls(
-            "cluster" if cluster is not None else kind,
-            0 if lags is None else as_count(lags, "lags", minimum=0),
-        )
+# The intercept and the coefficients under other weights, by target, with NaN for what those do not identify.
+Refit: TypeAlias = Callable[[Doubles], Doubles]
 
 
-CLASSICAL = CovarianceType("classical")
+class Errors(NamedTuple):
+    """A meat, its name in a summary, its small-sample correction and the degrees of freedom of its tests."""
 
-
-class Bread(NamedTuple):
-    """A classical inference, its covariance for a noise of 1, and what kernels need for the scores."""
-
-    inference: Classical
-    covariance: Covariance
-    scores: _native.core.Scores
-
-    @classmethod
-    def of(cls, inference: Inference, coef: Doubles) -> Bread:
-        if isinstance(inference, Unavailable):
-            raise ValueError(
-                f"this fit can have no robust errors: {inference.reason}. Absorb columns of many levels"
-            )
-        assert isinstance(inference, Classical)
-        covariance, p = inference.classical_covariances(np.ones(coef.shape[1]))[0], len(coef)
-        shift, rest = inference.moments.centres(inference.fit_intercept)
-        slopes = covariance.basis[1:]
-        basis = np.vstack([slopes, covariance.basis[0] - np.einsum("j,jr->r", rest[:p], slopes)])
-        fitted = np.vstack([coef, rest[p + 1 :] - np.einsum("j,jt->t", rest[:p], coef)])
-        return cls(inference, covariance, (shift, basis, fitted))
-
-    def free_rows(self, absorbed: int = 0) -> float:
-        """The rows less the parameters. NaN if none is left."""
-        free = self.inference.moments.rows - self.inference.rank() - self.inference.fit_intercept - absorbed
-        return free if free > 0 else np.nan
-
-    def sandwich(self, name: str, meat: Doubles, dof: float) -> Sandwich:
-        classical = self.inference
-        return Sandwich(
-            alpha=0.0,
-            fit_intercept=classical.fit_intercept,
-            n_rows=classical.n_rows,
-            known_rank=classical.rank(),
-            rss=classical.rss,
-            absorbed_dof=classical.absorbed_dof,
-            overall_squares=classical.overall_squares,
-            moments=classical.moments,
-            name=name,
-            basis=self.covariance.basis,
-            means=self.covariance.means,
-            meat=meat,
-            dof=dof,
-            unit=tuple(classical.unit_errors()),
-        )
+    name: str
+    meat: Meat
+    correction: float
+    dof: float
 
 
 def robust_inference(
-    classical: Inference, solution: Solution, cov: CovarianceType, sample: Sample, effects: Effects | None
+    bread: Bread, cov: CovarianceType, rows: Within, refit: Refit, linear: bool = True
 ) -> Sandwich:
-    """With effects, `sample` has the rows less their effects."""
-    bread = Bread.of(classical, solution.coef)
-    if cov.kind != "cluster":
-        return robust_errors(bread, cov, sample.data, classical.absorbed_dof)
-    check_clusters(sample.keys["cluster"])
-    absorbed = list(zip(sample.keys["absorb"], map(len, effects.labels), strict=True)) if effects else []
-    return clustered_errors(bread, sample.keys["cluster"], sample.data, absorbed)
+    """`linear` says that the fit is least squares on `rows`, so that the jackknife need not refit."""
+    if "cluster" not in rows.sample.keys:
+        return bread.sandwich(*robust_errors(bread, cov, rows))
+    clusters = _Clusters.of(cov, rows)
+    if cov.kind == "CRV3":
+        nested = not rows.absorbed or len(clusters.nested) == len(rows.absorbed.factors)
+        return (
+            _jackknife(bread, rows, clusters)
+            if linear and nested
+            else _by_refits(bread, rows, clusters, refit)
+        )
+    found = bread.sandwich(*_clustered_errors(bread, rows, clusters))
+    if 2 in clusters.counts:
+        # The scores of a contrast between two clusters cancel, and other columns only hide that.
+        way = clusters.ways[clusters.counts.index(2)]
+        found = replace(found, lost=_ever_lost(_leaving_out(way, rows, refit)))
+    return warning_of_negatives(found, clusters.names, clusters.counts)
 
 
-def robust_errors(
-    bread: Bread, errors: CovarianceType, rows: tuple[Any, Any, Any], absorbed: int
-) -> Sandwich:
-    """HC or HAC errors, where the effects have `absorbed` parameters."""
-    if errors.lags >= (n := bread.inference.moments.rows):
-        raise ValueError(f"lags must be below the {n} rows of the fit, not {errors.lags}")
-    meat = _native.core.meat(*rows, bread.scores, _POWERS.get(errors.kind, 0), errors.lags)
-    return corrected(bread, errors, meat, absorbed)
+def robust_errors(bread: Bread, cov: CovarianceType, rows: Within) -> Errors:
+    """For any kind but the jackknife."""
+    sample, absorbed = rows.sample, rows.absorbed
+    if "cluster" in sample.keys:
+        return _clustered_errors(bread, rows, _Clusters.of(cov, rows))
+    if cov.kind in ("HAC", "Driscoll-Kraay"):
+        name, meat, periods = serial_meat(bread, cov, sample)
+        free = bread.free_rows()
+        return Errors(name, meat, bread.inference.n_rows / free, free if periods is None else periods - 1)
+    power = POWERS.get(cov.kind, 0)
+    scores = bread.scores(sample.data) if power else bread.sparse_scores(sample.data)
+    leverages = absorbed.leverages() if absorbed and power else None
+    sums = _native.core.independent_meat(scores.data, power, frequencies_of(sample), leverages)
+    return independent_errors(bread, cov, scores.meat(sums))
 
 
-def corrected(bread: Bread, errors: CovarianceType, meat: Doubles, absorbed: int = 0) -> Sandwich:
-    n, free = bread.inference.moments.rows, bread.free_rows(absorbed)
-    name = f"Newey-West, {errors.lags} lags" if errors.kind == "HAC" else f"robust, {errors.kind}"
-    return bread.sandwich(name, meat * (n if errors.kind in ("HC1", "HAC") else free) / free, free)
+def independent_errors(bread: Bread, cov: CovarianceType, meat: Meat) -> Errors:
+    free = bread.free_rows()
+    return Errors(
+        f"robust, {cov.kind}", meat, (bread.inference.n_rows if cov.kind == "HC1" else free) / free, free
+    )
 
 
-def check_clusters(clusters: list[Factor]) -> None:
-    if len(clusters) > 2:
-        raise ValueError(f"cluster takes one or two key columns, not {len(clusters)}")
+class _Clusters(NamedTuple):
+    """The ways of clustering, the clusters in each, the nested factors, and the effects that count in K."""
+
+    ways: list[Factor]
+    counts: list[int]
+    nested: list[int]
+    absorbed: int
+
+    @classmethod
+    def of(cls, cov: CovarianceType, rows: Within) -> _Clusters:
+        ways, weights = rows.sample.keys["cluster"], rows.sample.weights
+        cov.check_ways(len(ways))
+        counts = [count_levels(way, weights) for way in ways]
+        require_clusters([way.name for way in ways], counts)
+        nested = rows.absorbed.nested_in(ways, counts) if rows.absorbed else []
+        return cls(ways, counts, nested, rows.absorbed.dof_beyond(nested) if rows.absorbed else 0)
+
+    @property
+    def names(self) -> list[str]:
+        return [way.name for way in self.ways]
 
 
-def clustered_errors(
-    bread: Bread, clusters: list[Factor], rows: tuple[Any, Any, Any], effects: list[tuple[Factor, int]]
-) -> Sandwich:
-    """`effects` are the absorbed factors, each with its number of fitted levels."""
-    codes = [cluster.data for cluster in clusters]
-    if len(clusters) == 2:
-        firsts, both = crossed_codes(clusters)
-        codes.append((both, len(firsts)))
-    counted: Any = slice(None) if rows[2] is None else rows[2] > 0
-    counts = {
-        each.name + " " * j: int(np.count_nonzero(np.bincount(each.codes[counted])))
-        for j, each in enumerate(clusters)
-    }
-    # The effects within a cluster take nothing from the variation between clusters.
-    free = [
-        count - 1 for effect, count in effects if not any(_is_nested(effect, each.codes) for each in clusters)
+def require_clusters(names: Sequence[str], counts: Sequence[int]) -> None:
+    if min(counts) < 2:
+        name = names[int(np.argmin(counts))]
+        raise ValueError(f"clustered errors need two or more clusters, and {name!r} has only one")
+
+
+def intersections(count: int) -> list[tuple[int, ...]]:
+    """The ways of clustering one by one, then in pairs, and so on."""
+    return [each for size in range(1, count + 1) for each in combinations(range(count), size)]
+
+
+def _clustered_errors(bread: Bread, rows: Within, clusters: _Clusters) -> Errors:
+    codes = [way.data for way in clusters.ways]
+    for chosen in intersections(len(codes))[len(codes) :]:
+        firsts, cells = crossed_codes([clusters.ways[j] for j in chosen])
+        codes.append((cells, len(firsts)))
+    scores = bread.sparse_scores(rows.sample.data)
+    # A cluster for each row needs no table of sums.
+    summed = [j for j, (each, count) in enumerate(codes) if j < len(clusters.ways) or count < len(each)]
+    sums = dict(
+        zip(summed, _native.core.cluster_scores(scores.data, [codes[j] for j in summed]), strict=True)
+    )
+    meats = [
+        _native.core.meat_of_sums(sums[j], None, 0)
+        if j in sums
+        else _native.core.independent_meat(scores.data, 0, None, None)
+        for j in range(len(codes))
     ]
-    sums = _native.core.cluster_scores(*rows, bread.scores, codes)
-    return from_cluster_sums(bread, counts, sums, bool(effects) + sum(free))
+    return from_cluster_meats(bread, scores, meats, clusters.names, clusters.counts, clusters.absorbed)
 
 
-def _is_nested(effect: Factor, clusters: NDArray[np.int32]) -> bool:
-    cluster_of = np.empty(len(effect.labels), np.int32)
-    for rows in () if effect.codes is clusters else (slice(_FIRST_ROWS), slice(None)):
-        cluster_of[effect.codes[rows]] = clusters[rows]
-        if not np.array_equal(cluster_of[effect.codes[rows]], clusters[rows]):
-            return False
-    return True
+def from_cluster_meats(
+    bread: Bread, scores: Scores, meats: list[Doubles], names: list[str], counts: list[int], absorbed: int = 0
+) -> Errors:
+    """By inclusion and exclusion over the `intersections` (Cameron, Gelbach and Miller, 2011)."""
+    signs = [1 if len(each) % 2 else -1 for each in intersections(len(names))]
+    meat = scores.meat(np.einsum("w,wtij->tij", signs, meats))
+    meat = meat._replace(cancellation=meat.cancellation + len(meats) - 1)
+    ways = " and ".join(f"{name} ({count:,})" for name, count in zip(names, counts, strict=True))
+    return Errors(f"clustered by {ways}", meat, _correction(bread, min(counts), absorbed), min(counts) - 1)
 
 
-def from_cluster_sums(
-    bread: Bread, counts: dict[str, int], sums: list[Doubles], absorbed: int = 0
-) -> Sandwich:
-    """With two ways, the third sums are those of their intersection, which both have counted."""
-    name, fewest = min(counts.items(), key=lambda each: each[1])
-    if fewest < 2:
-        raise ValueError(f"clustered errors need two or more clusters, and {name.strip()!r} has only one")
-    meats = [[_native.core.multiply(each[:, t].T, each[:, t]) for t in range(each.shape[1])] for each in sums]
-    meat = np.tensordot((1, 1, -1)[: len(sums)], meats, 1)
-    factor = (bread.inference.moments.rows - 1) / bread.free_rows(absorbed) * fewest / (fewest - 1)
-    ways = " and ".join(f"{name.strip()} ({count:,})" for name, count in counts.items())
-    found = bread.sandwich(f"clustered by {ways}", meat * factor, fewest - 1)
-    if len(counts) == 2 and (negative := int(found.negative().any(axis=1).sum())):
+def _correction(bread: Bread, clusters: int, absorbed: int) -> float:
+    return float((bread.inference.n_rows - 1) / bread.free_rows(absorbed) * clusters / (clusters - 1))
+
+
+def warning_of_negatives(found: Sandwich, names: list[str], counts: list[int]) -> Sandwich:
+    if len(names) > 1 and (negative := int(found.negative().any(axis=1).sum())):
         warn(
-            f"two-way clustering gives {negative} coefficient(s) a negative variance, so their errors are "
-            f"NaN. That happens with few clusters: cluster by {name.strip()!r} alone"
+            f"{'two' if len(names) == 2 else 'three'}-way clustering gives {negative} coefficient(s) a "
+            "negative variance, so their errors are NaN. That happens with few clusters: cluster by "
+            f"{names[int(np.argmin(counts))]!r} alone"
         )
     return found
+
+
+def _jackknife(bread: Bread, rows: Within, clusters: _Clusters) -> Sandwich:
+    sums = _native.core.jackknife_meat(bread.scores(rows.sample.data).data, clusters.ways[0].data)
+    unit = bread.covariance
+    lost = unit._replace(meat=sums[-1]).raw_variances() > _DEPENDS * unit.raw_variances()
+    return _as_jackknife(bread, clusters, sums[:-1], lost)
+
+
+def _by_refits(bread: Bread, rows: Within, clusters: _Clusters, refit: Refit) -> Sandwich:
+    weights = rows.sample.weights
+    whole = refit(np.ones(rows.sample.x.n_rows) if weights is None else weights)
+    changes = _leaving_out(clusters.ways[0], rows, refit) - whole
+    # In units of the classical errors, which then serve as the basis.
+    units = np.nan_to_num(bread.inference.unit_errors().stacked()[:, 0])
+    scaled = np.nan_to_num(changes) / np.where(units > 0, units, np.inf)[:, None]
+    sums = _native.core.meat_of_sums(scaled.swapaxes(1, 2), None, 0)
+    found = _as_jackknife(bread, clusters, sums, _ever_lost(changes))
+    return replace(found, basis=np.diag(units), means=np.zeros(len(units) - 1))
+
+
+def _as_jackknife(bread: Bread, clusters: _Clusters, sums: Doubles, lost: NDArray[np.bool_]) -> Sandwich:
+    [name], [count] = clusters.names, clusters.counts
+    correction = _correction(bread, count, clusters.absorbed)
+    return replace(
+        bread.sandwich(f"jackknife (CRV3) by {name} ({count:,})", Meat(sums), correction, count - 1),
+        lost=lost,
+    )
+
+
+def _ever_lost(fits: Doubles) -> NDArray[np.bool_]:
+    return np.asarray(np.isnan(fits).any(axis=(0, 2)))
+
+
+def _leaving_out(way: Factor, rows: Within, refit: Refit) -> Doubles:
+    """The fits without each cluster in turn."""
+    weights = 1.0 if rows.sample.weights is None else rows.sample.weights
+    present = np.flatnonzero(np.bincount(way.codes, rows.sample.weights))
+    return np.array([refit(np.where(way.codes == each, 0.0, weights)) for each in present])

@@ -14,12 +14,14 @@ from fastls._inputs._levels import relevelled
 from fastls._inputs.keys._factors import crossed
 from fastls.linear.data._sample import Sample
 from fastls.linear.inference._base import Inference
+from fastls.linear.inference._bread import Bread, Meat
+from fastls.linear.inference._options import CovarianceType
 from fastls.linear.inference._robust import (
-    Bread,
-    CovarianceType,
-    check_clusters,
-    corrected,
-    from_cluster_sums,
+    from_cluster_meats,
+    independent_errors,
+    intersections,
+    require_clusters,
+    warning_of_negatives,
 )
 from fastls.linear.inference._sandwich import Sandwich
 from fastls.linear.solving._solution import Solution
@@ -43,7 +45,7 @@ class _Sums:
 
 
 def check_chunked(cov: CovarianceType, absorbs: bool) -> None:
-    if absorbs or cov.kind in ("HC2", "HC3", "HAC"):
+    if absorbs or cov.kind not in ("classical", "HC0", "HC1", "cluster"):
         what = "absorbed effects" if absorbs else f"{cov.kind} errors"
         raise ValueError(
             f"Dask input takes classical, HC0, HC1 and clustered errors, and no {what}: compute it first"
@@ -54,27 +56,28 @@ def robust_inference_of_chunks(
     classical: Inference, solution: Solution, cov: CovarianceType, chunks: Chunks
 ) -> Sandwich:
     bread = Bread.of(classical, solution.coef)
-    total = chunks.reduce(partial(_of_chunk, solution.layout.header, bread.scores))
+    total = chunks.reduce(partial(_of_chunk, solution.layout.header, cov, bread.scores(()).data))
     if cov.kind != "cluster":
-        return corrected(bread, cov, total.ways[0][None])
-    counts = {
-        name + " " * j: len(way) for j, (name, way) in enumerate(zip(total.names, total.ways, strict=False))
-    }
-    return from_cluster_sums(bread, counts, [np.array(list(way.values())) for way in total.ways])
+        return bread.sandwich(*independent_errors(bread, cov, Meat(total.ways[0][None])))
+    names, counts = total.names, [len(way) for way in total.ways[: len(total.names)]]
+    require_clusters(names, counts)
+    meats = [_native.core.meat_of_sums(np.array(list(way.values())), None, 0) for way in total.ways]
+    found = bread.sandwich(*from_cluster_meats(bread, bread.scores(()), meats, names, counts))
+    return warning_of_negatives(found, names, counts)
 
 
-def _of_chunk(header: Header | None, scores: _native.core.Scores, chunk: Sample) -> _Sums:
+def _of_chunk(header: Header | None, cov: CovarianceType, bread: _native.core.Scores, chunk: Sample) -> _Sums:
     if chunk.x.n_rows == 0:
         return _Sums([], [])
     x, weights = relevelled(chunk.x, header) if header and header.levels else chunk.x, chunk.weights
-    rows = x.data, chunk.y.data, weights
+    scores = x.data, chunk.y.data, weights, *bread
     if "cluster" not in chunk.keys:
-        return _Sums([], [{None: _native.core.meat(*rows, scores, 0, 0)}])
-    check_clusters(clusters := chunk.keys["cluster"])
-    ways = [*clusters, crossed(clusters)] if len(clusters) == 2 else clusters
+        return _Sums([], [{None: _native.core.independent_meat(scores, 0, None, None)}])
+    cov.check_ways(len(clusters := chunk.keys["cluster"]))
+    ways = [crossed([clusters[j] for j in chosen]) for chosen in intersections(len(clusters))]
     found = []
     for way, sums in zip(
-        ways, _native.core.cluster_scores(*rows, scores, [each.data for each in ways]), strict=True
+        ways, _native.core.cluster_scores(scores, [each.data for each in ways]), strict=True
     ):
         counted = np.unique(way.codes if weights is None else way.codes[weights > 0])
         found.append(dict(zip(way.labels[counted].tolist(), sums[counted], strict=True)))

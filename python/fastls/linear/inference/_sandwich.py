@@ -25,6 +25,9 @@ class Sandwich(Classical):
     dof: float
     # The classical errors at a scale of 1, whose NaN says what is not identified.
     unit: tuple[Doubles, ...]
+    # See `Covariance`. The noise is for each target, and `lost` marks what a single cluster decides.
+    noise: float | Doubles = 0.0
+    lost: NDArray[np.bool_] | None = None
 
     def effective_dof(self) -> Doubles:
         return np.full(len(self.meat), float(self.rank()))
@@ -36,22 +39,35 @@ class Sandwich(Classical):
         return self.name
 
     def standard_errors(self) -> StandardErrors:
-        errors = np.sqrt(np.where(self.negative(), np.nan, self._variances))
+        errors = np.sqrt(self._variances)
         return StandardErrors(errors[1:], errors[0])
 
     def covariances(self) -> list[Covariance]:
-        return [Covariance(self.basis, self.means, each) for each in self.meat]
+        pairs = zip(self.meat, np.broadcast_to(self.noise, len(self.meat)), strict=True)
+        return [Covariance(self.basis, self.means, meat, noise, self.lost) for meat, noise in pairs]
 
     def test_dof(self) -> Doubles:
         return positive_or_nan(np.full(len(self.meat), self.dof))
 
     def negative(self) -> NDArray[np.bool_]:
-        """Which variances are negative, as two-way clusters allow."""
-        return self._variances < 0
+        """Which variances are negative, as clusters in several ways allow."""
+        found = np.transpose([each.raw_variances() < -each.floors() for each in self.covariances()])
+        negative: NDArray[np.bool_] = found & ~np.isnan(self.unit_errors().stacked())
+        return negative
 
     def notes(self) -> list[str]:
-        note = "An error of nan has a negative variance, which two-way clusters can give if they are few."
-        return super().notes() + [note] * bool(self.negative().any())
+        notes, negative = super().notes(), self.negative()
+        if negative.any():
+            notes.append(
+                "An error of nan has a negative variance, which few clusters in several ways can give."
+            )
+        missing = np.isnan(self._variances) & ~np.isnan(self.unit_errors().stacked()) & ~negative
+        if missing[not self.fit_intercept :].any() and np.isfinite(self.meat).all():
+            notes.append(
+                "An error of nan has no variance to estimate: too few clusters or rows decide that "
+                "coefficient, and it fits them exactly."
+            )
+        return notes
 
     def check(self, owner: object, n_features: int, n_targets: int) -> None:
         super().check(owner, n_features, n_targets)
@@ -59,6 +75,7 @@ class Sandwich(Classical):
         require_shapes(owner, (n_features + 1, rank), basis=self.basis)
         require_shapes(owner, (n_features,), means=self.means)
         require_shapes(owner, (n_targets, rank, rank), meat=self.meat)
+        require_shapes(owner, (n_features + 1,), lost=self.lost)
 
     @cached_property
     def _variances(self) -> Doubles:

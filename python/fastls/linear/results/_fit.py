@@ -135,7 +135,8 @@ class Fit(Stored):
         """The fitted values for new rows, which must have the columns of the fit.
 
         After `ols`, X is a frame with the formula's columns, and an incomplete row gets NaN. After
-        `lstsq` with absorbed effects, `absorb` has the new rows' keys. An unseen level has no effect.
+        `lstsq` with absorbed effects, `absorb` has the new rows' keys. A row whose effects
+        have no estimate gets NaN: one with an unseen level, or with two levels that no rows connect.
         """
         return self._fitted(self._new_rows(X, absorb))
 
@@ -147,7 +148,9 @@ class Fit(Stored):
             raise ValueError(f"y has {targets.shape[1]} target(s), but the fit has {np.size(self.rss)}")
         return targets.reshape(len(targets), *self.coef.shape[1:]) - self._fitted(rows)
 
-    def interval(self, X: Any, *, level: float = 0.95, kind: str = "prediction") -> tuple[Doubles, Doubles]:
+    def interval(
+        self, X: Any, *, level: float = 0.95, kind: str = "prediction", absorb: Any = None
+    ) -> tuple[Doubles, Doubles]:
         """Each row's lower and upper bound: of a new y of weight 1 or, with ``kind="mean"``, of its mean.
 
         Examples
@@ -159,15 +162,23 @@ class Fit(Stored):
         (array([0.48]), array([2.52]))
         """
         level, new = _as_level(level), as_choice(kind, "kind", ("prediction", "mean")) == "prediction"
-        if self._effects:
-            raise ValueError("intervals need the errors of the effects, so fit those as categorical columns")
-        rows, inference = self._new_rows(X, None), self._inference
+        if self._effects and not self._effects.errors:
+            raise ValueError(
+                "intervals need the errors of the absorbed effects, which only least squares with one "
+                "factor, no slopes and classical or HC errors has: or fit the effects as categorical columns"
+            )
+        rows, inference = self._new_rows(X, absorb), self._inference
         scale, covariances = inference.scale(), inference.covariances()
         variances = np.empty((rows.x.n_rows, len(scale)))
         fitted = self._fitted(rows)
+        levels = self._effects.levels(rows.factors)[0] if self._effects else None
+        levels = levels if levels is None or rows.complete is None else levels[rows.complete]
         for block in blocks_of(np.arange(rows.x.n_rows), rows.x.n_columns + 1):
-            terms = np.c_[np.ones(len(block)), take_rows(rows.x, block).to_numpy()]
-            variances[block] = np.transpose([each.variances(terms) for each in covariances])
+            x, own = take_rows(rows.x, block).to_numpy(), 0.0
+            if self._effects and levels is not None:
+                x, own = self._effects.about_levels(x, levels[block])
+            terms = np.c_[np.ones(len(block)), x]
+            variances[block] = own + np.transpose([each.variances(terms) for each in covariances])
         reach = inference.critical_value(level) * np.sqrt(rows.spread(variances) + new * scale**2)
         return fitted - reach.reshape(fitted.shape), fitted + reach.reshape(fitted.shape)
 

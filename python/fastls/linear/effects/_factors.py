@@ -1,0 +1,179 @@
+"""The absorbed factors of a sample: what the kernels take of them, and how many effects they identify."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import combinations, permutations
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastls import _native
+from fastls._inputs import Doubles
+from fastls._inputs.keys._factors import Factor
+from fastls.linear.data._sample import Sample, columns_of
+from fastls.linear.effects._effects import Effects, LevelSlopes
+
+# For each absorbed factor: whether its levels have constants, and the columns of extras["slopes"] on which
+# they have slopes. Empty means constants alone.
+Slopes: TypeAlias = Sequence[tuple[bool, tuple[int, ...]]]
+# So many rows nearly always show that a variable varies within the levels of a factor.
+_FIRST_ROWS = 4096
+
+
+class AbsorbedFactor(NamedTuple):
+    """`variables` has the columns of its slopes, by their place in extras["slopes"]."""
+
+    factor: Factor
+    constant: bool
+    variables: dict[int, NDArray[Any]]
+
+    @property
+    def data(self) -> _native.core.Factor:
+        """What a kernel takes."""
+        return *self.factor.data, list(self.variables.values()), self.constant
+
+
+def absorbed_factors(sample: Sample, slopes: Slopes = ()) -> list[AbsorbedFactor]:
+    factors = sample.keys["absorb"]
+    variables = columns_of(sample.extras["slopes"]) if "slopes" in sample.extras else []
+    return [
+        AbsorbedFactor(factor, constant, {j: variables[j] for j in columns})
+        for factor, (constant, columns) in zip(factors, slopes or [(True, ())] * len(factors), strict=True)
+    ]
+
+
+def count_levels(factor: Factor, weights: Doubles | None) -> int:
+    """Those with a row of positive weight."""
+    return _native.core.connected_groups(factor.data, factor.data, weights)[0]
+
+
+class WeightedFactors:
+    """Absorbed factors under some weights. `levels` is what `Absorber.set_weights` returned for those."""
+
+    def __init__(
+        self, factors: list[AbsorbedFactor], weights: Doubles | None, levels: list[tuple[Doubles, Doubles]]
+    ) -> None:
+        self.factors, self.weights = factors, weights
+        self.squares, self.bases = zip(*levels, strict=True)
+        self._groups: dict[tuple[int, int], tuple[int, NDArray[np.int32], NDArray[np.int32]]] = {}
+        for f, g in combinations(range(len(factors)), 2):
+            count, first, second = _native.core.connected_groups(
+                factors[f].factor.data, factors[g].factor.data, weights
+            )
+            self._groups[f, g], self._groups[g, f] = (count, first, second), (count, second, first)
+        self.dof = self.rank(range(len(factors)))
+
+    def rank(self, chosen: Iterable[int]) -> int:
+        """How many effects these factors identify: exact for two without slopes, and otherwise a bound.
+
+        Two factors share one constant in each connected group. Among more, the pairs of any spanning tree
+        share independent ones, so the tree with the most groups gives the least bound.
+        """
+        chosen = list(chosen)
+        rank = sum(int(np.count_nonzero(self.squares[f])) for f in chosen)
+        waiting = [f for f in chosen if self.factors[f].constant]
+        tree = [waiting.pop()] if waiting else []
+        while waiting:
+            shared, joining = max((self._groups[f, g][0], g) for f in tree for g in waiting)
+            rank -= shared
+            tree.append(joining)
+            waiting.remove(joining)
+        repeated: dict[tuple[int, int], int] = {}
+        for f, g in permutations(chosen, 2):
+            for j in self.factors[f].variables:
+                repeated[f, j] = max(repeated.get((f, j), 0), self._shared_slopes(f, g, j))
+        return rank - sum(repeated.values())
+
+    def _shared_slopes(self, f: int, g: int, j: int) -> int:
+        """In how many connected groups factor g can already fit variable j, on which f has slopes."""
+        count, own_groups, other_groups = self._groups[f, g]
+        groups, other = np.unique(own_groups[self._has_slope(f, j)]), self.factors[g]
+        if j in other.variables and self._has_slope(g, j).any():
+            return len(np.intersect1d(groups, other_groups[self._has_slope(g, j)])) if g < f else 0
+        if not other.constant:
+            return 0
+        one_value = np.empty(len(other_groups))
+        for rows in (slice(_FIRST_ROWS), slice(None)):
+            counted: Any = slice(None) if self.weights is None else self.weights[rows] > 0
+            codes, values = other.factor.codes[rows][counted], self.factors[f].variables[j][rows][counted]
+            one_value[codes] = values
+            varies = np.bincount(other_groups[codes[one_value[codes] != values]], minlength=count) > 0
+            groups = groups[~varies[groups]]
+            if not len(groups):
+                break
+        return len(groups)
+
+    def _has_slope(self, f: int, j: int) -> NDArray[np.bool_]:
+        own = self.factors[f]
+        identified: NDArray[np.bool_] = self.squares[f][:, own.constant + list(own.variables).index(j)] > 0
+        return identified
+
+    def nested_in(self, clusters: list[Factor], counts: Iterable[int]) -> list[int]:
+        """The factors whose every level lies within a cluster of some one way. `counts` are the clusters'."""
+        ways = list(zip(clusters, counts, strict=True))
+        return [
+            f
+            for f, (factor, _, _) in enumerate(self.factors)
+            if any(
+                factor.codes is way.codes
+                or _native.core.connected_groups(factor.data, way.data, self.weights)[0] == count
+                for way, count in ways
+            )
+        ]
+
+    def dof_beyond(self, nested: list[int]) -> int:
+        """The effects that take from the variation between clusters: the constant, and those not nested."""
+        return self.dof - self.rank(nested) + any(self.factors[f].constant for f in nested)
+
+    def leverages(self) -> Doubles:
+        """Of a single factor, for each row: its leverage by the effects alone, over its weight."""
+        [(factor, constant, variables)] = self.factors
+        rows = np.column_stack([np.ones(len(factor.codes))] * constant + list(variables.values()))
+        terms = np.einsum("isk,ik->is", self.bases[0][factor.codes], rows)
+        inverses = 1 / np.where(self.squares[0] > 0, self.squares[0], np.inf)
+        leverages: Doubles = np.einsum("is,is->i", terms * terms, inverses[factor.codes])
+        return leverages
+
+    def seen(self, f: int) -> NDArray[np.bool_]:
+        """Which levels of a factor have a row that counts."""
+        factor, constant, _ = self.factors[f]
+        if constant:
+            return np.asarray(self.squares[f][:, 0] > 0)
+        return np.bincount(factor.codes, self.weights, len(factor.labels)) > 0
+
+    def effects(
+        self, values: list[Doubles], squares: Doubles, count: int, variable_names: Sequence[str]
+    ) -> tuple[Effects, Doubles]:
+        """Those of the first `count` factors, centred, and the intercept that this leaves.
+
+        `values` has levels x parameters x targets for each factor.
+        """
+        seen = [self.seen(f) for f in range(count)]
+        intercept, constants, slopes = np.zeros(len(squares)), [], {}
+        for f, (_, constant, variables) in enumerate(self.factors):
+            own, weights = values[f][:, 0] * constant, self.squares[f][:, 0]
+            mean = np.einsum("l,lt->t", weights / weights.sum(), own) if constant else 0
+            intercept += mean
+            if f < count:
+                constants.append(own[seen[f]] - mean)
+            if variables:
+                dependent = (self.bases[f] * (self.squares[f] == 0)[..., None])[seen[f], constant:]
+                slopes[f] = LevelSlopes(
+                    names=tuple(variable_names[j] for j in variables),
+                    columns=tuple(variables),
+                    constant=constant,
+                    values=values[f][seen[f], constant:],
+                    dependent=np.pad(dependent, [(0, 0), (0, 0), (1 - constant, 0)]),
+                )
+        groups = {
+            (f, g): (first[seen[f]], second[seen[g]])
+            for (f, g), (groups, first, second) in self._groups.items()
+            if f < g and groups > 1 and self.factors[f].constant and self.factors[g].constant
+        }
+        named = [each.factor for each in self.factors[:count]]
+        labels = [factor.labels[each] for factor, each in zip(named, seen, strict=True)]
+        return Effects(
+            tuple(each.name for each in named), labels, constants, squares, groups, slopes
+        ), intercept
