@@ -26,7 +26,9 @@ def as_typed(label: Any, *, case: bool = True) -> str:
     return text.casefold() if case else text
 
 
-def refuse_typed_twice(labels: Sequence[Any], what: str, *, case: bool = True, remedy: str = "") -> None:
+def refuse_typed_twice(
+    labels: Sequence[Any] | NDArray[Any], what: str, *, case: bool = True, remedy: str = ""
+) -> None:
     """Raise if two of these distinct labels look like one, or if one is blank.
 
     `case` says whether labels that differ in letter case look alike. Those of ids do not.

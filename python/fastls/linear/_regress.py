@@ -1,13 +1,12 @@
 """From prepared rows to a `Fit`: the dispatcher behind `lstsq`, `ridge`, `ols`, `Moments` and estimators."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fastls._inputs import as_alpha, as_flag
 from fastls.linear.data._prepare import Data, summed
 from fastls.linear.data._sample import Sample
 from fastls.linear.data._sums import Sums
 from fastls.linear.effects._factors import Slopes
-from fastls.linear.formula._design import Design
 from fastls.linear.inference._estimate import estimate
 from fastls.linear.inference._kinds import classical_inference
 from fastls.linear.inference._options import CLASSICAL, CovarianceType
@@ -15,6 +14,9 @@ from fastls.linear.inference._robust_chunks import check_chunked, robust_inferen
 from fastls.linear.penalised._problem import fit_net
 from fastls.linear.results._fit import Fit
 from fastls.linear.solving._solution import solve
+
+if TYPE_CHECKING:
+    from fastls.linear.formula._design import Design
 
 
 def regress(
@@ -24,7 +26,7 @@ def regress(
     *,
     positive: Any = False,
     cov: CovarianceType = CLASSICAL,
-    design: Design | None = None,
+    design: "Design | None" = None,
     slopes: Slopes = (),
 ) -> Fit:
     """Absorb, solve and infer. The options are checked first, since a pass over chunks may take hours."""

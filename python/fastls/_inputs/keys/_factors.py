@@ -54,7 +54,7 @@ def as_ids(column: Any, argument: str, *, allow_missing: bool = False) -> Factor
 
 def check_spelling(factor: Factor, argument: str) -> Factor:
     """Refuse ids that differ only in spaces or in how accents are stored. Letter case tells ids apart."""
-    refuse_typed_twice(factor.labels, argument, case=False)  # type: ignore[arg-type]
+    refuse_typed_twice(factor.labels, argument, case=False)
     return factor
 
 

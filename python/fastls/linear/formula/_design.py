@@ -1,148 +1,259 @@
-"""A formula with what its transforms have learnt, which turns any frame into the columns of its fit.
-
-A term that is one column goes to the kernels as that column. formulaic builds the others.
-"""
+"""What a fit keeps of its formula, which turns any frame into the fit's columns."""
 
 from __future__ import annotations
 
-import copy
-import re
+import math
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from functools import reduce
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from fastls._inputs import Header, Table
-from fastls._stored import Stored
+from fastls import _native
+from fastls._inputs import Doubles, Table
+from fastls._inputs._frames import Categorical
+from fastls._inputs._levels import describe_unseen
+from fastls._inputs._parts import Positions
+from fastls._inputs.keys._factors import Factor
+from fastls._output._warnings import warn
+from fastls._stored import State, Stored
+from fastls.linear.formula._coding import Block, Coding, recoded, unseen_levels
+from fastls.linear.formula._data import Data
+from fastls.linear.formula._evaluation import Variable, evaluate
+from fastls.linear.formula._parsing import Effect, Term
+from fastls.linear.formula._syntax import Expression
+from fastls.linear.formula._values import (
+    Mask,
+    Numbers,
+    Values,
+    level_numbers,
+    missing_in,
+    rounding_of,
+    take,
+    with_rounding,
+)
 
-if TYPE_CHECKING:
-    from fastls._inputs.keys._factors import Factor
-    from fastls.linear.formula._data import Data
-    from fastls.linear.formula._parsing import Parts, Term
+# The bytes that the name and the place of one combination of levels take.
+_CELL_BYTES = 100
+
+
+class Slopes(NamedTuple):
+    """Of one absorbed factor: whether each level has a constant, and its columns among the slopes."""
+
+    intercept: bool
+    columns: tuple[int, ...]
 
 
 @dataclass(eq=False)
 class Design(Stored):
-    """For each side, `learnt` has the transforms' states and the built terms' levels, from its first use."""
+    """Variables go by their keys.
+
+    features, targets: the products that give their columns. The first `n_instrumented` features are
+    instrumented. numbers: the variables that arguments such as `offset` name. cells: for each set of crossed
+    variables, the combinations of levels that the fit saw. dense: whether products are built as dense
+    columns, in the order that format 2 had.
+    """
+
+    _format = 3
 
     formula: str
-    learnt: dict[str, dict[str, Any]] = field(default_factory=dict)
+    variables: dict[str, Variable]
+    codings: dict[str, Coding]
+    intercept: bool
+    features: list[Block]
+    targets: list[Block]
+    effects: tuple[Effect, ...]
+    numbers: dict[str, str] = field(default_factory=dict)
+    cells: dict[Term, NDArray[np.intp]] = field(default_factory=dict)
+    n_instrumented: int = 0
+    dense: bool = False
 
     @property
-    def parts(self) -> Parts:
-        from fastls.linear.formula._parsing import parse
+    def slope_keys(self) -> list[str]:
+        return list(dict.fromkeys(key for effect in self.effects for key in effect.slopes))
 
-        return parse(self.formula)
+    @property
+    def slopes(self) -> list[Slopes]:
+        keys = self.slope_keys
+        return [Slopes(each.intercept, tuple(map(keys.index, each.slopes))) for each in self.effects]
 
-    def features(self, data: Data) -> Table:
-        parts = self.parts
-        return self._table("features", parts.terms, parts.intercept or bool(parts.effects), data)
+    def label(self, key: str) -> str:
+        return self.variables[key].expression.label
 
-    def targets(self, data: Data) -> Table:
-        y = self._table("targets", self.parts.targets, False, data)
-        if y.header:
-            raise ValueError(
-                f"the target {y.header.label(min(y.header.levels))!r} has levels: write I(y == 'yes')"
-            )
-        return (
-            Table(f"the target {y.names[0]!r}", y.data, (y.n_rows,), y.names)
-            if y.names and y.n_columns == 1
-            else y
+    def evaluated(self, blocks: Iterable[Block], data: Data) -> dict[str, Values]:
+        keys = dict.fromkeys(key for block in blocks for key, _ in block)
+        return {key: evaluate(self.variables[key], data) for key in keys}
+
+    def new_features(self, values: Mapping[str, Values], n_rows: int) -> tuple[Table, Positions | None]:
+        """The columns of the rows that have an estimate, and those rows: None if all have one."""
+        coded, lacking = dict(values), np.zeros(n_rows, bool)
+        for key, each in values.items():
+            if (missing := missing_in(each)) is not None:
+                lacking |= missing
+                refuse_infinity(each, self.label(key), None)
+            if isinstance(each, Categorical):
+                coded[key] = known = recoded(each, levels := self.codings[key].levels)
+                if known is not each and (unseen := unseen_levels(each, levels, self.label(key))):
+                    warn(f"{describe_unseen(self.label(key), 'data', unseen)}, whose rows get NaN")
+                    lacking |= level_numbers(known) < 0
+        for keys, seen in self.cells.items():
+            lacking |= ~np.isin(crossed_cells([coded[key] for key in keys]), seen)
+        rows = np.flatnonzero(~lacking) if lacking.any() else None
+        coded = {key: take(each, rows) for key, each in coded.items()}
+        return self.table("data", self.features, coded, n_rows if rows is None else len(rows)), rows
+
+    def new_targets(self, data: Data) -> Doubles:
+        values, lacking = self.evaluated(self.targets, data), np.zeros(data.n_rows, bool)
+        for key, each in values.items():
+            if isinstance(each, Categorical):
+                values[key] = known = recoded(each, self.codings[key].levels)
+                lacking |= level_numbers(known) < 0
+        targets = self.table("data", self.targets, values, data.n_rows).to_numpy()
+        return np.where(lacking[:, None], np.nan, targets)
+
+    def new_effects(self, data: Data) -> list[Factor]:
+        return [data.factor(effect.columns) for effect in self.effects]
+
+    def new_extras(self, data: Data) -> dict[str, Doubles]:
+        """What a prediction needs besides features and effects."""
+        wanted = {name: [self.numbers[name]] for name in ("offset", "exposure") if name in self.numbers}
+        found = {}
+        for name, keys in (wanted | ({"slopes": self.slope_keys} if self.slope_keys else {})).items():
+            blocks: list[Block] = [((key, False),) for key in keys]
+            columns = self.table("data", blocks, self.evaluated(blocks, data), data.n_rows).to_numpy()
+            found[name] = columns if name == "slopes" else columns[:, 0]
+        return found
+
+    def table(
+        self, argument: str, blocks: Sequence[Block], values: Mapping[str, Values], n_rows: int
+    ) -> Table:
+        """`values` have the fit's levels."""
+        columns: list[Any] = []
+        names: list[str] = []
+        for block in blocks:
+            self._add(block, values, columns, names)
+        if not columns:
+            return Table(argument, np.empty((n_rows, 0)), (n_rows, 0), ())
+        return Table.of_columns(argument, columns, n_rows, names)
+
+    def _add(self, block: Block, values: Mapping[str, Values], columns: list[Any], names: list[str]) -> None:
+        """A block is crossed codes times each product of numeric columns. Levels vary fastest."""
+        numeric, indicated = {}, {}
+        for key, reduced in block:
+            found = self._coded(key, reduced, values[key], self.dense and len(block) > 1)
+            if isinstance(found, Numbers):
+                numeric[key] = [*zip(found.suffixes, found.columns, strict=True)]
+            else:
+                indicated[key] = found
+        crossed, cells = self._crossed(block, indicated, values) if indicated else (None, [{}])
+        labels = [(key, self.label(key)) for key, _ in block]
+        for choice in product(*reversed(numeric.values())) if cells else ():
+            suffixes = dict(zip(reversed(numeric), (suffix for suffix, _ in choice), strict=True))
+            for cell in cells:
+                ends = suffixes | cell
+                names.append(":".join([label + ends[key] for key, label in labels]))
+            multiplier = [_product([column for _, column in choice], names[-1])] if choice else []
+            columns.append(multiplier[0] if crossed is None else (*crossed, *multiplier))
+
+    def _coded(self, key: str, reduced: bool, values: Values, dense: bool) -> Numbers | NDArray[np.intp]:
+        """Numeric columns, or the places of the levels that have an indicator."""
+        if isinstance(values, Numbers):
+            return Numbers(values.columns[reduced:], values.suffixes[reduced:])
+        coding = self.codings[key]
+        reduced |= coding.pinned
+        if reduced in coding.contrasts:
+            suffixes, matrix = coding.contrasts[reduced]
+            _native.core.require_memory(8.0 * len(values.codes) * len(suffixes), "the columns of contrasts")
+            rows = level_numbers(values)
+            return Numbers([column[rows] for column in matrix.T], suffixes)
+        kept = np.array(
+            [j for j in range(len(coding.levels)) if not (reduced and j in coding.references)], np.intp
         )
+        if dense:
+            rows = level_numbers(values)
+            return Numbers([rows == j for j in kept], tuple(f"[{coding.levels[j]}]" for j in kept))
+        return kept
 
-    def effects(self, data: Data) -> list[Factor]:
-        return [data.factor(names) for names in self.parts.effects]
-
-    def _table(self, side: str, terms: tuple[Term, ...], intercept: bool, data: Data) -> Table:
-        from fastls._inputs._frames import Categorical
-
-        found = {term: _plain(term, data) for term in terms}
-        # How an interaction is coded depends on its columns' other terms and, with no intercept, on all.
-        shared = {name for term in terms if len(term.source.factors) > 1 for name in term.variables}
-        whole = not intercept and side == "features" and any(column is None for column in found.values())
-        built = [term for term in terms if whole or found[term] is None or term.variables & shared]
-        columns = self._built(side, built, intercept, data) if built else {}
-        named = [
-            each
-            for term in terms
-            for each in (columns[term] if term in columns else [(term.label, found[term])])
+    def _crossed(
+        self, block: Block, kept: Mapping[str, NDArray[np.intp]], values: Mapping[str, Values]
+    ) -> tuple[tuple[Any, ...], list[dict[str, str]]]:
+        """(codes, places, width) for the kernels, and the ends of each indicator's name by variable."""
+        levels = [self.codings[key].levels for key in kept]
+        shape = [*map(len, levels)]
+        if len(kept) == 1:
+            ((key, cells),) = kept.items()
+            first = values[key]
+            assert isinstance(first, Categorical)
+            places = np.full(shape[0] + 1, -1, np.int32)
+            places[cells] = np.arange(len(cells))
+            codes, places, indices = first.codes, places[first.places], [cells]
+        else:
+            codes = crossed_cells([values[key] for key in kept])
+            cells = np.ravel_multi_index(np.ix_(*kept.values()), shape, order="F").ravel(order="F")
+            if any(self.variables[key].expression.by_i for key, _ in block) and tuple(kept) in self.cells:
+                cells = cells[np.isin(cells, self.cells[tuple(kept)])]
+            places = np.full(math.prod(shape), -1, np.int32)
+            places[cells] = np.arange(len(cells))
+            indices = [*np.unravel_index(cells, shape, order="F")]
+        ends = [[f"[{each[j]}]" for j in at.tolist()] for each, at in zip(levels, indices, strict=True)]
+        return (codes, places, len(cells)), [
+            dict(zip(kept, cell, strict=True)) for cell in zip(*ends, strict=True)
         ]
-        if not named:
-            return Table("data", np.empty((data.n_rows, 0)), (data.n_rows, 0), ())
-        labels = tuple(label for label, _ in named)
-        levels = {j: column.levels for j, (_, column) in enumerate(named) if isinstance(column, Categorical)}
-        parts = [
-            (column.codes, column.places, len(column.levels)) if isinstance(column, Categorical) else column
-            for _, column in named
-        ]
-        if levels:
-            return Table.of_frame(
-                "data", parts, data.n_rows, Header(len(parts), labels, True, levels, levels), data.index
-            )
-        return Table("data", parts, (data.n_rows, len(parts)), labels, None, data.index)
 
-    def _built(
-        self, side: str, terms: list[Term], intercept: bool, data: Data
-    ) -> dict[Term, list[tuple[str, Any]]]:
-        """Each term's names and columns. A row that formulaic finds incomplete is NaN in all."""
-        from formulaic import Formula, ModelSpec
-        from formulaic.errors import FormulaicError
-        from formulaic.parser.types import Factor
+    @classmethod
+    def of_state(cls, state: State) -> Design:
+        design = cls.__new__(cls)
+        design.__setstate__(state)
+        return design
 
-        learnt = copy.deepcopy(self.learnt.get(side, {"transforms": {}, "levels": {}}))
-        encoders = {
-            name: (Factor.Kind.CATEGORICAL, {"categories": each}) for name, each in learnt["levels"].items()
+    def __getstate__(self) -> State:
+        variables = {
+            key: vars(each) | {"expression": tuple(each.expression)} for key, each in self.variables.items()
         }
-        formula = Formula([*Formula("1" if intercept else "0"), *(term.source for term in terms)])
-        spec = ModelSpec(
-            formula, output="numpy", transform_state=learnt["transforms"], encoder_state=encoders
-        )
-        as_levels = {
-            name
-            for term in terms
-            for factor in term.source.factors
-            for name in term.variables
-            if re.match(rf"C\(`?{re.escape(name)}`?[,)]", factor.expr)
+        codings = {key: tuple(each) for key, each in self.codings.items()}
+        plain = {"variables": variables, "codings": codings, "effects": tuple(map(tuple, self.effects))}
+        return super().__getstate__() | plain
+
+    def _load(self, state: State) -> State:
+        variables = {
+            key: Variable(**each | {"expression": Expression(*each["expression"])})
+            for key, each in state["variables"].items()
         }
-        frame = data.to_pandas(sorted({name for term in terms for name in term.variables}), as_levels)
-        dropped: set[int] = set()
-        try:
-            with np.errstate(all="ignore"):
-                if side not in self.learnt and 0 < len(complete := frame.dropna()) < len(frame):
-                    # A gap would make a transform's mean NaN, and with it every row.
-                    first = ModelSpec(formula, output="numpy").get_model_matrix(complete, context={})
-                    spec = spec.update(transform_state=first.model_spec.transform_state)
-                matrix = spec.get_model_matrix(frame, context={}, drop_rows=dropped)
-        except FormulaicError as error:
-            raise ValueError(f"the formula cannot be evaluated: {error}") from None
-        spec, values = matrix.model_spec, np.asarray(matrix, dtype=np.float64)
-        if dropped:
-            known, values = values, np.full((data.n_rows, values.shape[1]), np.nan)
-            values[np.delete(np.arange(data.n_rows), list(dropped))] = known
-        levels = {
-            name: list(state["categories"])
-            for name, (_, state) in spec.encoder_state.items()
-            if "categories" in state
-        }
-        self.learnt.setdefault(side, {"transforms": spec.transform_state, "levels": levels})
-        names = [re.sub(r"\[T\.", "[", name) for name in spec.column_names]
-        return {term: [(names[j], values[:, j]) for j in spec.term_indices[term.source]] for term in terms}
+        codings = {key: Coding(*each) for key, each in state["codings"].items()}
+        effects = tuple(Effect(*each) for each in state["effects"])
+        return state | {"variables": variables, "codings": codings, "effects": effects}
 
 
-def _plain(term: Term, data: Data) -> Any:
-    """The term's column, or None if formulaic must build it."""
-    from fastls.linear.formula._parsing import ARITHMETIC
+def crossed_cells(values: Sequence[Values]) -> NDArray[np.int32]:
+    """Each row's combination of levels, with the first variable's varying fastest."""
+    levels = [each for each in values if isinstance(each, Categorical)]
+    count = math.prod(len(each.levels) for each in levels)
+    _native.core.require_memory(float(_CELL_BYTES * count), f"the {count:,} combinations of crossed levels")
+    cells, stride = np.zeros(len(levels[0].codes), np.int32), 1
+    for each in levels:
+        cells += (np.append(each.places, np.int32(0)).clip(0) * np.int32(stride)).take(each.codes)
+        stride *= len(each.levels)
+    return cells
 
-    if term.column is not None:
-        return data.levels(term.column) if term.levels else data.column(term.column)
-    if term.arithmetic is None:
-        return None
-    columns = {name: data.column(name) for name in term.variables}
-    if any(isinstance(column, tuple) for column in columns.values()):
-        return None
-    # In float64, since integers would wrap around in silence.
-    with np.errstate(all="ignore"):
-        return eval(
-            term.arithmetic,
-            ARITHMETIC | {name: np.asarray(each, np.float64) for name, each in columns.items()},
-        )
+
+def _product(columns: list[NDArray[Any]], name: str) -> NDArray[Any]:
+    if len(columns) == 1:
+        return columns[0]
+    try:
+        with np.errstate(over="raise", under="ignore", invalid="ignore"):
+            found = reduce(lambda a, b: np.multiply(a, b, dtype=np.float64), columns)
+    except FloatingPointError:
+        raise ValueError(f"the term {name!r} overflows float64: bring it to less extreme units") from None
+    return with_rounding(found, max(map(rounding_of, columns)))
+
+
+def refuse_infinity(values: Values, label: str, rows: Positions | None) -> None:
+    """`rows` are the positions in the caller's data."""
+    for column in values.columns if isinstance(values, Numbers) else ():
+        infinite: Mask = np.isinf(column)
+        if infinite.any():
+            row = int(infinite.argmax() if rows is None else rows[infinite.argmax()])
+            raise ValueError(f"data contains infinity at row {row}, column {label!r}")

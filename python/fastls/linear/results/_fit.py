@@ -13,7 +13,6 @@ from fastls._inputs._parts import blocks_of, take_rows
 from fastls._stored import State, Stored, damaged, require_shapes
 from fastls.linear.data._sample import Layout
 from fastls.linear.effects._effects import Effects
-from fastls.linear.formula._design import Design
 from fastls.linear.inference._base import Inference
 from fastls.linear.inference._kinds import classical_inference
 from fastls.linear.inference._stored import fit_inference_of_format_1, inference_of_format_2, load_inference
@@ -23,6 +22,7 @@ from fastls.linear.results._summary import Summary, summarise
 from fastls.linear.solving._solution import Solution
 
 if TYPE_CHECKING:
+    from fastls.linear.formula._design import Design
     from fastls.linear.results._wald import WaldTest
 
 _NOT_A_TUPLE = "a Fit is not a tuple as in numpy.linalg.lstsq: use its .coef, .rss and .rank"
@@ -52,7 +52,7 @@ class Fit(Stored):
     """
 
     _format = 3
-    _parts: ClassVar = {"_header": Header, "_effects": Effects, "_design": Design}
+    _parts: ClassVar = {"_header": Header, "_effects": Effects}
 
     def __init__(
         self,
@@ -272,7 +272,7 @@ class Fit(Stored):
     def _fitted(self, rows: NewRows) -> Doubles:
         values = rows.spread(fitted_values(rows.x, self.coef, self.intercept))
         if self._effects:
-            values += self._effects.total(rows.factors).reshape(values.shape)
+            values += self._effects.total(rows.factors, rows.extras.get("slopes")).reshape(values.shape)
         return values
 
     def _require_rows(self) -> None:
@@ -287,12 +287,22 @@ class Fit(Stored):
         if found < 3:
             old = state["_inference"], state["n_rows"], state["rss"], state["_effects"]
             state["_inference"] = inference_of_format_2(*old)
+            if state["_design"]:
+                from fastls.linear.formula._upgrade import design_of_format_2
+
+                state |= {"_design": design_of_format_2(state["_design"], state["_header"]), "_header": None}
         return state
 
     def __getstate__(self) -> State:
-        return super().__getstate__() | {"_inference": self._inference.state()}
+        design = self._design and self._design.__getstate__()
+        return super().__getstate__() | {"_inference": self._inference.state(), "_design": design}
 
     def _load(self, state: State) -> State:
+        if isinstance(state["_design"], dict):
+            # Not one of `_parts`, so that a fit without a formula does not wait for these imports.
+            from fastls.linear.formula._design import Design
+
+            state["_design"] = Design.of_state(state["_design"])
         return state | {"_inference": load_inference(self, state["_inference"])}
 
     def _check(self) -> None:

@@ -1,0 +1,159 @@
+"""The values of one variable in every row: columns of numbers, or the codes of levels."""
+
+import datetime
+from collections.abc import Hashable, Sequence
+from contextlib import suppress
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastls import _native
+from fastls._inputs._frames import Categorical, categorical, plain_label, read_column
+from fastls._inputs._header import Levels
+from fastls._inputs.keys._factors import as_factor
+from fastls._inputs.keys._ids import as_values, object_array
+
+Mask = NDArray[np.bool_]
+
+
+class Numbers(NamedTuple):
+    """NaN is missing. `suffixes` end the columns' names, as "[1]" does in a basis of splines."""
+
+    columns: list[NDArray[Any]]
+    suffixes: tuple[str, ...] = ("",)
+
+
+Values = Numbers | Categorical
+
+
+class Text(NamedTuple):
+    """A column of text, which no type declares to be levels. `labels` may also hold numbers."""
+
+    labels: list[Any]
+    codes: NDArray[np.int32]
+
+
+def read(native: Any, what: str) -> Values | Text:
+    try:
+        found = read_column(native, what)
+    except (TypeError, ValueError):
+        factor = as_factor(native, what, what, len(native), True)
+        labels = as_values(factor.labels)
+        if labels and not any(isinstance(label, str) for label in labels):
+            raise
+        return Text(labels, factor.codes)
+    return found if isinstance(found, Categorical) else Numbers([found])
+
+
+def read_levels(native: Any, what: str) -> Categorical:
+    """Whatever the column's type. A categorical one keeps its order."""
+    with suppress(TypeError, ValueError):
+        if isinstance(found := read_column(native, what), Categorical):
+            return found
+    factor = as_factor(native, what, what, len(native), True)
+    return as_categorical(Text(as_values(factor.labels), factor.codes))
+
+
+def as_categorical(text: Text) -> Categorical:
+    return categorical(
+        text.codes, [label if type(label) is str else level_of(label) for label in text.labels]
+    )
+
+
+def level_of(label: Any) -> Hashable:
+    """A plain value. A time becomes text, which is the same for every library and unit."""
+    import pandas as pd
+
+    if isinstance(label, (datetime.date, np.datetime64)):
+        return str(pd.Timestamp(label)).removesuffix(" 00:00:00")
+    if isinstance(label, (datetime.timedelta, np.timedelta64)):
+        return str(pd.Timedelta(label))
+    return plain_label(label)
+
+
+def instant_of(level: Hashable) -> datetime.datetime | None:
+    """The time that a level stands for, if any. One without a zone is taken for UTC."""
+    if isinstance(level, str) and level[4:5] == "-":
+        with suppress(ValueError):
+            time = datetime.datetime.fromisoformat(level)
+            return time if time.tzinfo else time.replace(tzinfo=datetime.UTC)
+    return None
+
+
+def places_among(labels: Sequence[Hashable], levels: Levels) -> NDArray[np.int32]:
+    """Each label's place, or -1. Times match if they are one instant."""
+    place: dict[Hashable, int] = {level: j for j, level in enumerate(levels)}
+    if not all(label in place for label in labels):
+        place |= {time: j for j, level in enumerate(levels) if (time := instant_of(level))}
+        labels = [label if label in place else instant_of(label) for label in labels]
+    return np.array([place.get(label, -1) for label in labels], np.int32)
+
+
+def level_numbers(values: Categorical) -> NDArray[np.int32]:
+    """Each row's place among the levels, or -1."""
+    return np.append(values.places, np.int32(-1)).take(values.codes)
+
+
+def missing_in(values: Values) -> Mask | None:
+    """None if every value is there, and finite."""
+    if isinstance(values, Categorical):
+        return values.codes < 0 if values.codes.min(initial=0) < 0 else None
+    floats = [column for column in values.columns if column.dtype.kind == "f"]
+    if not floats or _native.core.find_non_finite(floats) is None:
+        return None
+    missing: Mask = reduce(np.logical_or, map(np.isnan, floats))
+    return missing
+
+
+def take(values: Values, rows: Any) -> Values:
+    if rows is None:
+        return values
+    if isinstance(values, Categorical):
+        return values._replace(codes=values.codes[rows])
+    return values._replace(columns=[column[rows] for column in values.columns])
+
+
+def spread(values: Values, present: Mask) -> Values:
+    """For all rows, from the values of those that are present."""
+
+    def filled(column: NDArray[Any], missing: float, dtype: Any) -> NDArray[Any]:
+        every = np.full(len(present), missing, dtype)
+        every[present] = column
+        return every
+
+    if isinstance(values, Categorical):
+        return values._replace(codes=filled(values.codes, -1, np.int32))
+    columns = [filled(c, np.nan, c.dtype if c.dtype.kind == "f" else np.float64) for c in values.columns]
+    return values._replace(columns=columns)
+
+
+def blanked(values: Values, missing: Mask) -> Values:
+    return spread(take(values, ~missing), ~missing) if missing.any() else values
+
+
+def cells_of(values: Values) -> NDArray[Any]:
+    """Rows × columns of numbers or of levels, to compare two evaluations by. NaN is missing."""
+    if isinstance(values, Categorical):
+        return object_array([*values.levels, np.nan])[level_numbers(values), None]
+    return np.array(values.columns, np.float64).T
+
+
+def rounding_of(column: NDArray[Any]) -> float:
+    """The relative rounding that a column carries, if that is more than float64's."""
+    if column.dtype.kind == "f" and column.itemsize < 8:
+        precision = np.finfo(column.dtype)
+        whole = (
+            not (np.abs(column - np.rint(column)) > 0).any() and not (abs(column) * precision.eps >= 1).any()
+        )
+        return 0.0 if whole else float(precision.eps)
+    metadata = column.dtype.metadata
+    return float(metadata.get("epsilon", 0.0)) if metadata else 0.0
+
+
+def with_rounding(column: NDArray[Any], epsilon: float) -> NDArray[Any]:
+    """Marks a column that was computed from float32, so that its rounding is not taken for variation."""
+    if not epsilon or column.dtype != np.float64:
+        return column
+    return column.view(np.dtype(np.float64, metadata={"epsilon": epsilon}))
