@@ -106,6 +106,7 @@ def ticks():
 
 
 @each_call
+@pytest.mark.skipif(sys.platform == "win32", reason="its thread clock is too coarse to time a kernel")
 def test_the_gil_is_released(name, ticks):
     seconds, released = {}, set()
 
