@@ -19,6 +19,7 @@ PYTHON_LEVELS = {
         "effects",
         "inference",
         "results",
+        "instruments",
         "selection",
         "penalised",
         "descent",

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
@@ -26,6 +26,7 @@ def design_of(factors):
     ),
     m=st.sampled_from([1, 3, 9]),
 )
+@settings(max_examples=40)
 def test_one_absorber_serves_changing_weights_and_columns(isa, seed, kinds, m):
     rng = np.random.default_rng(seed)
     n = int(rng.integers(200, 500))

@@ -2,6 +2,7 @@
 
 #include "kernels/vectors.hpp"
 #include "linear/effects/schur.hpp"
+#include "runtime/memory.hpp"
 
 namespace fastls::effects {
 namespace {
@@ -49,7 +50,7 @@ struct Absorber::State {
   std::vector<Term> terms;
   std::vector<Index> first_terms;  // Of each factor.
   std::optional<Passes> passes;
-  std::optional<GroupIndex> index;
+  std::optional<SortedRows> sorted;
 
   // What depends on the weights.
   const double* weights = nullptr;
@@ -91,7 +92,7 @@ Absorber::Absorber(std::vector<Factor> factors, Index rows, Team& team) : state_
     if (factor.constant && s.carrier < 0) s.carrier = f;
   }
   s.passes.emplace(s.terms, rows, team);
-  if (count > 1) s.index.emplace(s.terms[0].codes, rows, s.terms[0].levels, team);
+  if (count > 1) s.sorted.emplace(s.terms, s.factors[s.eliminated].width(), rows, team);
 }
 
 Absorber::~Absorber() = default;
@@ -115,8 +116,8 @@ void Absorber::set_weights(const double* weights, Team& team) {
   team.run(static_cast<Index>(s.factors.size()), [&](Index f, int) {
     s.bases[f] = orthogonalise(s.factors[f], &s.terms[s.first_terms[f]], s.rows, weights, team);
   });
-  s.schur.emplace(s.terms, s.factors[s.eliminated].width(), s.index ? &*s.index : nullptr, weights, s.rows,
-                  team);
+  if (s.sorted) s.sorted->update(weights, team);
+  s.schur.emplace(s.terms, s.sorted ? &*s.sorted : nullptr);
 }
 
 Removed Absorber::remove(const Table& columns, double* out, Team& team, double tolerance,
@@ -164,7 +165,7 @@ void Absorber::State::remove_block(const Table& columns, Index first, Columns z,
   for (bool again = false;; again = true) {
     for (Index j = 0; j < z.count; ++j)
       enough[j] = std::max(square(tolerance) * measure[j], square(0x1p-52) * squares[j]);
-    if ((uneven && exacting && several) || !schur->solve(swept.sums, enough, team)) {
+    if ((uneven && exacting && several) || !schur->solve(swept.sums, z.count, enough, team)) {
       swept = refine(z, effects, team);
       measure = swept.squares;
       break;
@@ -201,7 +202,7 @@ Passes::Swept Absorber::State::refine(Columns z, Block& effects, Team& team) {
   double best = std::numeric_limits<double>::infinity();
   for (int waited = 0;; ++waited) {
     Block step = swept.sums;
-    if (!schur->precondition(step, team)) refuse_unconverged();
+    if (!schur->precondition(step, z.count, team)) refuse_unconverged();
     const Lanes size = lane_products(swept.sums, step), overlap = lane_products(last_gradient, step);
     Lanes carry{}, length{};
     for (Index j = 0; j < z.count; ++j)

@@ -20,6 +20,7 @@ class DisjointSets {
 
   // Whether the two were apart.
   bool join(std::int32_t a, std::int32_t b) {
+    if (parents_[a] == parents_[b]) return false;
     a = root(a), b = root(b);
     parents_[std::max(a, b)] = std::min(a, b);
     return a != b;

@@ -5,10 +5,14 @@
 namespace fastls::effects {
 namespace {
 
-// S is formed if that takes at most so many products for each entry of C, and leaves no more entries than
-// applying C twice would read. It is tried after so many steps, which by then have cost about as much.
+// Forming the matrices costs about as much as this many steps over the rows. They are formed sooner if the
+// squared residual falls by less than the last figure between two early steps, for it would then take twice
+// that.
+constexpr Index kStepsBeforeForming = 48, kEarlyStep = 8, kLaterStep = 12;
+constexpr double kSlowFall = 0.1;
+// S is formed if that takes at most so many products for each entry of D, and it has no more entries than a
+// pass over the rows reads.
 constexpr double kProductsForEntry = 24;
-constexpr Index kStepsBeforeForming = 24;
 // Ordering a matrix costs about as much as this many steps. One step takes about as long as this many of a
 // factor's operations for each entry that it reads, or row that it updates.
 constexpr Index kStepsBeforeOrdering = 200;
@@ -25,102 +29,67 @@ constexpr int kMostRefinements = 8;
 // How far a preconditioner reduces the squared residual.
 constexpr double kRough = 1e-12;
 
-// Adds to `sum` the rows of D that are listed, each times weight(row).
-template <class Weight>
-void add_rows(const Term* term, const Term* end, RowList rows, Weight weight, RowSum& sum) {
-  for (; term != end; ++term) {
-    const auto first = static_cast<std::int32_t>(term->first);
-    const std::int32_t* const codes = term->codes;
-    const double* const values = term->values.empty() ? nullptr : term->values.data();
-    sum.add(
-        0, rows.count, [=](Index e) { return first + codes[rows[e]]; },
-        [=](Index e) { return values ? weight(rows[e]) * values[rows[e]] : weight(rows[e]); });
-  }
-}
-
-// Each row's weight times its value in the term, and times `scale`.
-auto weighted(const Term& term, const double* weights, double scale) {
-  const double* const values = term.values.empty() ? nullptr : term.values.data();
-  return [=](Index i) { return (weights ? weights[i] * scale : scale) * (values ? values[i] : 1); };
-}
-
-void append_rows(Sparse& matrix, const Sparse& part) {
-  const Index before = matrix.entries();
-  for (Index i = 1; i <= part.rows(); ++i) matrix.starts.push_back(before + part.starts[i]);
-  matrix.columns.insert(matrix.columns.end(), part.columns.begin(), part.columns.end());
-  matrix.values.insert(matrix.values.end(), part.values.begin(), part.values.end());
-}
-
 }  // namespace
 
-Schur::Schur(const std::vector<Term>& terms, Index eliminated, const GroupIndex* index, const double* weights,
-             Index rows, Team& team)
-    : size_(terms[0].first) {
-  const Term *const others = terms.data() + eliminated, *const end = terms.data() + terms.size();
-  const Index levels = terms[0].levels;
-  for (Index t = 0; t < eliminated; ++t) {
-    for (const double squares : terms[t].squares)
-      inverse_roots_.push_back(squares > 0 ? 1 / std::sqrt(squares) : 0);
-  }
-  if (size_ == 0) return;
-  const auto fill_shared = [&](Index g, RowSum& sum) {
-    add_rows(others, end, (*index)[g % levels], weighted(terms[g / levels], weights, inverse_roots_[g]), sum);
-  };
-  shared_ = *build(eliminated * levels, size_, rows * eliminated * (end - others), fill_shared, team);
-  back_ = transposed(shared_);
-  form_others(others, end, weights, rows, team);
-
+Schur::Schur(const std::vector<Term>& terms, SortedRows* rows)
+    : terms_(terms), rows_(rows), size_(terms[0].first) {
   const bool slopes =
       std::any_of(terms.begin(), terms.end(), [](const Term& term) { return !term.values.empty(); });
-  for (const Term* term = others; term != end; ++term) {
-    for (Index a = term->first; a < term->first + term->levels; ++a) {
-      const double* const shared = back_.values.data() + back_.starts[a];
-      const double whole = term->squares[a - term->first];
-      squares_.push_back(whole);
-      diagonal_.push_back(std::max(whole - dot(shared, shared, back_.starts[a + 1] - back_.starts[a]), 0.0));
-      shift_.push_back(whole > 0 ? whole * (slopes ? kShiftWithSlopes : kShift) : 1);
+  for (const Term& term : terms) {
+    if (term.factor != terms[0].factor)
+      squares_.insert(squares_.end(), term.squares.begin(), term.squares.end());
+  }
+  diagonal_ = squares_;
+  for (const double whole : squares_)
+    shift_.push_back(whole > 0 ? whole * (slopes ? kShiftWithSlopes : kShift) : 1);
+}
+
+void Schur::form_matrices(Team& team) {
+  formed_ = true;
+  const Sparse shared = rows_->shared(team);
+  matrix_ = rows_->others(team);
+  double products = 0;
+  for (Index g = 0; g < shared.rows(); ++g)
+    products += square(static_cast<double>(shared.starts[g + 1] - shared.starts[g]));
+  for (Index e = 0; e < shared.entries(); ++e) diagonal_[shared.columns[e]] -= square(shared.values[e]);
+  if (products <= kProductsForEntry * static_cast<double>(rows_->entries())) {
+    const Sparse back = transposed(shared), upper = transposed(matrix_);
+    const auto fill = [&](Index a, RowSum& sum) {
+      sum.add(matrix_, a, 1);
+      // The diagonal starts its row of `upper`.
+      sum.add(
+          upper.starts[a] + 1, upper.starts[a + 1], [&](Index e) { return upper.columns[e]; },
+          [&](Index e) { return upper.values[e]; });
+      for (Index e = back.starts[a]; e < back.starts[a + 1]; ++e)
+        sum.add(shared, back.columns[e], -back.values[e]);
+    };
+    if (std::optional<Sparse> whole = build(size_, size_, size_ + 2 * rows_->entries(), fill, team)) {
+      matrix_ = std::move(*whole), whole_ = true;
+      return;
     }
   }
-}
-
-void Schur::form_others(const Term* others, const Term* end, const double* weights, Index rows, Team& team) {
-  own_.cols = size_;
-  const bool diagonal =
-      std::all_of(others, end, [&](const Term& term) { return term.factor == others->factor; });
-  for (const Term* term = others; term != end; ++term) {
-    std::optional<GroupIndex> index;
-    if (!diagonal) index.emplace(term->codes, rows, term->levels, team);
-    const auto fill = [&](Index a, RowSum& sum) {
-      if (index) return add_rows(others, end, (*index)[a], weighted(*term, weights, 1), sum);
-      sum.add(
-          a, a + 1, [&](Index e) { return static_cast<std::int32_t>(term->first + e); },
-          [&](Index e) { return term->squares[e]; });
-    };
-    const Index most = std::min(term->levels + rows * (end - others), term->levels * size_);
-    append_rows(own_, *build(term->levels, size_, most, fill, team));
+  for (Index g = 0; g < shared.rows(); ++g) {
+    const Index first = shared.starts[g], end = shared.starts[g + 1];
+    matrix_.columns.insert(matrix_.columns.end(), shared.columns.begin() + first,
+                           shared.columns.begin() + end);
+    matrix_.values.insert(matrix_.values.end(), shared.values.begin() + first, shared.values.begin() + end);
+    matrix_.columns.push_back(static_cast<std::int32_t>(size_ + g)), matrix_.values.push_back(1);
+    matrix_.starts.push_back(static_cast<Index>(matrix_.values.size()));
   }
+  shift_.resize(matrix_.rows());
 }
 
-void Schur::form_complement(Team& team) {
-  double products = 0;
-  for (Index g = 0; g < shared_.rows(); ++g)
-    products += square(static_cast<double>(shared_.starts[g + 1] - shared_.starts[g]));
-  if (products > kProductsForEntry * static_cast<double>(shared_.entries())) return;
-  const auto fill = [&](Index a, RowSum& sum) {
-    sum.add(own_, a, 1);
-    for (Index e = back_.starts[a]; e < back_.starts[a + 1]; ++e)
-      sum.add(shared_, back_.columns[e], -back_.values[e]);
-  };
-  std::optional<Sparse> whole = build(size_, size_, own_.entries() + 2 * shared_.entries(), fill, team);
-  if (whole) own_ = std::move(*whole), formed_ = true;
+void Schur::choose_diagonal(bool shifted) {
+  inverse_diagonal_.resize(size_);
+  for (Index a = 0; a < size_; ++a) {
+    const double own = std::max(diagonal_[a], 0.0);
+    inverse_diagonal_[a] = shifted ? 1 / (own + shift_[a]) : own > kSpanned * squares_[a] ? 1 / own : 0;
+  }
 }
 
 void Schur::apply(const double* block, double* out, Team& team) {
-  multiply(own_, block, out, false, team);
-  if (formed_) return;
-  between_.resize(shared_.rows() * kBlock);
-  multiply(shared_, block, between_.data(), false, team);
-  multiply(back_, between_.data(), out, true, team);
+  whole_ ? multiply(matrix_, block, out, false, team)
+         : rows_->eliminate(block, nullptr, out, nullptr, width_, team);
 }
 
 Lanes Schur::scaled_squares(const double* block) const {
@@ -133,28 +102,16 @@ Lanes Schur::scaled_squares(const double* block) const {
 
 // Decides by the steps taken so far, so that at most about half of the time is wasted either way.
 bool Schur::factor_if_cheaper(Team& team) {
-  if (steps_ == kStepsBeforeForming) form_complement(team);
-  if (steps_ == kStepsBeforeOrdering && !factor_) {
-    // If S was not formed, it is what eliminating the identity leaves of [A, back; shared, I].
-    Sparse whole = own_;
-    for (Index g = 0; !formed_ && g < shared_.rows(); ++g) {
-      const Index first = shared_.starts[g], end = shared_.starts[g + 1];
-      whole.columns.insert(whole.columns.end(), shared_.columns.begin() + first,
-                           shared_.columns.begin() + end);
-      whole.values.insert(whole.values.end(), shared_.values.begin() + first, shared_.values.begin() + end);
-      whole.columns.push_back(static_cast<std::int32_t>(size_ + g)), whole.values.push_back(1);
-      whole.starts.push_back(static_cast<Index>(whole.values.size()));
-    }
-    shift_.resize(whole.rows());
-    factor_.emplace(whole.rows(), whole.starts.data(), whole.columns.data(), whole.values.data(),
+  if (steps_ < kStepsBeforeOrdering) return false;
+  if (!factor_) {
+    factor_.emplace(matrix_.rows(), matrix_.starts.data(), matrix_.columns.data(), matrix_.values.data(),
                     kMostOperations, team);
   }
-  const Index entries = own_.entries() + (formed_ ? 0 : 2 * shared_.entries());
+  const Index entries = whole_ ? matrix_.entries() : 2 * rows_->entries();
   const double step =
       kOperationsForEntry * static_cast<double>(entries) + kOperationsForRow * static_cast<double>(size_);
-  if (!factor_ || !(factor_->operations() <=
-                    (steps_ >= kMostSteps ? kMostOperations : step * static_cast<double>(steps_))))
-    return false;
+  const double spent = steps_ >= kMostSteps ? kMostOperations : step * static_cast<double>(steps_);
+  if (!(factor_->operations() <= spent)) return false;
   // Rounding may have left S slightly indefinite.
   while (!factor_->factor(shift_.data())) {
     team.poll();
@@ -172,9 +129,10 @@ void Schur::add_factored(const double* residual, double* solution) const {
   add_multiple(solution, 1.0, step.data(), size_ * kBlock);
 }
 
-// Conjugate gradients from zero. Each lane has its own steps, and stops by itself. All stop once there is a
-// factor, and the residual is then that of the solution so far.
-bool Schur::iterate(double* residual, double* solution, const Lanes& enough, bool shifted, Team& team) {
+// Conjugate gradients, which add to the solution and keep its residual. Each lane has its own steps, and
+// stops by itself. All stop if it is time to form the matrices, or once there is a factor.
+Schur::Stop Schur::iterate(double* residual, double* solution, const Lanes& enough, bool shifted,
+                           Team& team) {
   Block direction(size_ * kBlock), image(size_ * kBlock);
   const auto for_cells = [&](auto visit) {
     for (Index a = 0; a < size_; ++a) {
@@ -184,19 +142,26 @@ bool Schur::iterate(double* residual, double* solution, const Lanes& enough, boo
   };
   double* __restrict const r = residual, * __restrict const x = solution;
   double *const d = direction.data(), *const q = image.data();
-  Lanes size = scaled_squares(r), carry{};
+  Lanes size = scaled_squares(r), carry{}, early{};
   for (Index step = 0;; ++step) {
     Lanes moving{}, length{}, next{};
-    for (Index j = 0; j < kBlock; ++j) moving[j] = !(size[j] <= enough[j]);
-    if (moving == Lanes{}) return true;
-    if (++steps_, factor_if_cheaper(team) || step == kMostSteps) return false;
+    bool slow = steps_ >= kStepsBeforeForming;
+    for (Index j = 0; j < kBlock; ++j) {
+      moving[j] = !(size[j] <= enough[j]);
+      slow |= step == kLaterStep && moving[j] > 0 && size[j] > kSlowFall * early[j];
+    }
+    if (step == kEarlyStep) early = size;
+    if (moving == Lanes{}) return Stop::converged;
+    if (slow && !formed_) return Stop::slow;
+    ++steps_;
+    if (factor_if_cheaper(team) || step == kMostSteps) return Stop::failed;
     for_cells([&](Index e, Index j, double inverse, double) {
       d[e] = (r[e] * inverse + carry[j] * d[e]) * moving[j];
     });
     apply(d, q, team);
     for_cells([&](Index e, Index j, double, double shift) { length[j] += d[e] * (q[e] += shift * d[e]); });
     for (Index j = 0; j < kBlock; ++j) {
-      if (moving[j] > 0 && !(length[j] > 0) && !shifted) return false;
+      if (moving[j] > 0 && !(length[j] > 0) && !shifted) return Stop::failed;
       length[j] = length[j] > 0 ? size[j] / length[j] : 0;
     }
     for_cells([&](Index e, Index j, double inverse, double) {
@@ -209,35 +174,39 @@ bool Schur::iterate(double* residual, double* solution, const Lanes& enough, boo
   }
 }
 
-// With b and γ split as (others, eliminated): S γ₁ = b₁ − CᵀΛ⁻¹b₂, and γ₂ = Λ⁻¹(b₂ − Cγ₁).
-template <class Solve>
-bool Schur::around_complement(Block& sides, Team& team, Solve solve) {
-  double* const eliminated = sides.data() + size_ * kBlock;
-  const auto scale = [&] {
-    for (std::size_t g = 0; g < inverse_roots_.size(); ++g) {
-      for (Index j = 0; j < kBlock; ++j) eliminated[g * kBlock + j] *= inverse_roots_[g];
+// With b and γ split as (others, eliminated): S γ₁ = b₁ − CᵀΛ⁻¹b₂, and γ₂ = Λ⁻¹(b₂ − Cγ₁). The function
+// solve(residual, solution) starts from zero.
+bool Schur::around_complement(Block& sides, Index width, Team& team,
+                              const std::function<bool(double*, double*)>& solve) {
+  if (!rows_) {
+    for (const Term& term : terms_) {
+      for (Index g = 0; g < term.levels; ++g) {
+        const double inverse = term.squares[g] > 0 ? 1 / term.squares[g] : 0;
+        for (Index j = 0; j < kBlock; ++j) sides[(term.first + g) * kBlock + j] *= inverse;
+      }
     }
-  };
-  bool converged = true;
-  scale();
-  if (size_ > 0) {
-    Block residual(sides.begin(), sides.begin() + size_ * kBlock);
-    multiply(back_, eliminated, residual.data(), true, team);
-    std::fill_n(sides.data(), size_ * kBlock, 0.0);
-    converged = solve(residual.data(), sides.data());
-    multiply(shared_, sides.data(), eliminated, true, team);
+    return true;
   }
-  scale();
+  width_ = width;
+  double* const eliminated = sides.data() + size_ * kBlock;
+  Block residual(size_ * kBlock);
+  rows_->eliminate(nullptr, eliminated, residual.data(), nullptr, width, team);
+  for (Index e = 0; e < size_ * kBlock; ++e) residual[e] = std::exchange(sides[e], 0.0) - residual[e];
+  const bool converged = solve(residual.data(), sides.data());
+  rows_->eliminate(sides.data(), eliminated, nullptr, eliminated, width, team);
   return converged;
 }
 
-bool Schur::solve(Block& sides, const Lanes& enough, Team& team) {
-  inverse_diagonal_.resize(size_);
-  for (Index a = 0; a < size_; ++a)
-    inverse_diagonal_[a] = diagonal_[a] > kSpanned * squares_[a] ? 1 / diagonal_[a] : 0;
-  return around_complement(sides, team, [&](double* residual, double* solution) {
+bool Schur::solve(Block& sides, Index width, const Lanes& enough, Team& team) {
+  return around_complement(sides, width, team, [&](double* residual, double* solution) {
     const Block given(residual, residual + size_ * kBlock);
-    if (!factored_ && iterate(residual, solution, enough, false, team)) return true;
+    choose_diagonal(false);
+    Stop stop = factored_ ? Stop::failed : iterate(residual, solution, enough, false, team);
+    if (stop == Stop::slow) {
+      form_matrices(team);
+      choose_diagonal(false);
+      stop = iterate(residual, solution, enough, false, team);
+    }
     // Iterative refinement. The first step leaves the error of the shift, which a small residual can hide.
     for (int step = 0; factored_ && step < kMostRefinements; ++step) {
       add_factored(residual, solution);
@@ -246,17 +215,17 @@ bool Schur::solve(Block& sides, const Lanes& enough, Team& team) {
       const Lanes size = scaled_squares(residual);
       if (step > 0 && std::equal(size.begin(), size.end(), enough.begin(), std::less_equal<>())) return true;
     }
-    return false;
+    return stop == Stop::converged;
   });
 }
 
-bool Schur::precondition(Block& sides, Team& team) {
-  inverse_diagonal_.resize(size_);
-  for (Index a = 0; a < size_; ++a) inverse_diagonal_[a] = 1 / (diagonal_[a] + shift_[a]);
-  return around_complement(sides, team, [&](double* residual, double* solution) {
+bool Schur::precondition(Block& sides, Index width, Team& team) {
+  return around_complement(sides, width, team, [&](double* residual, double* solution) {
+    if (!formed_) form_matrices(team);
+    choose_diagonal(true);
     Lanes enough = scaled_squares(residual);
     for (double& each : enough) each *= kRough;
-    if (!factored_ && iterate(residual, solution, enough, true, team)) return true;
+    if (!factored_ && iterate(residual, solution, enough, true, team) == Stop::converged) return true;
     if (factored_) add_factored(residual, solution);
     return factored_;
   });

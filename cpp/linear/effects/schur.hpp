@@ -2,48 +2,51 @@
 //
 // That factor's block is a diagonal Λ. With C its products with the other factors' terms, and A those of the
 // others among themselves, what is left is the Schur complement S = A − CᵀΛ⁻¹C. S is singular, but b lies in
-// its range. Conjugate gradients solve it, until a sparse Cholesky factor would have cost less.
+// its range. Conjugate gradients solve it by passes over the rows. If they are slow, S is formed; and once
+// they have cost as much as a sparse Cholesky factor, that takes over.
 #pragma once
 
 #include "kernels/sparse/cholesky.hpp"
-#include "linear/batched/rows/lists.hpp"
-#include "linear/effects/terms.hpp"
+#include "linear/effects/sorted_rows.hpp"
 
 namespace fastls::effects {
 
 class Schur {
  public:
-  // The first `eliminated` terms are that factor's. The parameters of the others are numbered first, in
-  // order. `index` groups the rows by its levels, and is needed only if there are others.
-  Schur(const std::vector<Term>& terms, Index eliminated, const GroupIndex* index, const double* weights,
-        Index rows, Team& team);
+  // The parameters of the eliminated factor, whose terms come first, are numbered last. `rows` is null if it
+  // is the only factor. Both must outlive this, unchanged.
+  Schur(const std::vector<Term>& terms, SortedRows* rows);
 
-  // Overwrites right-hand sides with solutions. Returns whether each lane's squared residual, scaled by the
-  // diagonal of S, came below its `enough`.
-  bool solve(Block& sides, const Lanes& enough, Team& team);
+  // Overwrites `width` right-hand sides with solutions. Returns whether each one's squared residual, scaled
+  // by the diagonal, came below its `enough`.
+  bool solve(Block& sides, Index width, const Lanes& enough, Team& team);
 
   // The same, roughly, and for S plus a tiny diagonal: a preconditioner that rounding in S cannot upset.
-  bool precondition(Block& sides, Team& team);
+  bool precondition(Block& sides, Index width, Team& team);
 
  private:
-  template <class Solve>
-  bool around_complement(Block& sides, Team& team, Solve solve);
-  void form_others(const Term* others, const Term* end, const double* weights, Index rows, Team& team);
-  void form_complement(Team& team);
+  enum class Stop { converged, slow, failed };
+
+  bool around_complement(Block& sides, Index width, Team& team,
+                         const std::function<bool(double*, double*)>& solve);
+  void form_matrices(Team& team);
+  void choose_diagonal(bool shifted);
   void apply(const double* block, double* out, Team& team);
   Lanes scaled_squares(const double* block) const;
-  bool iterate(double* residual, double* solution, const Lanes& enough, bool shifted, Team& team);
+  Stop iterate(double* residual, double* solution, const Lanes& enough, bool shifted, Team& team);
   bool factor_if_cheaper(Team& team);
   void add_factored(const double* residual, double* solution) const;
 
-  Index size_ = 0;  // Of S.
-  // `shared_` is Λ^(−1/2) C, and `back_` its transpose. `own_` is S if that was `formed_`, and otherwise A.
-  Sparse own_, shared_, back_;
-  bool formed_ = false, factored_ = false;
-  std::vector<double> inverse_roots_;       // Of Λ.
-  std::vector<double> squares_, diagonal_;  // The diagonals of A and of S.
+  const std::vector<Term>& terms_;
+  SortedRows* rows_;
+  Index size_, width_ = 0;  // Of S, and of the present right-hand sides.
+  // Once `formed_`: S if it is `whole_`, and otherwise the lower triangle of [A, ·; Λ^(−1/2) C, I], from
+  // which eliminating the identity leaves S.
+  Sparse matrix_;
+  bool formed_ = false, whole_ = false, factored_ = false;
+  // The diagonal of A, and that of S once it is known.
+  std::vector<double> squares_, diagonal_;
   std::vector<double> shift_, inverse_diagonal_;
-  Block between_;
   Index steps_ = 0;  // Of conjugate gradients, over all calls.
   std::optional<SparseCholesky> factor_;
 };

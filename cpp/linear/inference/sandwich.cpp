@@ -281,14 +281,23 @@ void sum_cluster_scores(const Scores& scores, const std::vector<Clustering>& clu
   const Index r = scores.rank, k = scores.rows.y.cols, size = scores.size();
   Team team(pass_nanoseconds(scores));
   for (const Clustering& each : clusterings) std::fill_n(each.sums, each.clusters * k * size, 0.0);
+  // Whole vectors are added, with zeros past the dense coordinates, wherever the table has room for them.
+  const Index padded = round_up(r, Doubles::kLanes);
+  std::vector<double> mask(padded);
+  std::fill_n(mask.begin(), r, 1.0);
   for_chunks(scores, team, {}, [&](const Chunk& chunk, int) {
     for (const Clustering& each : clusterings) {
+      const double* const end = each.sums + each.clusters * k * size;
       for (Index t = 0; t < k; ++t) {
         for (Index i = 0; i < chunk.count; ++i) {
           if (chunk.weights[i] == 0) continue;
           double* const sum = each.sums + (each.codes[chunk.first + i] * k + t) * size;
           const double residual = chunk.residual(i, t);
-          add_multiple(sum, residual, chunk.u(i), r);
+          if (end - sum < padded) add_multiple(sum, residual, chunk.u(i), r);
+          for (Index j = 0; j < padded && end - sum >= padded; j += Doubles::kLanes) {
+            const Doubles u = Doubles::load(chunk.u(i) + j) * Doubles::load(&mask[j]);
+            madd(u, Doubles(residual), Doubles::load(sum + j)).store(sum + j);
+          }
           if (size == r) continue;
           const auto [coordinates, values, count] = chunk.sparse(i);
           for (Index a = 0; a < count; ++a) sum[coordinates[a]] += residual * values[a];

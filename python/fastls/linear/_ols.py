@@ -6,6 +6,7 @@ from fastls.linear._regress import regress
 from fastls.linear.effects._absorb import singleton_rows
 from fastls.linear.formula._frame import model_frame
 from fastls.linear.inference._options import CovarianceType
+from fastls.linear.instruments._two_stage import two_stage
 from fastls.linear.results._fit import Fit
 
 
@@ -22,14 +23,15 @@ def ols(
     sample_weight: Any = None,
     missing: str = "drop",
 ) -> Fit:
-    """Fit a formula by least squares, with the accuracy of `lstsq`.
+    """Fit a formula by ordinary or two-stage least squares, with the accuracy of `lstsq`.
 
     Parameters
     ----------
     formula : str
         Such as ``"np.log(wage) ~ education * region | firm[trend] + state^year"``. After a bar stand the
-        absorbed effects, with their slopes in brackets. It may call your own functions. A formula is code:
-        never build one from untrusted text.
+        absorbed effects, with their slopes in brackets. A last part such as ``| price ~ tax`` has
+        instrumented columns and their instruments. It may call your own functions. A formula is code: never
+        build one from untrusted text.
     data : pandas, polars or Arrow frame
         Text and categorical columns stand for their levels. A name with spaces or signs needs backticks.
     cov, lags
@@ -65,5 +67,5 @@ def ols(
     if design.codings and (alone := singleton_rows(sample, design.slopes)) is not None:
         sample, design = frame.sample(unused=alone)
     if design.n_instrumented:
-        raise ValueError("ols does not take instruments")
+        return two_stage(sample, design, kind)
     return regress(sample, 0.0, design.intercept, cov=kind, design=design, slopes=design.slopes)

@@ -53,7 +53,7 @@ class Within(NamedTuple):
     """Rows that are ready for least squares. All after `fit_intercept` is None without absorbed effects.
 
     removed: for each factor, the effects on [x, y], as levels x parameters x columns.
-    rounding: the share of each column of x that may be noise. squares: y's, before absorbing.
+    rounding: the share of each column of x that may be noise. squares: those of [x, y] before absorbing.
     """
 
     sample: Sample
@@ -80,7 +80,9 @@ class Within(NamedTuple):
             each[..., p:] - np.einsum("lsj,jt->lst", each[..., :p], solution.coef) for each in self.removed
         ]
         names = (slopes and slopes.names) or ()
-        effects, intercept = self.absorbed.effects(left, self.squares, len(self.sample.keys["absorb"]), names)
+        effects, intercept = self.absorbed.effects(
+            left, self.squares[p:], len(self.sample.keys["absorb"]), names
+        )
         return solution._replace(intercept=intercept.tolist()), effects
 
 
@@ -110,4 +112,4 @@ def within(sample: Sample, fit_intercept: bool, slopes: Slopes = ()) -> Within:
     )
     rows = sample._replace(x=x.with_rows(values[:, :p], x.n_rows), y=targets, weights=weights)
     absorbed = WeightedFactors(factors, weights, levels)
-    return Within(rows, False, absorbed, found["effects"], found["rounding"][:p], found["squares"][p:])
+    return Within(rows, False, absorbed, found["effects"], found["rounding"][:p], found["squares"])

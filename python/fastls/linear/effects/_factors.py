@@ -110,18 +110,23 @@ class WeightedFactors:
         identified: NDArray[np.bool_] = self.squares[f][:, own.constant + list(own.variables).index(j)] > 0
         return identified
 
-    def nested_in(self, clusters: list[Factor], counts: Iterable[int]) -> list[int]:
-        """The factors whose every level lies within a cluster of some one way. `counts` are the clusters'."""
-        ways = list(zip(clusters, counts, strict=True))
+    def nested_in(self, clusters: list[Factor]) -> list[int]:
+        """The factors whose every level lies within a cluster of some one way."""
         return [
             f
-            for f, (factor, _, _) in enumerate(self.factors)
-            if any(
-                factor.codes is way.codes
-                or _native.core.connected_groups(factor.data, way.data, self.weights)[0] == count
-                for way, count in ways
-            )
+            for f, each in enumerate(self.factors)
+            if any(self._is_nested(each.factor, way) for way in clusters)
         ]
+
+    def _is_nested(self, factor: Factor, way: Factor) -> bool:
+        """Then no level connects two clusters."""
+        for rows in () if factor.codes is way.codes else (slice(_FIRST_ROWS), slice(None)):
+            weights, part = None if self.weights is None else self.weights[rows], way.take(rows)
+            if _native.core.connected_groups(factor.take(rows).data, part.data, weights)[0] < count_levels(
+                part, weights
+            ):
+                return False
+        return True
 
     def dof_beyond(self, nested: list[int]) -> int:
         """The effects that take from the variation between clusters: the constant, and those not nested."""

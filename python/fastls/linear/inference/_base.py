@@ -60,6 +60,8 @@ class Inference:
     # With absorbed effects: their number of parameters, and y's squares about its mean before absorbing.
     absorbed_dof: int = 0
     overall_squares: Doubles | None = None
+    # What a summary calls a fit without a penalty.
+    estimator: str = "Least squares"
 
     # What a subclass provides
 
@@ -156,7 +158,7 @@ class Inference:
             np.broadcast_to(each, len(targets)) for each in (self.alpha, self.n_rows, self.centred())
         )
         return [
-            f"{f'Ridge (alpha {alphas[i]:.6g})' if alphas[i] else 'Least squares'} of {target} on "
+            f"{f'Ridge (alpha {alphas[i]:.6g})' if alphas[i] else self.estimator} of {target} on "
             f"{n_rows[i]:,} rows, {round(dof[i], 2):,.12g} residual degrees of freedom\n"
             f"{'' if centred[i] else 'uncentred '}R2 {r2[i]:.6g}, adjusted {adjusted[i]:.6g}, "
             f"{'' if within is None else f'within {within[i]:.6g}, '}residual sd {scale[i]:.6g}"

@@ -84,7 +84,8 @@ def classical_of(rows: Within, solution: Solution) -> Inference:
     if (frequencies := frequencies_of(sample)) is not None:
         solution = solution._replace(n_rows=int(frequencies[sample.counted()].sum()))
     dof = rows.absorbed.dof if rows.absorbed else 0
-    return classical_inference(solution, absorbed_dof=dof, overall_squares=rows.squares)
+    squares = None if rows.squares is None else rows.squares[len(solution.coef) :]
+    return classical_inference(solution, absorbed_dof=dof, overall_squares=squares)
 
 
 def infer(rows: Within, solution: Solution, cov: CovarianceType, refit: Refit) -> Inference:

@@ -100,7 +100,7 @@ class _Clusters(NamedTuple):
         cov.check_ways(len(ways))
         counts = [count_levels(way, weights) for way in ways]
         require_clusters([way.name for way in ways], counts)
-        nested = rows.absorbed.nested_in(ways, counts) if rows.absorbed else []
+        nested = rows.absorbed.nested_in(ways) if rows.absorbed else []
         return cls(ways, counts, nested, rows.absorbed.dof_beyond(nested) if rows.absorbed else 0)
 
     @property

@@ -14,6 +14,7 @@ from fastls._stored import State, Stored, damaged, require_shapes
 from fastls.linear.data._sample import Layout
 from fastls.linear.effects._effects import Effects
 from fastls.linear.inference._base import Inference
+from fastls.linear.inference._instruments import InstrumentTests
 from fastls.linear.inference._kinds import classical_inference
 from fastls.linear.inference._stored import fit_inference_of_format_1, inference_of_format_2, load_inference
 from fastls.linear.results._new_rows import NewRows, new_rows
@@ -52,7 +53,8 @@ class Fit(Stored):
     """
 
     _format = 3
-    _parts: ClassVar = {"_header": Header, "_effects": Effects}
+    _parts: ClassVar = {"_header": Header, "_effects": Effects, "_instruments": InstrumentTests}
+    _instruments: InstrumentTests | None = None
 
     def __init__(
         self,
@@ -63,6 +65,7 @@ class Fit(Stored):
         effects: Effects | None = None,
         design: Design | None = None,
         notes: Sequence[str] = (),
+        instruments: InstrumentTests | None = None,
     ) -> None:
         flat, self.feature_names, self._target_names, self._header, dropped = layout
         self.coef: Doubles = coef[:, 0] if flat else coef
@@ -72,6 +75,7 @@ class Fit(Stored):
         self._inference = inference
         self._effects = effects
         self._design = design
+        self._instruments = instruments
         self._notes = (
             (*notes, f"{dropped:,} row(s) with a missing value dropped.") if dropped else tuple(notes)
         )
@@ -131,6 +135,16 @@ class Fit(Stored):
         """
         return self._effects.by_level(self.coef.ndim == 1) if self._effects else {}
 
+    @property
+    def first_stages(self) -> dict[str, Fit]:
+        """For each instrumented column, its fit to the controls and the instruments. Empty without any."""
+        return dict(self._instruments.first_stages) if self._instruments else {}
+
+    @property
+    def instrument_strength(self) -> float | None:
+        """Kleibergen and Paap's F under the fit's errors, or Cragg and Donald's under classical ones."""
+        return self._instruments.strength if self._instruments else None
+
     def predict(self, X: Any, *, absorb: Any = None) -> Doubles:
         """The fitted values for new rows, which must have the columns of the fit.
 
@@ -164,8 +178,8 @@ class Fit(Stored):
         level, new = _as_level(level), as_choice(kind, "kind", ("prediction", "mean")) == "prediction"
         if self._effects and not self._effects.errors:
             raise ValueError(
-                "intervals need the errors of the absorbed effects, which only least squares with one "
-                "factor, no slopes and classical or HC errors has: or fit the effects as categorical columns"
+                "intervals with absorbed effects need least squares with one factor, no slopes, and "
+                "classical or HC errors: otherwise fit the effects as categorical columns"
             )
         rows, inference = self._new_rows(X, absorb), self._inference
         scale, covariances = inference.scale(), inference.covariances()
@@ -237,6 +251,7 @@ class Fit(Stored):
         errors, notes = self._inference.errors_name(), list(self._notes)
         if self._design or self._effects or errors not in ("classical", "posterior", "none"):
             notes.insert(0, f"Standard errors: {errors}.")
+        notes += self._instruments.notes(level) if self._instruments else []
         names = ("intercept", *self._names())
         flat = self.coef.ndim == 1
         return summarise(self._values(), self._inference, names, self._target_names, flat, level, notes)

@@ -1,0 +1,47 @@
+// The rows of D, sorted by the levels of the factor that is eliminated. Symbols as in schur.hpp.
+#pragma once
+
+#include "linear/effects/terms.hpp"
+
+namespace fastls::effects {
+
+class SortedRows {
+ public:
+  // The first `eliminated` terms are that factor's. The terms must outlive this.
+  SortedRows(const std::vector<Term>& terms, Index eliminated, Index rows, Team& team);
+
+  // Takes the weights, which may be null, and the terms' present values.
+  void update(const double* weights, Team& team);
+
+  // With γ = Λ⁻¹(sides − C x): writes A x + Cᵀγ to `image`, and γ to `solved`, which may be `sides`. All are
+  // blocks, of which only the first `width` lanes count. A null input is zeros, and a null output is skipped.
+  void eliminate(const double* x, const double* sides, double* image, double* solved, Index width,
+                 Team& team);
+
+  // Λ^(−1/2) C, and the lower triangle of A.
+  Sparse shared(Team& team) const;
+  Sparse others(Team& team) const;
+
+  Index entries() const { return rows_ * others_; }
+
+ private:
+  template <class T, class Value>
+  void sort(Value value, T* out, Index stride, Team& team) const;
+  template <int kOthers>
+  void eliminate_levels(Index first, Index end, const double* x, const double* sides, double* image,
+                        double* solved) const;
+  void add_row(Index row, double factor, RowSum& sum) const;
+  double weight(Index row) const { return weights_ ? weights_[row] : 1; }
+
+  const std::vector<Term>& terms_;
+  Index eliminated_, others_, rows_, size_;
+  bool in_order_;
+  std::vector<Index> starts_, parts_;  // Each level's first row, and each part's first level.
+  // Row-major: the other terms' columns and, if any is a slope, their values; the eliminated terms' values.
+  Buffer<std::int32_t> columns_;
+  Buffer<double> values_, own_values_, sorted_weights_;
+  const double* weights_ = nullptr;
+  Block images_;  // One for each part.
+};
+
+}  // namespace fastls::effects
