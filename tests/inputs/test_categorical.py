@@ -102,12 +102,13 @@ def test_estimators_count_the_caller_s_columns():
     assert_allclose(model.predict(X[:5], return_std=True), wanted, atol=1e-7)
 
 
-def test_an_unseen_level_has_no_effect_and_a_warning():
+def test_an_unseen_level_has_no_estimate_and_a_warning():
     seen = (X.carrier != "DL").to_numpy()
     for fit in fastls.lstsq(X[seen], y[seen]), fastls.lstsq(X, y, sample_weight=seen):
         with pytest.warns(UserWarning, match=r"'carrier' of X has 1 level.*'DL'"):
             found = fit.predict(X)
-        assert_allclose(found, dummies(X)[list(fit.feature_names)].to_numpy(float) @ fit.coef, atol=1e-9)
+        wanted = dummies(X)[list(fit.feature_names)].to_numpy(float) @ fit.coef
+        assert_allclose(found, np.where(seen, wanted, np.nan), atol=1e-9)
 
 
 def test_any_levels_pickle_as_plain_values():

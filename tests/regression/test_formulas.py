@@ -143,8 +143,8 @@ def test_several_fits_in_a_table_and_a_plot():
         "shop effects",
         "Errors",
         "Rows",
-        "R²",
-        "Within R²",
+        "R2",
+        "Within R2",
     ]
     assert table.loc["x", "plain"] == f"{fits['plain'].coef[0]:.4g}***"
     assert_array_equal(table.loc["shop effects"], ["", "yes"])
@@ -159,5 +159,6 @@ def test_a_table_claims_no_errors_for_fits_that_have_none():
     X, y = DATA[["x"]], DATA.x + DATA.y / 100
     table = fastls.table([fastls.Lasso(0.01).fit(X, y), fastls.lstsq(X, y, positive=True)])
     assert_array_equal(table.loc["Errors"], ["none", "none"])
+    assert not table.loc[["R2", "Uncentred R2"]].all(axis=None)
     assert table.loc["x"].all()
     assert not table.loc[""].to_numpy().any()

@@ -6,8 +6,9 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from fastls._inputs import Table, as_flag, as_number, estimator_features
+from fastls._inputs import Table, as_flag, as_number, estimator_table
 from fastls._inputs._features import check_header, remembered_header
+from fastls._inputs._levels import relevelled
 from fastls._inputs._table import header_of_table
 from fastls.linear._moments import sums_of_chunk, sums_of_fit
 from fastls.linear._regress import regress
@@ -16,7 +17,6 @@ from fastls.linear.data._sums import Sums
 from fastls.linear.inference._posterior import predictive_deviations
 from fastls.linear.results._fit import Fit, classical_fit, parts_of
 from fastls.linear.results._model import LinearModel, estimator_rows
-from fastls.linear.results._predict import fitted_values
 from fastls.linear.selection._alphas import alpha_of_dof
 from fastls.linear.solving._problem import Gram, problem_of
 
@@ -84,7 +84,8 @@ class LinearRegression(StreamedModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X (rows × features) and y, with the inputs and weights that `lstsq` takes."""
-        return self._adopt(self._fit(prepare(estimator_rows(X), y, sample_weight)))
+        data = prepare(estimator_rows(X), y, sample_weight)
+        return self._adopt(self._fit(data), data)
 
     def _fit(self, data: Data) -> Fit:
         return regress(data, 0.0, self.fit_intercept, positive=self.positive)
@@ -155,7 +156,8 @@ class Ridge(StreamedModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X (rows × features) and y, with the inputs and weights that `ridge` takes."""
-        return self._adopt(self._fit(prepare(estimator_rows(X), y, sample_weight)))
+        data = prepare(estimator_rows(X), y, sample_weight)
+        return self._adopt(self._fit(data), data)
 
     def _fit(self, data: Data) -> Fit:
         if self.effective_dof is None:
@@ -193,6 +195,7 @@ class Ridge(StreamedModel):
         """
         if not as_flag(return_std, "return_std"):
             return super().predict(X)
-        x = estimator_features(self, X)
-        values = fitted_values(x, np.transpose(self.coef_), self.intercept_)
+        header = remembered_header(self)
+        given = estimator_table(X, categorical=bool(header.levels))
+        values, x = super().predict(given), relevelled(given, header) if header.levels else given
         return values, predictive_deviations(parts_of(self.result_).inference, x).reshape(values.shape)

@@ -2,10 +2,13 @@
 
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from fastls._inputs import as_alpha, as_flag
 from fastls.linear.data._prepare import Data, summed
 from fastls.linear.data._sample import Sample
 from fastls.linear.data._sums import Sums
+from fastls.linear.effects._absorb import frequencies_of, singleton_rows
 from fastls.linear.effects._factors import Slopes
 from fastls.linear.inference._estimate import estimate
 from fastls.linear.inference._kinds import classical_inference
@@ -46,10 +49,24 @@ def regress(
     rows = summed(data).for_alphas(alpha, fit_intercept or absorbs)
     if isinstance(rows, Sample) and (keys or rows.extras or cov is not CLASSICAL):
         solution, inference, effects, notes = estimate(rows, fit_intercept, cov, slopes)
+        inference.log_weights = _log_weights(rows, slopes, design)
         return Fit(solution.coef, solution.intercept, inference, solution.layout, effects, design, notes)
     solution = solve(rows, as_alpha(alpha, rows.n_targets), fit_intercept)
     inference = classical_inference(solution)
+    if isinstance(rows, Sample) and isinstance(alpha, float) and not alpha:
+        inference.log_weights = _log_weights(rows, slopes, design)
     if cov.kind != "classical":
         assert not isinstance(data, (Sample, Sums))
         inference = robust_inference_of_chunks(inference, solution, cov, data)
     return Fit(solution.coef, solution.intercept, inference, solution.layout, None, design)
+
+
+def _log_weights(sample: Sample, slopes: Slopes, design: "Design | None") -> float | None:
+    """For the likelihood. It takes a pass over the weights, which only a formula's fit waits for."""
+    if sample.weights is None or design is None:
+        return 0.0 if sample.weights is None else None
+    logs, frequencies = np.log(sample.weights, dtype=np.float64), frequencies_of(sample)
+    alone = singleton_rows(sample, slopes)
+    return float(
+        np.sum(logs if frequencies is None else logs * frequencies, where=True if alone is None else ~alone)
+    )

@@ -87,7 +87,9 @@ class Design(Stored):
         keys = dict.fromkeys(key for block in blocks for key, _ in block)
         return {key: evaluate(self.variables[key], data) for key in keys}
 
-    def new_features(self, values: Mapping[str, Values], n_rows: int) -> tuple[Table, Positions | None]:
+    def new_features(
+        self, values: Mapping[str, Values], n_rows: int, quiet: bool = False
+    ) -> tuple[Table, Positions | None]:
         """The columns of the rows that have an estimate, and those rows: None if all have one."""
         coded, lacking = dict(values), np.zeros(n_rows, bool)
         for key, each in values.items():
@@ -97,8 +99,9 @@ class Design(Stored):
             if isinstance(each, Categorical):
                 coded[key] = known = recoded(each, levels := self.codings[key].levels)
                 if known is not each and (unseen := unseen_levels(each, levels, self.label(key))):
-                    warn(f"{describe_unseen(self.label(key), 'data', unseen)}, whose rows get NaN")
                     lacking |= level_numbers(known) < 0
+                    if not quiet:
+                        warn(f"{describe_unseen(self.label(key), 'data', unseen)}, whose rows get NaN")
         for keys, seen in self.cells.items():
             lacking |= ~np.isin(crossed_cells([coded[key] for key in keys]), seen)
         rows = np.flatnonzero(~lacking) if lacking.any() else None

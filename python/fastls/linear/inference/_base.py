@@ -57,6 +57,8 @@ class Inference:
     known_rank: Any = None
     # For each target.
     rss: Any
+    # The sum of the logarithms of the rows' weights, if the fit has a normal likelihood and that is known.
+    log_weights: float | None = None
     # With absorbed effects: their number of parameters, and y's squares about its mean before absorbing.
     absorbed_dof: int = 0
     overall_squares: Doubles | None = None
@@ -133,7 +135,38 @@ class Inference:
         """The multiple of a standard error that gives a two-sided interval of this level."""
         return critical_t(self.test_dof(), level)
 
+    # The likelihood
+
+    def inverse_link(self, linear: Doubles) -> tuple[Doubles, Any, Any]:
+        """The mean at this linear predictor, with its first and second derivative."""
+        return linear, 1.0, 0.0
+
+    def deviance(self) -> Doubles:
+        return np.asarray(self.rss, np.float64)
+
+    def log_likelihood(self) -> Doubles:
+        if self.log_weights is None:
+            raise NoInference(
+                "this fit has no likelihood. That takes least squares without a penalty or instruments, on "
+                "rows in memory; with weights, it takes ols"
+            )
+        with np.errstate(divide="ignore"):
+            log_variance = np.log(2 * np.pi * self.deviance() / self.n_rows)
+        found: Doubles = (self.log_weights - self.n_rows * (log_variance + 1)) / 2
+        return found
+
+    def n_parameters(self) -> Doubles:
+        """Those that are identified, without the dispersion."""
+        count: Doubles = self.n_rows - self.residual_dof()
+        return count
+
     # Statistics, and the words of a summary
+
+    def figures(self) -> dict[str, str]:
+        """The goodness of fit of the first target, for the last rows of a table."""
+        r2, *_, within = self.statistics()
+        found = {"R2" if np.all(self.centred()) else "Uncentred R2": f"{r2[0]:.3f}"}
+        return found if within is None or np.isnan(within[0]) else found | {"Within R2": f"{within[0]:.3f}"}
 
     def r2(self) -> Doubles:
         """Absorbed effects count as part of the model."""

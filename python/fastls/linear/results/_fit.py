@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, NoReturn
 
 import numpy as np
 
-from fastls._inputs import Doubles, Header, as_choice, as_number
+from fastls._inputs import Doubles, Header, as_choice
 from fastls._inputs._header import header_of
 from fastls._inputs._parts import blocks_of, take_rows
 from fastls._stored import State, Stored, damaged, require_shapes
@@ -17,19 +17,20 @@ from fastls.linear.inference._base import Inference
 from fastls.linear.inference._instruments import InstrumentTests
 from fastls.linear.inference._kinds import classical_inference
 from fastls.linear.inference._stored import fit_inference_of_format_1, inference_of_format_2, load_inference
+from fastls.linear.results._inferred import Inferred, as_level
 from fastls.linear.results._new_rows import NewRows, new_rows
 from fastls.linear.results._predict import fitted_values
 from fastls.linear.results._summary import Summary, summarise
 from fastls.linear.solving._solution import Solution
 
 if TYPE_CHECKING:
+    from fastls.linear.formula._data import Data
     from fastls.linear.formula._design import Design
-    from fastls.linear.results._wald import WaldTest
 
 _NOT_A_TUPLE = "a Fit is not a tuple as in numpy.linalg.lstsq: use its .coef, .rss and .rank"
 
 
-class Fit(Stored):
+class Fit(Stored, Inferred):
     """A fitted linear model, as `lstsq`, `ridge` and `ols` return it. It holds no reference to X or y.
 
     Attributes
@@ -116,7 +117,7 @@ class Fit(Stored):
     @property
     def cov(self) -> Doubles:
         """The covariance of the parameters, in the order of the summary. Several targets add a last axis."""
-        shown, known = self._parameters()
+        _, _, shown, known, *_ = self._parameters()
         rows = np.eye(len(shown))[shown]
         found = np.stack([each.between(rows) for each in self._inference.covariances()], axis=-1)
         found = np.where(known[shown, None] & known[shown], found, np.nan)
@@ -175,7 +176,7 @@ class Fit(Stored):
         >>> lower.round(2), upper.round(2)
         (array([0.48]), array([2.52]))
         """
-        level, new = _as_level(level), as_choice(kind, "kind", ("prediction", "mean")) == "prediction"
+        level, new = as_level(level), as_choice(kind, "kind", ("prediction", "mean")) == "prediction"
         if self._effects and not self._effects.errors:
             raise ValueError(
                 "intervals with absorbed effects need least squares with one factor, no slopes, and "
@@ -195,32 +196,6 @@ class Fit(Stored):
             variances[block] = own + np.transpose([each.variances(terms) for each in covariances])
         reach = inference.critical_value(level) * np.sqrt(rows.spread(variances) + new * scale**2)
         return fitted - reach.reshape(fitted.shape), fitted + reach.reshape(fitted.shape)
-
-    def wald_test(self, hypothesis: str) -> WaldTest:
-        """Test linear equations in the summary's names together, such as ``"a = b, c = 0"``.
-
-        Returns
-        -------
-        test
-            ``statistic`` is F, and ``p`` its tail. It prints with its degrees of freedom.
-
-        Examples
-        --------
-        >>> import fastls
-        >>> fit = fastls.lstsq([0, 1, 2, 3], [0, 1.5, 1.5, 3], fit_intercept=True)
-        >>> fit.wald_test("intercept = 0, x0 = 1")
-        F = 0.111111 on 2 and 2 degrees of freedom, p = 0.9
-        """
-        from fastls.linear.results._wald import WaldTest, wald_test
-
-        shown, known = self._parameters()
-        covariances, dof = self._inference.covariances(), self._inference.test_dof()
-        names = dict(enumerate(("intercept", *self._names())))
-        testable = {j: name for j, name in names.items() if shown[j]}
-        statistic, p, count = wald_test(
-            hypothesis, testable, known.all(axis=1), self._values(), covariances, dof
-        )
-        return WaldTest(self._by_target(statistic), self._by_target(p), count, self._by_target(dof))
 
     def summary(self, level: float = 0.95) -> Summary:
         """The coefficients with their standard errors, t and p values and intervals of this level, and R².
@@ -247,31 +222,14 @@ class Fit(Stored):
         x0          0.9  0.21213  4.243  0.0513  -0.0127305  1.81273
         """
         self._require_rows()
-        level = _as_level(level)
+        level = as_level(level)
         errors, notes = self._inference.errors_name(), list(self._notes)
         if self._design or self._effects or errors not in ("classical", "posterior", "none"):
             notes.insert(0, f"Standard errors: {errors}.")
         notes += self._instruments.notes(level) if self._instruments else []
-        names = ("intercept", *self._names())
-        flat = self.coef.ndim == 1
+        notes += self._overall_notes() if self._design else []
+        names, flat = self._names(), self.coef.ndim == 1
         return summarise(self._values(), self._inference, names, self._target_names, flat, level, notes)
-
-    def _values(self) -> Doubles:
-        """The intercept and then the coefficients, for each target."""
-        return np.vstack([np.ravel(self.intercept), self.coef.reshape(len(self.coef), np.size(self.rss))])
-
-    def _names(self) -> tuple[str, ...]:
-        names = self.feature_names or (self._header and self._header.feature_names())
-        return names or tuple(f"x{j}" for j in range(len(self.coef)))
-
-    def _parameters(self) -> tuple[Any, Any]:
-        """Of the intercept and the coefficients: which are shown, and which each target identifies."""
-        inference = self._inference
-        identified = ~np.isnan(inference.unit_errors().stacked())
-        return np.append(inference.fit_intercept, inference.shown(self._values()[1:])), identified
-
-    def _by_target(self, values: Doubles) -> Any:
-        return float(values[0]) if self.coef.ndim == 1 else values
 
     def _new_rows(self, X: Any, absorb: Any) -> NewRows:
         rows = new_rows(
@@ -280,6 +238,7 @@ class Fit(Stored):
             self._design,
             self._effects,
             header_of(len(self.coef), self.feature_names, self._header),
+            bool(np.any(self._inference.alpha)),
         )
         self._require_rows()
         return rows
@@ -289,6 +248,10 @@ class Fit(Stored):
         if self._effects:
             values += self._effects.total(rows.factors, rows.extras.get("slopes")).reshape(values.shape)
         return values
+
+    def _linear_predictor(self, data: Any) -> tuple[Data | None, Doubles]:
+        rows = self._new_rows(data, None)
+        return rows.data, self._fitted(rows)
 
     def _require_rows(self) -> None:
         if np.any(self._inference.known_rank == 0) and np.isnan(self.intercept).any():
@@ -339,12 +302,6 @@ class Fit(Stored):
                 np.array2string(np.asarray(v), separator=", ") for v in (self.coef, self.intercept)
             )
         return f"Fit(coef={coef}, intercept={intercept}, n_rows={self.n_rows})"
-
-
-def _as_level(level: Any) -> float:
-    if not (number := as_number(level, "level", positive=True)) < 1:
-        raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {number:g}")
-    return number
 
 
 def classical_fit(solution: Solution) -> Fit:

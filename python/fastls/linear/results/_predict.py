@@ -6,8 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
-from fastls._inputs import Table, check_finite
-from fastls._inputs._table import check_no_infinity
+from fastls._inputs import Doubles, Header, Table, check_finite
+from fastls._inputs._features import check_header
+from fastls._inputs._levels import describe_unseen, relevelled
+from fastls._inputs._table import check_no_infinity, header_of_table
+from fastls._output._warnings import warn
 
 
 def fitted_values(x: Table, coef: Any, intercept: Any) -> NDArray[np.float64]:
@@ -38,3 +41,52 @@ def values_by_row(
         (check_no_infinity if allow_missing else check_finite)(x)
         raise
     return values[:, 0] if coef.ndim == 2 else values
+
+
+def with_unseen_rows(
+    x: Table, fitted: Header, owner: str, outcome: str
+) -> tuple[Table, dict[int, NDArray[np.bool_]]]:
+    """The rows with a model's indicators and, by column, those whose level it did not see.
+
+    A warning names the levels, and ends with `outcome`.
+    """
+    given, unseen = header_of_table(x), {}
+    check_header(given, fitted, x.argument, owner)
+    for j, levels in given.levels.items():
+        if levels == fitted.levels[j] or (known := set(fitted.levels[j])).issuperset(levels):
+            continue
+        codes, places, _ = x.data[j]
+        numbers = np.append(places, -1)[codes]
+        if (rows := np.array([*(level not in known for level in levels), False])[numbers]).any():
+            unseen[j], names = rows, [levels[k] for k in np.unique(numbers[rows]).tolist()]
+            warn(f"{describe_unseen(given.label(j), x.argument, names)}, {outcome}")
+    return relevelled(x, fitted) if given.levels else x, unseen
+
+
+def estimated_values(
+    x: Table, coef: Doubles, intercept: Any, fitted: Header, owner: str, means: Doubles | None
+) -> Doubles:
+    """An estimator's linear predictor. An unseen level has the mean effect of the fit's rows.
+
+    `means` are those of the features. They are None under a penalty, which draws each effect towards zero.
+    """
+    outcome = "which get no effect" if means is None else "which get the rows' mean effect"
+    x, unseen = with_unseen_rows(x, fitted, owner, outcome)
+    values = fitted_values(x, coef, intercept)
+    for j, span in enumerate(fitted.spans()) if unseen else ():
+        if j in unseen and means is not None:
+            values[unseen[j]] += means[span] @ coef[span]
+    return values
+
+
+def level_shares(x: Table, weights: NDArray[Any] | None, fitted: Header) -> Doubles:
+    """The mean of each of a model's indicators over these rows, and zero for its other features."""
+    shares = []
+    for column in relevelled(x, fitted).data:
+        if type(column) is tuple:
+            codes, places, width = column
+            totals = np.bincount(places[codes] + 1, weights, width + 1)
+            shares.append(totals[1:] / totals.sum())
+        else:
+            shares.append(np.zeros(1))
+    return np.concatenate(shares)

@@ -6,18 +6,20 @@ import dask
 import dask.array
 import numpy as np
 
-from fastls._inputs import Doubles, Header
+from fastls._inputs import Doubles, Header, as_table
 from fastls._inputs._features import fitted_table
 from fastls.linear.data._chunks import Blocks
-from fastls.linear.results._predict import fitted_values
+from fastls.linear.results._predict import estimated_values
 
 
-def predict_lazily(X: Any, coef: Doubles, intercept: Any, header: Header, owner: str) -> Any:
+def predict_lazily(
+    X: Any, coef: Doubles, intercept: Any, header: Header, owner: str, means: Doubles | None = None
+) -> Any:
     """The fitted values as a Dask array with the row chunks of X."""
     x = Blocks(X, "X")
     fitted_table(_no_rows(X), header, owner)
     lengths = np.diff(x.bounds()).tolist() if x.measured else [np.nan] * len(x.blocks)
-    model = dask.delayed((coef.copy(), np.copy(intercept), vars(header), owner), traverse=False)
+    model = dask.delayed((coef.copy(), np.copy(intercept), vars(header), owner, means), traverse=False)
     return dask.array.concatenate(
         [
             dask.array.from_delayed(dask.delayed(_predict)(block, model), (length, *coef.shape[1:]), float)
@@ -34,6 +36,7 @@ def _no_rows(X: Any) -> Any:
     return make_meta(X)
 
 
-def _predict(X: Any, model: tuple[Doubles, Doubles, dict[str, Any], str]) -> Doubles:
-    coef, intercept, header, owner = model
-    return fitted_values(fitted_table(X, Header(**header), owner), coef, intercept)
+def _predict(X: Any, model: tuple[Doubles, Doubles, dict[str, Any], str, Doubles | None]) -> Doubles:
+    coef, intercept, header, owner, means = model
+    x = as_table(X, "X", allow_empty=True, categorical=bool(header["levels"]))
+    return estimated_values(x, coef, intercept, Header(**header), owner, means)
