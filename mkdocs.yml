@@ -28,6 +28,7 @@ nav:
       - recommending.md
       - ratings.md
   - Tuning:
+      - search.md
       - bundled-experience.md
       - tuning.md
       - tuning-strategies.md

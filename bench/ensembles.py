@@ -24,7 +24,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
-from sklearn.metrics import get_scorer
 from sklearn.model_selection import KFold, StratifiedKFold
 from sklearn.utils.parallel import Parallel, delayed
 from threadpoolctl import threadpool_limits
@@ -35,9 +34,10 @@ from bench.bundle.large_tables import Table
 from bench.harness import THREADS, Figure, Race
 from fastls import SMBOSearchCV, tune
 from fastls.tune.experience._experience import experience_of
-from fastls.tune.experience.bundled import boosting_to_stage, bundled_runs
-from fastls.tune.integrations._candidates import Candidate, Evaluation
-from fastls.tune.integrations._folds import Job
+from fastls.tune.experience.bundled import bundled_runs
+from fastls.tune.integrations.search._candidates import Candidate, Evaluation, Rivals, mean_score
+from fastls.tune.integrations.search._folds import Job
+from fastls.tune.integrations.search._scoring import Routed, Scoring
 from fastls.tune.space._space import Space
 
 PEERS = ["flaml", "lightgbm", "optuna", "scikit-learn", "xgboost-cpu"]
@@ -64,7 +64,7 @@ def _options(table: Table, folds: int) -> dict[str, Any]:
 
 
 def experience_without(family: str, model: Any, name: str) -> tune.Experience:
-    runs = bundled_runs(model, Space(tune.space_for(model)))
+    (runs,) = bundled_runs(model, Space(tune.space_for(model)))
     foreign = (pd.read_csv(SHIPPED / f"{family}_loss.csv")["found_on"] != name).to_numpy()
     others = np.array(runs.datasets)[runs.codes] != name
     return experience_of([runs.take(others & np.tile(foreign, len(runs.datasets)))])
@@ -93,13 +93,14 @@ def _tester(family: str, table: Table) -> Callable[[dict[str, Any]], float]:
 
 def _validator(model: Any, table: Table) -> Callable[[dict[str, Any]], tuple[float, dict[str, Any]]]:
     """The score of a configuration, and the configuration with its rounds, as our search finds them."""
-    options, boosting = _options(table, 3), boosting_to_stage(model, Space(tune.space_for(model)))
-    job = Job(None, model, table.X, table.y, {}, get_scorer(options["scoring"]), {}, "raise", False, {})
-    evaluation = Evaluation(job, options["cv"], Parallel(1), False, None, lambda: None)
+    options = _options(table, 3)
+    scoring = Scoring.of(model, options["scoring"], True, "raise")
+    job = Job(None, model, table.X, table.y, Routed({}, {}, {}, {}), scoring, "raise", False)
+    evaluation = Evaluation(job, options["cv"], False)
 
     def validate(params: dict[str, Any]) -> tuple[float, dict[str, Any]]:
-        (outcome,) = evaluation.run([candidate := Candidate(dict(params), boosting)], 1)
-        return outcome.score, candidate.params
+        evaluation.run([candidate := Candidate(dict(params), True)], Rivals.of([], job), Parallel(1), 1)
+        return mean_score(candidate, job), candidate.params
 
     return validate
 
@@ -138,12 +139,17 @@ def _flaml(model: Any, table: Table) -> float:
     return loss_of(clone(model).set_params(**params).fit(table.X, table.y), table.X_test, table.y_test)
 
 
+def _defaults(model: Any) -> dict[str, Any]:
+    """The library's own values of what is tuned, under which the rounds are found too."""
+    return {name: model.get_params().get(name) for name in tune.space_for(model)}
+
+
 def peers_on(family: str, name: str, seed: int, counts: tuple[int, ...]) -> dict[str, float]:
     """Test losses, and under "… s" the seconds."""
     table = _table(name)
     model, test = new_model(family, table.classes), _tester(family, table)
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        found = {"as given": test({}), "default": test(_validator(model, table)({})[1])}
+        found = {"as given": test({}), "default": test(_validator(model, table)(_defaults(model))[1])}
         for count, (params, seconds) in zip(counts, _tpe(model, table, counts, seed), strict=True):
             found |= {f"TPE {count}": test(params), f"TPE {count} s": seconds}
         return found | ({} if family == "hist_boosting" else {"FLAML": _flaml(model, table)})

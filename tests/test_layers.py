@@ -30,14 +30,14 @@ PYTHON_LEVELS = {
     # Tuning
     "fastls/tune": [
         "space",
-        "strategies storage",
+        "models strategies storage",
         "experience",
         "study",
-        "models",
         "integrations comparison",
         ".",
     ],
     "fastls/tune/experience": ["runs", "bundled", "."],
+    "fastls/tune/integrations": ["search ."],
     "fastls/tune/storage": ["migrations", "."],
     "fastls/tune/strategies": ["inputs", "surrogates", "."],
 }

@@ -23,9 +23,8 @@ from threadpoolctl import threadpool_limits
 from bench.bundle import large_tables
 from bench.bundle.large_tables import Table
 from fastls import tune
-from fastls.tune.experience.bundled import family_of
-from fastls.tune.experience.bundled._spaces import SPACES
-from fastls.tune.integrations._boosting import Rows, fit_staged
+from fastls.tune.models._boosting import Booster, Rows
+from fastls.tune.models._catalogue import FAMILIES
 from fastls.tune.space._space import Space
 
 ROOT = Path(__file__).parents[2]
@@ -58,15 +57,14 @@ def loss_of(model: Any, X: Any, y: Any) -> float:
 
 def _fit(family: str, table: Table, params: Params) -> dict[str, Any]:
     model, started = new_model(family, table.classes).set_params(**params), time.process_time()
-    kind = family_of(model)
-    if kind.rounds is None:
+    booster = FAMILIES[family]
+    if not isinstance(booster, Booster):
         model.fit(table.X, table.y)
         seconds = time.process_time() - started
         return {"loss": loss_of(model, table.X_test, table.y_test), "seconds": seconds}
-    losses = fit_staged(kind, model, Rows(table.X, table.y), Rows(table.X_test, table.y_test), {}).losses
-    loss = float(losses.min())
-    if not table.classes and family != "xgboost":  # The others report the squared error, or half of it.
-        loss = (loss * (2 if family == "hist_boosting" else 1)) ** 0.5
+    train, held_out = Rows(table.X, table.y), Rows(table.X_test, table.y_test)
+    losses = booster.fit(model, train, held_out, {}, booster.stop(model.get_params())).losses
+    loss = float(losses.min()) ** (1 if table.classes else 0.5)
     return {"loss": loss, "seconds": time.process_time() - started, "rounds": int(losses.argmin()) + 1}
 
 
@@ -101,7 +99,7 @@ def _rounded(family: str, params: Params) -> Params:
 
 
 def sobol_points(family: str) -> list[Params]:
-    space = Space(SPACES[family]())
+    space = Space(FAMILIES[family].dimensions())
     places = qmc.Sobol(len(space.axes) + 1, seed=0).random(32)[: TRIALS[family][0]]
     return [_rounded(family, dict(space.labels(row))) for row in space.at(places)]
 
@@ -109,7 +107,7 @@ def sobol_points(family: str) -> list[Params]:
 def _search(piece: Piece) -> Params:
     """The table's winner."""
     count = sum(TRIALS[piece.family])
-    study = tune.Study(SPACES[piece.family](), maximize=False, seed=0)
+    study = tune.Study(FAMILIES[piece.family].dimensions(), maximize=False, seed=0)
     for params in sobol_points(piece.family):
         piece.run(params)
     for run in piece.runs:

@@ -31,7 +31,7 @@ from .linear.results._fits import Fits as Fits
 from .linear.selection._path import ridge_path as ridge_path
 from .linear.selection._ridge_cv import RidgeCV as RidgeCV
 from .linear.selection._subsets import BestSubset as BestSubset
-from .tune.integrations._search import SMBOSearchCV as SMBOSearchCV
+from .tune.integrations.search._search import SMBOSearchCV as SMBOSearchCV
 
 __version__: str
 

@@ -18,8 +18,8 @@ from fastls._output._warnings import warn
 from fastls.tune.experience._meta_features import meta_features
 from fastls.tune.experience.runs._frames import dataset_name
 from fastls.tune.experience.runs._imports import stored_runs
-from fastls.tune.experience.runs._pipelines import clone_with, model_name
 from fastls.tune.experience.runs._run_table import RunTable
+from fastls.tune.models._wrappers import clone_with, model_name
 from fastls.tune.space._grids import as_alternatives
 from fastls.tune.space._space import Labels, Space, row_key
 from fastls.tune.storage._database import Database

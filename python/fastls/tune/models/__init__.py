@@ -1,1 +1,1 @@
-"""What is known of particular models."""
+"""One adapter for each library of models: its spaces, its parameter names, and its rounds of boosting."""

@@ -1,6 +1,5 @@
 """Studies and their trials as rows of a `Database`. Every value is a number, text or JSON."""
 
-import itertools
 import json
 import math
 import sqlite3
@@ -82,7 +81,7 @@ class StoredStudy:
             with self.database.transaction(write=True) as connection:
                 self._resume(connection)
                 self.uid = self.uid or uuid.uuid4().hex
-                _write_header(connection, self.uid, self.header)
+                write_header(connection, self.uid, self.header)
 
     def update_settings(self, **settings: Any) -> None:
         """The next write stores them."""
@@ -114,7 +113,7 @@ class StoredStudy:
             yield [self._record(connection, study, row[1:]) for row in rows], changes
             if write and not self._described:
                 assert self.uid is not None
-                _write_header(connection, self.uid, self.header)
+                write_header(connection, self.uid, self.header)
             if changes.queue != queue:
                 statement = "UPDATE studies SET queue = ? WHERE id = ?"
                 connection.execute(statement, (json.dumps(changes.queue), study))
@@ -187,16 +186,6 @@ def model_names(database: Database) -> list[str | None]:
     return _column(database, "model")
 
 
-def claim_name(database: Database, header: Header) -> str:
-    """Start a new study, with a number after its name if that is taken. Returns the name."""
-    with database.transaction(write=True) as connection:
-        taken = {name for (name,) in connection.execute("SELECT name FROM studies")}
-        names = itertools.chain([header.name], (f"{header.name} #{n}" for n in itertools.count(2)))
-        name = next(name for name in names if name not in taken)
-        _write_header(connection, uuid.uuid4().hex, header._replace(name=name))
-    return name
-
-
 def read_results(database: Database, model: str | None) -> list[Results]:
     """The results of each study of a model; with None, of the file's only model."""
     if database.blank:
@@ -248,7 +237,7 @@ def _read_header(connection: sqlite3.Connection, name: str) -> tuple[str, Header
     return uid, Header(name, model, maximize, *map(json.loads, described))
 
 
-def _write_header(connection: sqlite3.Connection, uid: str, header: Header) -> None:
+def write_header(connection: sqlite3.Connection, uid: str, header: Header) -> None:
     connection.execute(
         """INSERT INTO studies (uid, name, model, maximize, directions, space, meta_features, settings)
         VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (name) DO UPDATE

@@ -5,12 +5,18 @@ To change the schema, add a module and list it here. A released one is never edi
 
 import sqlite3
 
-from fastls.tune.storage.migrations import _1_studies_and_trials, _2_reports_and_notes, _3_objectives
+from fastls.tune.storage.migrations import (
+    _1_studies_and_trials,
+    _2_reports_and_notes,
+    _3_objectives,
+    _4_searches,
+)
 
 MIGRATIONS: list[tuple[str, ...]] = [
     _1_studies_and_trials.STATEMENTS,
     _2_reports_and_notes.STATEMENTS,
     _3_objectives.STATEMENTS,
+    _4_searches.STATEMENTS,
 ]
 
 

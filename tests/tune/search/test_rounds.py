@@ -1,8 +1,5 @@
-"""Searches with no space: which estimators have one, and the rounds of boosting."""
+"""The rounds of boosting, which a search finds from one fit of each fold."""
 
-import pickle
-import subprocess
-import sys
 from functools import wraps
 
 import numpy as np
@@ -14,148 +11,30 @@ from lightgbm import LGBMClassifier, LGBMRegressor
 from numpy.testing import assert_allclose
 from sklearn import ensemble
 from sklearn.base import clone, is_classifier
-from sklearn.datasets import load_diabetes, make_classification
-from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, Ridge
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.datasets import make_classification, make_friedman1
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
-from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.model_selection import FixedThresholdClassifier, TimeSeriesSplit, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
-from sklearn.svm import SVC, SVR
-from threadpoolctl import threadpool_limits
-from xgboost import XGBClassifier, XGBRegressor, XGBRFClassifier
+from xgboost import XGBClassifier, XGBRegressor
 
-import fastls
-from fastls import SMBOSearchCV, tune
-from fastls.tune.integrations import _boosting
-
-X, Y = load_diabetes(return_X_y=True)
-X, Y = X[:240] * 20, Y[:240] / 100
-CLASSES = (Y > 1.4).astype(int)
-FOLDS = KFold(2, shuffle=True, random_state=0)
-LIGHT = {"n_jobs": 1, "verbose": -1, "random_state": 0}
-CAT = {
-    "thread_count": 1,
-    "verbose": False,
-    "allow_writing_files": False,
-    "iterations": 20,
-    "border_count": 16,
-}
-BOOSTERS = [
-    (LGBMRegressor(**LIGHT), "n_estimators"),
-    (LGBMClassifier(**LIGHT), "n_estimators"),
-    (XGBRegressor(n_jobs=1), "n_estimators"),
-    (XGBClassifier(n_jobs=1), "n_estimators"),
-    (CatBoostRegressor(**CAT), "iterations"),
-    (CatBoostClassifier(**CAT), "iterations"),
-    (ensemble.HistGradientBoostingRegressor(random_state=0, max_iter=20), "max_iter"),
-    (ensemble.HistGradientBoostingClassifier(random_state=0, max_iter=20), "max_iter"),
-]
-
-
-@pytest.fixture(autouse=True)
-def _one_thread():
-    with threadpool_limits(1):
-        yield
-
-
-def searched(model, X=X, y=None, fit=None, **options):
-    y = (CLASSES if is_classifier(model) else Y) if y is None else y
-    options = {
-        "n_iter": 3,
-        "cv": FOLDS,
-        "random_state": 0,
-        "error_score": "raise",
-        "experience": None,
-    } | options
-    return SMBOSearchCV(model, **options).fit(X, y, **fit or {})
-
-
-def assert_plain_fits_score_the_same(search, X=X, y=None, fit=None):
-    y = (CLASSES if is_classifier(search) else Y) if y is None else y
-    grid = [{name: [value] for name, value in params.items()} for params in search.cv_results_["params"]]
-    options = {"scoring": search.scoring, "cv": FOLDS, "refit": False, "error_score": "raise"}
-    plain = GridSearchCV(search.estimator, grid, **options).fit(X, y, **fit or {}).cv_results_
-    for key in (key for key in plain if key.startswith("split")):
-        assert_allclose(search.cv_results_[key], plain[key], rtol=1e-6)
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
-@pytest.mark.parametrize(
-    "model",
-    [
-        ensemble.RandomForestClassifier(5, random_state=0),
-        ensemble.RandomForestRegressor(5, bootstrap=False, random_state=0),
-        ensemble.ExtraTreesClassifier(5, random_state=0),
-        ensemble.ExtraTreesRegressor(5, random_state=0),
-        LogisticRegression(),
-        make_pipeline(StandardScaler(), make_pipeline(SVC())),
-        SVR(),
-        SVR(kernel="linear"),
-        KNeighborsClassifier(metric="cosine"),
-        KNeighborsRegressor(),
-        MLPClassifier(max_iter=5, random_state=0),
-        MLPRegressor(max_iter=5, solver="lbfgs", random_state=0),
-    ],
-    ids=lambda model: type(model).__name__,
+from fastls import tune
+from fastls.tune.models import _boosting
+from tune.search.boosters import (
+    BOOSTERS,
+    CAT,
+    CLASSES,
+    FOLDS,
+    LIGHT,
+    WEIGHTS,
+    X,
+    Y,
+    assert_plain_fits_score_the_same,
+    quick_space,
+    searched,
 )
-def test_the_estimator_as_given_is_the_first_trial(model, tmp_path):
-    search = searched(model, storage=tmp_path / "runs.db")
-    as_given = cross_val_score(model, X, CLASSES if is_classifier(model) else Y, cv=FOLDS).mean()
-    scores, own = search.cv_results_["mean_test_score"], model.get_params()
-    assert scores[0] == as_given <= search.best_score_
-    assert all(own[name] == value for name, value in search.cv_results_["params"][0].items())
-    assert set(search.cv_results_["params"][1]) <= set(tune.space_for(model)) <= set(own)
-    for study in (
-        search.study_,
-        pickle.loads(pickle.dumps(search)).study_,
-        tune.Study.load(search.storage, "search"),
-    ):
-        assert [trial.score for trial in study.trials] == scores.tolist()
-        assert len(study.to_frame()) == 3
-
-
-@pytest.mark.parametrize(
-    "model",
-    [fastls.MatrixFactorization(), *map(fastls.Recommender, ["auto", "ease", "als"])],
-    ids=repr,
-)
-def test_our_recommenders_have_spaces(model):
-    pairs = np.random.default_rng(0).integers(0, 40, (900, 2))
-    search = searched(model, pairs, 1.0 + pairs.sum(axis=1) % 5, n_iter=5, cv=fastls.LeaveLastOut(2))
-    assert np.isfinite(search.cv_results_["mean_test_score"]).all()
-    if getattr(model, "method", "auto") != "auto":
-        assert search.best_estimator_.method == model.method
-
-
-@pytest.mark.filterwarnings("ignore:`XGBRFClassifier` is deprecated")
-@pytest.mark.parametrize(
-    ("kind", "settings"),
-    [
-        (Ridge, {}),
-        (LogisticRegressionCV, {}),
-        (XGBRFClassifier, {}),
-        (LGBMRegressor, {"boosting_type": "dart"}),
-        (XGBRegressor, {"booster": "gblinear"}),
-    ],
-)
-def test_any_other_estimator_is_told_what_has_a_space(kind, settings):
-    model = kind(**settings)
-    with pytest.raises(
-        ValueError, match=r"(?s)space is needed.*LightGBM.*Recommender.*\"step__alpha\": tune"
-    ):
-        tune.space_for(sklearn.pipeline.Pipeline([("step", model)]))
-    with pytest.raises(TypeError, match="instance"):
-        tune.space_for(type(model))
-
-
-def test_no_library_is_imported_to_recognise_another():
-    code = (
-        "import sys, fastls; from sklearn.svm import SVR; fastls.SMBOSearchCV; fastls.tune.space_for(SVR());"
-        "assert not {'lightgbm', 'xgboost', 'catboost'} & sys.modules.keys()"
-    )
-    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 @pytest.mark.parametrize(("model", "rounds"), BOOSTERS, ids=lambda each: type(each).__name__)
@@ -166,11 +45,12 @@ def test_one_fit_a_fold_finds_the_rounds(model, rounds, monkeypatch):
     )
     metrics = ["neg_log_loss", "roc_auc", "accuracy"] if is_classifier(model) else ["r2"]
     search = searched(model, scoring=metrics, refit=metrics[0], return_train_score=True)
-    assert len(fits) == 3 * 2 + 1
+    # A fold that stops well before the other is fitted again.
+    assert 3 * 2 + 1 <= len(fits) <= 3 * 2 + 3
     assert rounds not in search.study_.space
     assert search.best_estimator_.get_params()[rounds] == search.best_params_[rounds]
     assert_plain_fits_score_the_same(search)
-    assert search.study_.trials[1].notes == {rounds: search.cv_results_["params"][1][rounds]}
+    assert [trial.params for trial in search.study_.trials] == search.cv_results_["params"]
 
 
 @pytest.mark.parametrize(("model", "rounds"), BOOSTERS, ids=lambda each: type(each).__name__)
@@ -242,11 +122,12 @@ def test_categorical_columns_missing_cells_and_classes_in_words(model):
     ],
     ids=lambda model: type(model).__name__,
 )
-def test_class_weights_and_rising_metrics_do_not_stop_a_fit_at_once(model):
+def test_class_weights_and_rising_metrics_do_not_stop_a_fit_at_once(model, monkeypatch):
+    monkeypatch.setattr(_boosting, "MAX_ROUNDS", 100)
     data = make_classification(1500, 8, n_informative=5, weights=[0.95], random_state=0)
-    space = tune.space_for(model) | {"learning_rate": tune.Choice([0.03])}
-    (trial,) = searched(model, *data, space=space, n_iter=1, scoring="roc_auc").study_.trials
-    assert min(trial.notes.values()) > 10
+    space = quick_space(model, learning_rate=0.03)
+    found = searched(model, *data, space=space, n_iter=1, scoring="roc_auc").best_params_
+    assert max(found.get(name, 0) for _, name in BOOSTERS) > 10
 
 
 @pytest.mark.parametrize(
@@ -278,6 +159,15 @@ def test_rounds_are_found_for_an_edited_space_but_not_for_ones_own():
     for space, trees in [
         (own | {"num_leaves": [4], "reg_alpha": [0, 1]}, None),
         (own | {"n_estimators": [5]}, 5),
+        (own | {"num_round": [5]}, 9),
+        (
+            {
+                name: [dimension.low if name != "extra_trees" else False]
+                for name, dimension in own.items()
+                if name != "subsample_freq"
+            },
+            9,
+        ),
         (
             {
                 name: [0.5] if name != "extra_trees" else [True]
@@ -313,3 +203,101 @@ def test_boosted_folds_in_other_processes():
     apart, here = (searched(model, n_jobs=jobs, n_iter=2).cv_results_ for jobs in (2, 1))
     assert apart["params"] == here["params"]
     assert_allclose(apart["mean_test_score"], here["mean_test_score"])
+
+
+def logged(model):
+    return TransformedTargetRegressor(model, func=np.log, inverse_func=np.exp)
+
+
+class OwnPredictions(LGBMRegressor):
+    def predict(self, X):
+        return super().predict(X) + self.booster_.num_trees() / 1000
+
+
+@pytest.mark.parametrize(
+    ("model", "fit"),
+    [
+        (logged(BOOSTERS[0][0]), {"sample_weight": WEIGHTS}),
+        (TransformedTargetRegressor(BOOSTERS[2][0], transformer=StandardScaler()), {}),
+        (
+            make_pipeline(
+                StandardScaler(), logged(make_pipeline(FunctionTransformer(np.exp), BOOSTERS[4][0]))
+            ),
+            {},
+        ),
+        (logged(logged(BOOSTERS[6][0]).set_params(func=np.sinh, inverse_func=np.arcsinh)), {}),
+        (CalibratedClassifierCV(BOOSTERS[1][0], cv=2), {"sample_weight": WEIGHTS}),
+        (make_pipeline(StandardScaler(), CalibratedClassifierCV(BOOSTERS[3][0], cv=2, ensemble=False)), {}),
+        (FixedThresholdClassifier(make_pipeline(StandardScaler(), BOOSTERS[1][0]), threshold=0.3), {}),
+        (OwnPredictions(**LIGHT), {}),
+    ],
+    ids=lambda each: type(each).__name__,
+)
+def test_wrappers_keep_the_rounds(model, fit):
+    search = searched(model, fit=fit, space=quick_space(model), n_iter=1, return_train_score=True)
+    assert {name.rpartition("__")[2] for name in search.best_params_} & {name for _, name in BOOSTERS}
+    assert_plain_fits_score_the_same(search, fit=fit)
+
+
+def test_a_scorer_that_looks_inside_the_model_sees_a_plain_fit():
+    def per_tree(model, X, y):
+        return model.score(X, y) - model.booster_.num_trees() / 100
+
+    model = BOOSTERS[0][0]
+    assert_plain_fits_score_the_same(searched(model, space=quick_space(model), n_iter=1, scoring=per_tree))
+
+
+def scores_by_rounds(search, X, y, counts):
+    models = [clone(search.best_estimator_).set_params(n_estimators=count) for count in counts]
+    return [cross_val_score(model, X, y, cv=search.cv, scoring=search.scoring).mean() for model in models]
+
+
+def test_a_fold_that_stops_early_does_not_cap_the_rounds():
+    X, y = make_friedman1(900, noise=0.1, random_state=0)
+    y[:225] = y.mean() + np.random.default_rng(0).normal(size=225) / 10  # The first fold learns only noise.
+    model, options = BOOSTERS[0][0], {"cv": TimeSeriesSplit(3), "scoring": "neg_mean_squared_error"}
+    search = searched(model, X, y, space=quick_space(model, learning_rate=0.05), n_iter=1, **options)
+    assert search.best_score_ > 1.005 * max(scores_by_rounds(search, X, y, [41, 100, 200, 400]))
+    assert_plain_fits_score_the_same(search, X, y)
+
+
+def test_the_rounds_follow_the_scoring():
+    X, y = make_friedman1(400, noise=0.1, random_state=0)
+    # Outliers that no model can learn make the squared error stop long before the median one does.
+    y[::50] += 30 * (-1) ** np.arange(8)
+    model = LGBMRegressor(**LIGHT)
+    options = {"space": quick_space(model, learning_rate=0.1, min_child_samples=2), "n_iter": 1}
+    squared, median = (
+        searched(model, X, y, scoring=f"neg_{name}_error", **options)
+        for name in ("mean_squared", "median_absolute")
+    )
+    own = squared.best_params_["n_estimators"]
+    assert median.best_params_["n_estimators"] != own
+    assert median.best_score_ > scores_by_rounds(median, X, y, [own])[0]
+
+
+@pytest.mark.parametrize("peak", [1, 600])
+def test_a_scorer_may_want_far_fewer_or_far_more_rounds_than_the_loss(peak):
+    model, y = BOOSTERS[0][0], Y - Y.mean()
+    train = next(FOLDS.split(X))[0]
+    # The spread of the predictions grows with the rounds.
+    spread = sklearn.metrics.make_scorer(lambda y, predicted: predicted.std(), greater_is_better=peak > 1)
+    found = searched(
+        model, X[train], y[train], space=quick_space(model, learning_rate=0.02), n_iter=1, scoring=spread
+    )
+    assert found.best_params_["n_estimators"] >= peak if peak > 1 else found.best_params_["n_estimators"] == 1
+
+
+def test_the_stored_study_has_the_rounds(tmp_path):
+    model = BOOSTERS[6][0]
+    search = searched(model, space=quick_space(model), n_iter=2, storage=tmp_path / "runs.db")
+    assert {"max_iter", "early_stopping"} <= search.best_params_.keys()
+    assert tune.Study.load(tmp_path / "runs.db", "search").best_params == search.best_params_
+
+
+def test_the_estimator_as_given_needs_no_eval_set_for_its_own_early_stopping():
+    for model in (
+        LGBMRegressor(early_stopping_rounds=1, **LIGHT),
+        XGBRegressor(early_stopping_rounds=1, n_jobs=1),
+    ):
+        assert_plain_fits_score_the_same(searched(model, n_iter=1))

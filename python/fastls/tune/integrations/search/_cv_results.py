@@ -7,7 +7,7 @@ from scipy.stats import rankdata
 from sklearn.exceptions import FitFailedWarning
 
 from fastls._output._warnings import warn
-from fastls.tune.integrations._candidates import Candidate
+from fastls.tune.integrations.search._candidates import Candidate
 
 
 def metric_names(candidates: list[Candidate]) -> list[str] | None:

@@ -7,6 +7,8 @@ import pytest
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy.stats import loguniform
 from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.datasets import load_wine
 from sklearn.ensemble import AdaBoostClassifier, HistGradientBoostingClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression
@@ -40,7 +42,7 @@ X = scale(X)
 def usable_runs(estimator, grid=None):
     """How many runs of each data set reach the strategy."""
     space = Space(tune.space_for(estimator) if grid is None else as_alternatives(grid, "grid"))
-    return len(align([bundled_runs(estimator, space)], space).scores) / N_DATASETS
+    return len(align(bundled_runs(estimator, space), space).scores) / N_DATASETS
 
 
 def test_the_files_are_small_credited_and_dated():
@@ -110,7 +112,7 @@ def test_estimators_are_recognised_at_the_end_of_pipelines(estimator, count, dep
     ],
 )
 def test_other_models_get_no_experience(estimator, grid):
-    assert bundled_runs(estimator, Space(as_alternatives(grid, "grid"))) is None
+    assert bundled_runs(estimator, Space(as_alternatives(grid, "grid")), is_grid=True) == []
 
 
 WIDE = loguniform(1e-5, 1e4)
@@ -125,6 +127,7 @@ WIDE = loguniform(1e-5, 1e4)
         (SVC(), {"C": WIDE, "gamma": ["scale", 1]}, 12 * 2),
         (SVC(C=1000), {"gamma": WIDE}, 14),
         (SVC(kernel="linear"), {"C": WIDE}, 12),
+        (SVC(), {"C": tune.Float(100, 1000), "gamma": WIDE}, 14),
         (SVC(), {"C": [1, 4], "kernel": ["linear", "poly"]}, 3 * 2),
         (SVC(), {"C": WIDE, "gamma": WIDE, "kernel": ["linear", "rbf"]}, 12 * 15),
         (SVC(), [{"C": WIDE, "kernel": ["linear"]}, {"C": WIDE, "gamma": WIDE, "kernel": ["rbf"]}], 12 * 15),
@@ -143,7 +146,7 @@ def test_the_runs_are_cut_to_the_users_space(estimator, grid, count):
     ("gamma", "dataset", "nearest"), [(3, "pima", 2), ("scale", "pima", 0.1), ("scale", "haberman", 0.5)]
 )
 def test_a_fixed_value_picks_the_nearest_runs(gamma, dataset, nearest):
-    cut = experience_of([bundled_runs(SVC(gamma=gamma), Space({"C": tune.Float(0.01, 100)}))]).to_frame()
+    cut = experience_of(bundled_runs(SVC(gamma=gamma), Space({"C": tune.Float(0.01, 100)}))).to_frame()
     full = tune.Experience.bundled("svc").to_frame()
     expected = full[(full["dataset"] == dataset) & (full["gamma"] == nearest)]
     assert cut[cut["dataset"] == dataset]["score"].tolist() == expected["score"].tolist()
@@ -173,7 +176,9 @@ def test_the_space_is_supplied_without_the_experience():
     [
         ("lightgbm", LGBMRegressor()),
         ("lightgbm", make_pipeline(StandardScaler(), LGBMClassifier(min_data_in_leaf=5))),
+        ("lightgbm", TransformedTargetRegressor(make_pipeline(StandardScaler(), LGBMRegressor()))),
         ("xgboost", XGBClassifier()),
+        ("xgboost", make_pipeline(StandardScaler(), CalibratedClassifierCV(XGBClassifier(eta=0.1)))),
         ("hist_boosting", HistGradientBoostingClassifier()),
         ("random_forest", RandomForestRegressor()),
     ],
@@ -188,7 +193,7 @@ def test_every_run_on_the_large_tables_reaches_the_search(name, estimator):
     assert 0.4 < np.mean([table["task"] == "regression" for table in tables]) < 0.6
     assert all(list(table["meta_features"]) == list(tune.meta_features(X, y)) for table in tables)
     space = Space(tune.space_for(estimator))
-    aligned = align([bundled_runs(estimator, space)], space)
+    aligned = align(bundled_runs(estimator, space), space)
     assert len(aligned.scores) == len(past)
     assert space.branches[0].holds(aligned.rows).all()
     # They are losses, and strategies take higher to be better.
@@ -198,5 +203,38 @@ def test_every_run_on_the_large_tables_reaches_the_search(name, estimator):
 def test_runs_at_their_best_round_are_translated_for_a_space_of_ones_own():
     rate = {"learning_rate": tune.Float(1e-6, 10, log=True)}
     spaces = Space(rate), Space(rate | {"n_estimators": tune.Int(1, 1000)})
-    fixed, searched = (align([bundled_runs(LGBMRegressor(n_estimators=50), s)], s).rows for s in spaces)
+    fixed, searched = (align(bundled_runs(LGBMRegressor(n_estimators=50), s), s).rows for s in spaces)
     np.testing.assert_allclose(fixed[:, 0] * 50, searched[:, 0] * searched[:, 1])
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        {"learning_rate": tune.Float(0.001, 0.01, log=True)},
+        {
+            "num_leaves": tune.Int(500, 900),
+            "extra_trees": tune.Choice([False]),
+            "subsample": tune.Choice([1.0]),
+        },
+        {
+            name: tune.Float(0.5, 0.6)
+            for name in ("learning_rate", "colsample_bytree", "subsample", "reg_lambda")
+        }
+        | {name: tune.Int(20, 25) for name in ("num_leaves", "min_child_samples")},
+    ],
+)
+def test_no_edit_of_the_bounds_loses_a_run(edits):
+    space = Space(tune.space_for(LGBMRegressor()) | edits)
+    past = align(bundled_runs(LGBMRegressor(), space), space)
+    assert len(past.scores) == len(tune.Experience.bundled("lightgbm"))
+    assert space.branches[0].holds(past.rows).all()
+
+
+def test_a_run_within_the_bounds_keeps_its_loss_and_a_moved_one_follows_its_neighbours():
+    model, whole = LGBMRegressor(), tune.Experience.bundled("lightgbm").to_frame()
+    space = Space(tune.space_for(model) | {"min_child_samples": tune.Int(2, 10)})
+    moved = experience_of(bundled_runs(model, space)).to_frame()["score"] / whole["score"]
+    np.testing.assert_allclose(moved[whole["min_child_samples"] <= 10], 1)
+    # Large leaves are worse on average, and much worse on some tables.
+    large = moved[whole["min_child_samples"] > 60]
+    assert large.min() < 0.9 < large.mean() < 1

@@ -1,0 +1,1 @@
+"""`SMBOSearchCV`: a study whose trials cross-validate a scikit-learn estimator."""

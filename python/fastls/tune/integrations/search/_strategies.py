@@ -1,0 +1,112 @@
+"""The strategy "auto" as a search refines it, knowing the model: cheap trials first, and a race of models."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastls.tune.experience.bundled import log_cost, options_to_race
+from fastls.tune.experience.runs._alignment import align
+from fastls.tune.experience.runs._run_table import RunTable
+from fastls.tune.models._wrappers import Option
+from fastls.tune.space._dimensions import Array
+from fastls.tune.space._space import Labels
+from fastls.tune.strategies import Exhausted, History, Pool, Problem
+from fastls.tune.strategies._auto import Auto
+from fastls.tune.strategies._maximise import Objective
+
+# A trial is chosen by its expected improvement over its expected time to this power. In replays of the
+# bundle, 2 halves the time of ten trials at the same loss, and 3 loses quality.
+COST_POWER = 2.0
+# After so many trials the power falls as 1 / n, so that a long search also reaches the slow configurations.
+COST_TRIALS = 10
+# The share of a model's loss that tuning may still remove after its first trial, with experience and
+# without. After n trials it is taken to be an nth of that.
+HOPE_WITH_EXPERIENCE = 0.02
+HOPE_WITHOUT = 0.15
+
+
+def strategy_for(estimator: Any, problem: Problem, experience: Sequence[RunTable]) -> Auto:
+    if models := options_to_race(estimator, problem.space):
+        return Race(problem, models, experience)
+    cost = None if problem.past is None else log_cost(estimator, problem.space)
+    return Auto(problem) if cost is None else CostAware(problem, cost)
+
+
+class CostAware(Auto):
+    """Expected improvement per second (Snoek et al. 2012), by the times of the bundled runs."""
+
+    def __init__(self, problem: Problem, log_seconds: Callable[[Array], Array]) -> None:
+        super().__init__(problem)
+        self._log_seconds = log_seconds
+
+    def acquisition(self, predict: Any, seen: Any, history: History, *more: Any, **options: Any) -> Objective:
+        log_improvement = super().acquisition(predict, seen, history, *more, **options)
+        power = COST_POWER * COST_TRIALS / max(len(history), COST_TRIALS)
+        return lambda X: log_improvement(X) - power * self._log_seconds(X)
+
+
+class Race(Auto):
+    """Tunes each model of a choice by its own strategy. Each trial goes to the one that may end up best."""
+
+    def __init__(self, problem: Problem, models: list[Option], experience: Sequence[RunTable]) -> None:
+        super().__init__(problem)
+        self._models, self._strategies = models, list[Auto]()
+        for model in models:
+            own = replace(problem, space=model.space, past=align(experience, model.space))
+            self._strategies.append(strategy_for(model.estimator, own, experience))
+
+    def propose(self, history: History, rng: np.random.Generator, pool: Pool | None = None) -> Labels:
+        if pool is not None:
+            return super().propose(history, rng, pool)
+        histories = [self._history_of(model, history) for model in self._models]
+        hopes = self._hopes(histories)
+        for index in sorted(range(len(hopes)), key=lambda index: -hopes[index]):
+            strategy, own = self._strategies[index], histories[index]
+            if not len(own) and strategy.problem.past is None:
+                return _starting_point(self._models[index])
+            with suppress(Exhausted):
+                return strategy.propose(own, rng)
+        raise Exhausted("all configurations of the space have been proposed")
+
+    def _history_of(self, model: Option, history: History) -> History:
+        space, own = self.problem.space, History(model.space)
+        chosen = history.rows[:, list(space.axes).index(model.step)] == space.axes[model.step].code(
+            model.label
+        )
+        scores = history.estimates()[0]
+        for number in np.flatnonzero(chosen).tolist():
+            labels = space.labels(history.rows[number])
+            if history.having("pending")[number]:
+                own.record(number, labels, "pending")
+            else:  # A pruned trial counts with its forecast.
+                own.record(
+                    number, labels, "complete" if np.isfinite(scores[number]) else "failed", scores[number]
+                )
+        return own
+
+    def _hopes(self, histories: list[History]) -> Array:
+        """The score that each model may reach. One that has no trial comes first."""
+        bests = np.array([max(own.scores[own.having("complete")], default=-math.inf) for own in histories])
+        counts = np.array([len(own) for own in histories])
+        if not counts.all() or bests.max() == -math.inf:
+            return -counts.astype(float)
+        # The leader's loss. Scores are negated losses, or else measures like accuracy that end at 1.
+        loss = abs(1 - best) if 0 < (best := bests.max()) <= 1 else abs(best)
+        shares = [
+            HOPE_WITHOUT if each.problem.past is None else HOPE_WITH_EXPERIENCE for each in self._strategies
+        ]
+        return np.asarray(bests + loss * np.array(shares) / counts)
+
+
+def _starting_point(model: Option) -> Labels:
+    """The model's own values where the space has them, and the middle of the space elsewhere."""
+    space, given = model.space, model.estimator.get_params()
+    own: Labels = {}
+    for slot in space.branches[0].slots:
+        with suppress(KeyError, ValueError):
+            own = space.check_part(own | {slot.axis.name: given[slot.axis.name]})
+    return space.labels(space.pinned(own).at(np.full((1, len(space.axes) + 1), 0.5))[0])
