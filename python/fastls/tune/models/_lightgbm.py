@@ -75,12 +75,15 @@ class LightGBM(Booster):
         model = type(model)(**kept).set_params(**quiet, **{self.name_in(given, self.rounds): stop.rounds})
         losses: list[float] = []
         trees: list[int] = []
+        best = 0
 
         # LightGBM's own callback throws away the trees after the best round, which another fold may want.
         def after_round(state: Any) -> None:
+            nonlocal best
             losses.append(state.evaluation_result_list[0][2])
             trees.append(state.model.current_iteration())  # A round that finds no split adds no tree.
-            if len(losses) - np.argmin(losses) > stop.patience:
+            best = state.iteration if losses[-1] < losses[best] else best
+            if state.iteration - best >= stop.patience:
                 raise EarlyStopException(state.iteration, state.evaluation_result_list)
 
         if hasattr(model, "predict_proba"):

@@ -22,7 +22,7 @@ MISSES = 3
 # Such a score often gains for longer than the loss does, so its fits are this many times as patient.
 MORE_PATIENCE = 2
 
-# The scorers that a model's own loss stands for, and how to put it on their scale, given the held-out y.
+# The scorers that a model's own loss stands for, and the score's distance from a perfect one, given y.
 _OWN_LOSS: dict[tuple[str | None, str | None], Callable[[Array, Any], Array]] = {
     ("log_loss", "neg_log_loss"): lambda losses, y: losses,
     ("squared_error", "neg_mean_squared_error"): lambda losses, y: losses,
@@ -58,11 +58,12 @@ class Rounds:
     def choose(self, folds: Sequence[Fold], to_beat: float) -> tuple[int, int]:
         """The best rounds that every fold has reached, and how many they should reach to be sure of that.
 
-        A longer fit for the scorer's sake is wanted only if it might score above `to_beat`.
+        Longer fits are wanted only if the candidate might then score above `to_beat`.
         """
         curves = self._curves(folds)
         reached = min(map(len, curves))
-        best, wanted = lowest_mean(curves)
+        perfect = float(self._job.scoring.builtin == "r2")
+        best, wanted = lowest_mean(curves, perfect - to_beat if self._as_score else math.inf)
         if self._as_score or wanted > reached:
             return best, wanted
         scores = climb(lambda rounds: self._mean_score(folds, rounds), best, reached)
@@ -74,7 +75,7 @@ class Rounds:
         return best, min(2 * reached, self.stop.rounds) if gaining else reached
 
     def by_loss(self, folds: Sequence[Fold]) -> int:
-        return lowest_mean(self._curves(folds))[0]
+        return lowest_mean(self._curves(folds), -math.inf)[0]
 
     def _curves(self, folds: Sequence[Fold]) -> list[Array]:
         curves = []
@@ -92,16 +93,16 @@ class Rounds:
         return float(np.mean([self._job.guiding(fold) for fold in folds]))
 
 
-def lowest_mean(curves: Sequence[Array]) -> tuple[int, int]:
+def lowest_mean(curves: Sequence[Array], to_beat: float) -> tuple[int, int]:
     """The rounds with the lowest mean loss among those that all curves have, and the length they should have.
 
     A curve that has ended was rising. If it stayed level instead, and the mean were then clearly lowest at a
-    later round, that round is worth reaching.
+    later round, and below `to_beat`, that round is worth reaching.
     """
     reached, longest = min(map(len, curves)), max(map(len, curves))
     mean = np.mean([np.pad(curve, (0, longest - len(curve)), mode="edge") for curve in curves], axis=0)
     best, hoped = int(mean[:reached].argmin()), int(mean.argmin())
-    worthwhile = mean[hoped] < mean[best] - MIN_GAIN * abs(mean[best]) if hoped != best else False
+    worthwhile = hoped != best and mean[hoped] < min(mean[best] - MIN_GAIN * abs(mean[best]), to_beat)
     return best + 1, hoped + 1 if worthwhile else reached
 
 
