@@ -124,6 +124,20 @@ def clustered_fit(n, p, chain):
     return partial(fastls.lstsq, table(n, p), target(n), absorb=keys, cluster=rows % 5)
 
 
+def uneven_fit(n, p):
+    rows = np.arange(n)
+    weights = 10.0 ** (rows * 7 % 13)
+    return partial(
+        fastls.lstsq, table(n, p), target(n), absorb=np.c_[rows // 4, (rows + 2) // 4], sample_weight=weights
+    )
+
+
+def panel_fit(formula, options, n, periods):
+    rows = np.arange(n)
+    data = pd.DataFrame(noise(n, 3), columns=["y", "x", "z"]).assign(firm=rows // periods, t=rows % periods)
+    return partial(fastls.ols, formula, data, **options)
+
+
 def formula_fit(n, levels):
     data = categorical_frame(n, levels).assign(y=target(n))
     return partial(fastls.ols, "y ~ x * h + g", data, cov="HC1")
@@ -311,6 +325,31 @@ CALLS = {
     "lstsq, HC3": Call(partial(robust_fit, {"cov": "HC3"}), (30, 3), (40 * K, 20), (200 * K, K), BROAD),
     "lstsq, HAC": Call(partial(robust_fit, {"lags": 5}), (30, 3), (40 * K, 20), (100 * M, 3), BROAD, 1.5),
     "lstsq, effects": Call(clustered_fit, (30, 2, 6), (40 * K, 9, 400), (M, 20, 4), (M, 2 * K, 4), 1.0),
+    "lstsq, effects, uneven weights": Call(uneven_fit, (30, 2), (8 * K, 9), (M, 20), (M, 2 * K), 1.0),
+    "ols, jackknife": Call(
+        partial(panel_fit, "y ~ x | firm + t", {"cov": "CRV3", "cluster": "firm"}),
+        (40, 4),
+        (40 * K, 20),
+        (200 * K, 300),
+        None,
+        1.0,
+    ),
+    "ols, instruments": Call(
+        partial(panel_fit, "y ~ 1 | firm[t] | x ~ z", {"cov": "CRV3", "cluster": "t"}),
+        (40, 4),
+        (40 * K, 4),
+        (M, K),
+        None,
+        1.0,
+    ),
+    "ols, panel HAC": Call(
+        partial(panel_fit, "y ~ x * C(firm % 300) | firm", {"lags": 2, "time": "t", "entity": "firm"}),
+        (40, 4),
+        (4 * K, 400),
+        (200 * K, 5),
+        None,
+        1.0,
+    ),
     "ols": Call(formula_fit, (40, 3), (40 * K, 9), (300 * K, 1500), None, 1.0),
     "ridge, sparse": Call(
         sparse_fit, (9, 6, 2), (2 * K, 60, 5), (K, 2 * K, 2 * K), (9, 2 * K, 2, 100 * K), 0.5

@@ -65,6 +65,7 @@ def test_one_series_may_come_in_any_order():
         "y ~ x | firm",
         "y ~ x | firm[t]",
         "y ~ x | firm + year",
+        "y ~ x + v | year",
         "y ~ v | year | x ~ z",
         "y ~ v | x ~ z",
     ],
@@ -78,14 +79,22 @@ def test_the_jackknife_leaves_out_each_cluster(isa, formula):
             for each in range(6)
         ]
     )
-    k = len(fit.coef) + (9 if "year" in formula else 1)
+    k = len(fit.coef) + (9 if "year" in formula else 1) + 24 * ("[t]" in formula)
     assert_allclose(
         fit.stderr**2, (changes**2).sum(axis=0) * 6 / 5 * (len(data) - 1) / (len(data) - k), rtol=1e-8
     )
     assert_allclose(pickle.loads(pickle.dumps(fit)).stderr, fit.stderr, rtol=0)
 
 
-@pytest.mark.parametrize("effects", ["", "| year"])
+def test_the_jackknife_refits_for_effects_of_many_levels_across_clusters():
+    data = panel()
+    fit, wanted = (
+        fastls.ols(each, data, cov="CRV3", cluster="year") for each in ("y ~ x | firm", "y ~ x + C(firm)")
+    )
+    assert fit.stderr[0] == pytest.approx(wanted.stderr[0], rel=1e-9)
+
+
+@pytest.mark.parametrize("effects", ["", "| year", "| year[z]"])
 def test_the_jackknife_gives_nan_for_what_one_cluster_decides(isa, effects):
     data = panel().assign(lone=lambda each: (each.state == 2) * each.v)
     fit = fastls.ols(f"y ~ x + lone {effects}", data, cov="CRV3", cluster="state")

@@ -5,6 +5,8 @@
 namespace fastls::effects {
 namespace {
 
+using simd::Doubles;
+
 // Forming the matrices costs about as much as this many steps over the rows. They are formed sooner if the
 // squared residual falls by less than the last figure between two early steps, for it would then take twice
 // that.
@@ -134,17 +136,22 @@ void Schur::add_factored(const double* residual, double* solution) const {
 Schur::Stop Schur::iterate(double* residual, double* solution, const Lanes& enough, bool shifted,
                            Team& team) {
   Block direction(size_ * kBlock), image(size_ * kBlock);
-  const auto for_cells = [&](auto visit) {
-    for (Index a = 0; a < size_; ++a) {
-      const double inverse = inverse_diagonal_[a], shift = shifted ? shift_[a] : 0;
-      for (Index j = 0; j < kBlock; ++j) visit(a * kBlock + j, j, inverse, shift);
+  // The sums of visit(cell, level, its lanes' factors) over the vectors of cells.
+  const auto for_cells = [size = size_, width = width_](const Lanes& factors, auto visit) {
+    Lanes sums{};
+    for (Index j = 0; j < width; j += Doubles::kLanes) {
+      const Doubles own = Doubles::load(&factors[j]);
+      Doubles sum = 0.0;
+      for (Index a = 0; a < size; ++a) sum += visit(a * kBlock + j, a, own);
+      sum.store(&sums[j]);
     }
+    return sums;
   };
-  double* __restrict const r = residual, * __restrict const x = solution;
-  double *const d = direction.data(), *const q = image.data();
+  double *const r = residual, *const x = solution, *const d = direction.data(), *const q = image.data();
+  const double *const inverses = inverse_diagonal_.data(), *const shifts = shifted ? shift_.data() : nullptr;
   Lanes size = scaled_squares(r), carry{}, early{};
   for (Index step = 0;; ++step) {
-    Lanes moving{}, length{}, next{};
+    Lanes moving{};
     bool slow = steps_ >= kStepsBeforeForming;
     for (Index j = 0; j < kBlock; ++j) {
       moving[j] = !(size[j] <= enough[j]);
@@ -155,19 +162,24 @@ Schur::Stop Schur::iterate(double* residual, double* solution, const Lanes& enou
     if (slow && !formed_) return Stop::slow;
     ++steps_;
     if (factor_if_cheaper(team) || step == kMostSteps) return Stop::failed;
-    for_cells([&](Index e, Index j, double inverse, double) {
-      d[e] = (r[e] * inverse + carry[j] * d[e]) * moving[j];
+    for_cells(carry, [=](Index e, Index a, Doubles carried) {
+      madd(carried, Doubles::load(d + e), Doubles::load(r + e) * inverses[a]).store(d + e);
+      return Doubles(0.0);
     });
     apply(d, q, team);
-    for_cells([&](Index e, Index j, double, double shift) { length[j] += d[e] * (q[e] += shift * d[e]); });
+    Lanes length = for_cells(moving, [=](Index e, Index a, Doubles counts) {
+      if (shifts) madd(Doubles(shifts[a]), Doubles::load(d + e), Doubles::load(q + e)).store(q + e);
+      return Doubles::load(d + e) * Doubles::load(q + e) * counts;
+    });
     for (Index j = 0; j < kBlock; ++j) {
       if (moving[j] > 0 && !(length[j] > 0) && !shifted) return Stop::failed;
       length[j] = length[j] > 0 ? size[j] / length[j] : 0;
     }
-    for_cells([&](Index e, Index j, double inverse, double) {
-      x[e] += length[j] * d[e];
-      r[e] -= length[j] * q[e];
-      next[j] += r[e] * r[e] * inverse;
+    const Lanes next = for_cells(length, [=](Index e, Index a, Doubles lengths) {
+      madd(lengths, Doubles::load(d + e), Doubles::load(x + e)).store(x + e);
+      const Doubles left = Doubles::load(r + e) - lengths * Doubles::load(q + e);
+      left.store(r + e);
+      return left * left * inverses[a];
     });
     for (Index j = 0; j < kBlock; ++j) carry[j] = size[j] > 0 && length[j] > 0 ? next[j] / size[j] : 0;
     size = next;
@@ -190,7 +202,7 @@ bool Schur::around_complement(Block& sides, Index width, Team& team,
   width_ = width;
   double* const eliminated = sides.data() + size_ * kBlock;
   Block residual(size_ * kBlock);
-  rows_->eliminate(nullptr, eliminated, residual.data(), nullptr, width, team);
+  rows_->eliminate(Block(size_ * kBlock).data(), eliminated, residual.data(), nullptr, width, team);
   for (Index e = 0; e < size_ * kBlock; ++e) residual[e] = std::exchange(sides[e], 0.0) - residual[e];
   const bool converged = solve(residual.data(), sides.data());
   rows_->eliminate(sides.data(), eliminated, nullptr, eliminated, width, team);

@@ -85,10 +85,11 @@ void SortedRows::eliminate_levels(Index first, Index end, const double* x, const
   const double *const weights = weights_, *const own_values = own_values_.data();
   const double* const values = kOthers || values_.empty() ? nullptr : values_.data();
   const auto fitted = [=](Index i) FASTLS_INLINE_LAMBDA {
-    Doubles sum = 0.0;
-    for (Index e = i * others; x && e < (i + 1) * others; ++e) {
-      const Doubles term = Doubles::load(x + columns[e] * kBlock);
-      sum = values ? madd(Doubles(values[e]), term, sum) : sum + term;
+    Doubles sum = Doubles::load(x + columns[i * others] * kBlock);
+    if (values) sum *= values[i * others];
+    for (Index t = 1; t < others; ++t) {
+      const Doubles term = Doubles::load(x + columns[i * others + t] * kBlock);
+      sum = values ? madd(Doubles(values[i * others + t]), term, sum) : sum + term;
     }
     return sum;
   };
@@ -98,7 +99,7 @@ void SortedRows::eliminate_levels(Index first, Index end, const double* x, const
     Doubles constant = 0.0;
     for (Index s = 0; s < own; ++s) {
       Doubles sum = 0.0;
-      for (Index i = begin; x && i < stop; ++i) {
+      for (Index i = begin; i < stop; ++i) {
         const double factor =
             (weights ? weights[i] : 1) * (s < constants ? 1 : own_values[i * slopes + s - constants]);
         sum = madd(Doubles(factor), fitted(i), sum);
@@ -116,9 +117,9 @@ void SortedRows::eliminate_levels(Index first, Index end, const double* x, const
         value =
             madd(Doubles(own_values[i * slopes + s]), Doubles::load(&effects[s * Doubles::kLanes]), value);
       if (weights) value *= weights[i];
-      for (Index e = i * others; e < (i + 1) * others; ++e) {
-        double* const cell = image + columns[e] * kBlock;
-        (Doubles::load(cell) + (values ? value * values[e] : value)).store(cell);
+      for (Index t = 0; t < others; ++t) {
+        double* const cell = image + columns[i * others + t] * kBlock;
+        (Doubles::load(cell) + (values ? value * values[i * others + t] : value)).store(cell);
       }
     }
   }
@@ -139,7 +140,7 @@ void SortedRows::eliminate(const double* x, const double* sides, double* image, 
     for (Index g = parts_[part]; g < parts_[part + 1]; g += step) {
       team.poll();
       for (Index j = 0; j < width; j += Doubles::kLanes) {
-        (this->*kernel)(g, std::min(g + step, parts_[part + 1]), x ? x + j : x, sides ? sides + j : sides,
+        (this->*kernel)(g, std::min(g + step, parts_[part + 1]), x + j, sides ? sides + j : sides,
                         own ? own + j : own, solved ? solved + j : solved);
       }
     }

@@ -14,7 +14,8 @@ class SortedRows {
   void update(const double* weights, Team& team);
 
   // With γ = Λ⁻¹(sides − C x): writes A x + Cᵀγ to `image`, and γ to `solved`, which may be `sides`. All are
-  // blocks, of which only the first `width` lanes count. A null input is zeros, and a null output is skipped.
+  // blocks, of which only the first `width` lanes count. Null `sides` are zeros, and a null output is
+  // skipped.
   void eliminate(const double* x, const double* sides, double* image, double* solved, Index width,
                  Team& team);
 

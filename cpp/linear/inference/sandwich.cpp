@@ -26,12 +26,19 @@ class OuterSum {
  public:
   explicit OuterSum(Index size) : panel_(size, kPanelRows), sums_(panel_.width() * panel_.width()) {}
 
-  // The vector's storage extends to whole strips.
-  void add(const double* vector, double factor) {
-    for (Index j = 0; j < panel_.width(); j += Doubles::kLanes)
-      (Doubles::load(vector + j) * factor).store(panel_.at(count_, j));
-    if (++count_ == kPanelRows) flush();
+  // Vector i is factors[i] times what starts at vectors + i · stride, whose storage extends to whole strips.
+  void add(const double* vectors, Index stride, const double* factors, Index count) {
+    for (Index done = 0, most = 0; done < count; done += most) {
+      most = std::min(count - done, kPanelRows - count_);
+      for (Index j = 0; j < panel_.width(); j += Doubles::kLanes) {
+        double* const out = panel_.at(count_, j);
+        for (Index i = 0; i < most; ++i)
+          (Doubles::load(vectors + (done + i) * stride + j) * factors[done + i]).store(out + i * kStrip);
+      }
+      if ((count_ += most) == kPanelRows) flush();
+    }
   }
+  void add(const double* vector, double factor) { add(vector, 0, &factor, 1); }
 
   // Adds it to a symmetric matrix whose rows are `stride` apart, and starts again.
   void move_to(double* total, Index stride) {
@@ -105,31 +112,50 @@ class Windows {
   std::vector<double> ring_, high_, low_;
 };
 
-// A chunk's rows. `values` has each row's dense coordinates, and then w e for each target.
-struct Chunk {
-  Index first = 0, count = 0, stride, rank;
-  Buffer<double> values, weights, y;
-  Panel panel;
-  std::vector<Entries> entries;  // For each panel, with coordinates in place of features.
+// A panel's rows. `values` has each row's dense coordinates, and then w e for each target.
+struct ScoreRows {
+  Index first, count, stride, rank;
+  const double *values, *weights;
+  const Entries* entries;  // With coordinates in place of features. Null if none is sparse.
 
-  const double* u(Index i) const { return &values[i * stride]; }
+  const double* u(Index i) const { return values + i * stride; }
   double residual(Index i, Index t) const { return u(i)[rank + t]; }
-
-  struct SparseRow {
-    const std::int32_t* coordinates;
-    const double* values;
-    Index count;
-  };
-  SparseRow sparse(Index i) const {
-    const Entries& own = entries[i / kPanelRows];
-    const Index begin = own.begin[i % kPanelRows];
-    return {own.columns.data() + begin, own.values.data() + begin, own.end[i % kPanelRows] - begin};
-  }
 };
 
-// Calls work(chunk, slot) on any thread, and then merge(chunk, slot) in the order of the rows.
-using ChunkTask = std::function<void(const Chunk&, int)>;
-void for_chunks(const Scores& scores, Team& team, const ChunkTask& work, const ChunkTask& merge) {
+struct Chunk {
+  Buffer<double> values, weights, y;
+  Panel panel;
+  std::vector<Entries> entries;
+  std::vector<ScoreRows> panels = {};
+};
+
+// sum[j] += factor · u[j] for j < rank. It adds whole vectors, padded with zeros, where `end` leaves room.
+class DenseAdder {
+ public:
+  DenseAdder(Index rank, const double* end)
+      : rank_(rank),
+        last_(round_up(rank, Doubles::kLanes) - Doubles::kLanes),
+        end_(end),
+        mask_(less(simd::lane_numbers(), Doubles(static_cast<double>(rank - last_)))) {}
+
+  FASTLS_INLINE void operator()(double* sum, double factor, const double* u) const {
+    if (end_ - sum < last_ + Doubles::kLanes) return add_multiple(sum, factor, u, rank_);
+    for (Index j = 0; j < last_; j += Doubles::kLanes)
+      madd(Doubles::load(u + j), Doubles(factor), Doubles::load(sum + j)).store(sum + j);
+    madd(Doubles::load(u + last_) & mask_, Doubles(factor), Doubles::load(sum + last_)).store(sum + last_);
+  }
+
+ private:
+  Index rank_, last_;
+  const double* end_;
+  Doubles mask_;
+};
+
+// Calls work(panel, slot) on any thread for the panels of a chunk. Then, in the order of the rows, it calls
+// merge(panel, slot) for each of them, and finish(slot). Any of the three may be empty.
+using PanelTask = std::function<void(ScoreRows, int)>;
+void for_panels(const Scores& scores, Team& team, const PanelTask& work, const PanelTask& merge,
+                const std::function<void(int)>& finish = {}) {
   const Rows& rows = scores.rows;
   const Index p = rows.x.cols, k = rows.y.cols, r = scores.rank, stride = round_up(r + k, kStrip);
   std::vector<std::int32_t> coordinates(p + 1);
@@ -156,46 +182,41 @@ void for_chunks(const Scores& scores, Team& team, const ChunkTask& work, const C
     if (!slots[id]) {
       const Index most = std::min(chunks.chunk_rows, round_up(rows.count(), chunks.panel_rows));
       using B = Buffer<double>;
-      slots[id] = Chunk{0,
-                        0,
-                        stride,
-                        r,
-                        B(most * stride),
-                        B(most),
-                        B(kPanelRows * k),
-                        Panel(reader.width(), chunks.panel_rows),
+      slots[id] = Chunk{B(most * stride), B(most), B(kPanelRows), Panel(reader.width(), chunks.panel_rows),
                         std::vector<Entries>(scores.sparse.empty() ? 0 : most / chunks.panel_rows)};
     }
     Chunk& chunk = *slots[id];
-    chunk.first = number * chunks.chunk_rows;
+    chunk.panels.clear();
     chunks.for_panels(number, [&](Index first, Index count, Index) {
       if (p > kPolledFeatures) team.poll();
-      const Index at = first - chunk.first;
-      double* const fitted = &chunk.values[at * stride + r];
-      chunk.count = at + count;
+      const Index at = first - number * chunks.chunk_rows;
+      double *const values = &chunk.values[at * stride], *const weights = &chunk.weights[at],
+                    *const y = chunk.y.data();
+      Entries* const entries = scores.sparse.empty() ? nullptr : &chunk.entries[chunk.panels.size()];
       reader.read(first, count, chunk.panel);
-      reader.read_weights(first, count, &chunk.weights[at]);
-      bands.multiply({chunk.panel, count}, &chunk.values[at * stride], stride);
-      if (!scores.sparse.empty()) {
-        Entries& entries = chunk.entries[at / kPanelRows];
-        entry_reader.read(first, count, entries);
+      reader.read_weights(first, count, weights);
+      bands.multiply({chunk.panel, count}, values, stride);
+      if (entries) entry_reader.read(first, count, *entries);
+      for (Index t = 0; t < k; ++t) {
+        rows.y.columns[t].read_less(scores.shift[p + 1 + t], first, count, y);
         for (Index i = 0; i < count; ++i) {
-          for (Index e = entries.begin[i]; e < entries.end[i]; ++e) {
-            const Index j = std::exchange(entries.columns[e], coordinates[entries.columns[e]]);
-            for (Index t = 0; t < k; ++t)
-              fitted[i * stride + t] += entries.values[e] * scores.coef[j * k + t];
+          double residual = y[i] - values[i * stride + r + t];
+          for (Index e = entries ? entries->begin[i] : 0; entries && e < entries->end[i]; ++e) {
+            std::int32_t& j = entries->columns[e];
+            residual -= entries->values[e] * scores.coef[j * k + t];
+            if (t == k - 1) j = coordinates[j];
           }
+          values[i * stride + r + t] = residual * weights[i];
         }
       }
-      for (Index t = 0; t < k; ++t) {
-        rows.y.columns[t].read_less(scores.shift[p + 1 + t], first, count, chunk.y.data());
-        for (Index i = 0; i < count; ++i)
-          fitted[i * stride + t] = (chunk.y[i] - fitted[i * stride + t]) * chunk.weights[at + i];
-      }
+      chunk.panels.push_back({first, count, stride, r, values, weights, entries});
+      if (work) work(chunk.panels.back(), id);
     });
-    if (work) work(chunk, id);
   };
-  team.reduce(chunks.count(), read, [&](Index, int id) { merge(*slots[id], id); });
+  team.reduce(chunks.count(), read, [&](Index, int id) {
+    for (std::size_t i = 0; merge && i < slots[id]->panels.size(); ++i) merge(slots[id]->panels[i], id);
+    if (finish) finish(id);
+  });
 }
 
 double pass_nanoseconds(const Scores& scores) {
@@ -205,17 +226,33 @@ double pass_nanoseconds(const Scores& scores) {
 }
 
 // Adds what the sparse coordinates give, below the diagonal and on it.
-void add_sparse_products(const Chunk& chunk, Index t, const double* frequencies, double* meat, Index size) {
-  for (Index i = 0; i < chunk.count; ++i) {
-    if (chunk.weights[i] == 0) continue;
-    const auto [coordinates, values, count] = chunk.sparse(i);
-    const double squared = square(chunk.residual(i, t)) / (frequencies ? frequencies[chunk.first + i] : 1);
-    for (Index a = 0; a < count; ++a) {
+void add_sparse_products(ScoreRows rows, Index t, const double* frequencies, double* meat, Index size) {
+  const DenseAdder add_dense(rows.rank, meat + size * size);
+  const std::int32_t* const coordinates = rows.entries->columns.data();
+  const double* const values = rows.entries->values.data();
+  for (Index i = 0; i < rows.count; ++i) {
+    double squared = square(rows.residual(i, t));
+    if (frequencies && squared > 0) squared /= frequencies[rows.first + i];
+    for (Index begin = rows.entries->begin[i], end = rows.entries->end[i], a = begin; a < end; ++a) {
       double* const row = meat + coordinates[a] * size;
       const double factor = squared * values[a];
-      add_multiple(row, factor, chunk.u(i), chunk.rank);
-      for (Index b = 0; b <= a; ++b) row[coordinates[b]] += factor * values[b];
+      add_dense(row, factor, rows.u(i));
+      for (Index b = begin; b <= a; ++b) row[coordinates[b]] += factor * values[b];
     }
+  }
+}
+
+void add_to_clusters(ScoreRows rows, Index t, Index k, Index size, Clustering clustering) {
+  const DenseAdder add_dense(rows.rank, clustering.sums + clustering.clusters * k * size);
+  const std::int32_t* const coordinates = rows.entries ? rows.entries->columns.data() : nullptr;
+  const double* const values = rows.entries ? rows.entries->values.data() : nullptr;
+  for (Index i = 0; i < rows.count; ++i) {
+    double* const sum = clustering.sums + (clustering.codes[rows.first + i] * k + t) * size;
+    const double residual = rows.residual(i, t);
+    add_dense(sum, residual, rows.u(i));
+    if (!rows.entries) continue;
+    for (Index e = rows.entries->begin[i], end = rows.entries->end[i]; e < end; ++e)
+      sum[coordinates[e]] += residual * values[e];
   }
 }
 
@@ -229,33 +266,36 @@ std::vector<double> independent_meat(const Scores& scores, const Leverages& leve
   std::vector<double> meat(k * size * size);
   std::vector<std::vector<OuterSum>> sums(team.size(), std::vector<OuterSum>(k, OuterSum(r)));
   std::vector<Index> alone(team.size(), -1);
-  const auto add = [&](const Chunk& chunk, int id) {
-    for (Index i = 0, row = chunk.first; i < chunk.count; ++i, ++row) {
-      if (chunk.weights[i] == 0) continue;
-      if (r * k > kPolledScores) team.poll();
+  const auto add = [&](ScoreRows rows, int id) {
+    double corrections[kPanelRows], factors[kPanelRows];
+    std::fill_n(corrections, rows.count, 1.0);
+    for (Index i = 0; (leverages.frequencies || leverages.power > 0) && i < rows.count; ++i) {
+      if (rows.weights[i] == 0) continue;
+      const Index row = rows.first + i;
       const double copies = leverages.frequencies ? leverages.frequencies[row] : 1;
-      double factor = leverages.frequencies ? 1 / std::sqrt(copies) : 1;
-      if (leverages.power > 0) {
-        const double lever =
-            dot(chunk.u(i), chunk.u(i), r) + (leverages.absorbed ? leverages.absorbed[row] : 0);
-        const double slack = 1 - chunk.weights[i] / copies * lever;
-        if (slack < kLeastSlack && alone[id] < 0) alone[id] = row;
-        factor /= leverages.power == 1 ? std::sqrt(slack) : slack;
-      }
-      for (Index t = 0; t < k; ++t) sums[id][t].add(chunk.u(i), chunk.residual(i, t) * factor);
+      const double lever = dot(rows.u(i), rows.u(i), r) + (leverages.absorbed ? leverages.absorbed[row] : 0);
+      const double slack = leverages.power > 0 ? 1 - rows.weights[i] / copies * lever : 1;
+      if (slack < kLeastSlack && alone[id] < 0) alone[id] = row;
+      corrections[i] = 1 / std::sqrt(copies * (leverages.power == 2 ? slack * slack : slack));
+    }
+    for (Index t = 0; t < k; ++t) {
+      if (r * k > kPolledScores) team.poll();
+      for (Index i = 0; i < rows.count; ++i) factors[i] = rows.residual(i, t) * corrections[i];
+      sums[id][t].add(rows.values, rows.stride, factors, rows.count);
     }
   };
-  for_chunks(scores, team, add, [&](const Chunk& chunk, int id) {
+  const auto add_sparse = [&](ScoreRows rows, int) {
+    for (Index t = 0; rows.entries && t < k; ++t)
+      add_sparse_products(rows, t, leverages.frequencies, &meat[t * size * size], size);
+  };
+  for_panels(scores, team, add, add_sparse, [&](int id) {
     if (alone[id] >= 0) {
       throw std::invalid_argument(
           "row " + std::to_string(alone[id]) +
           " of those fitted has leverage 1: it alone decides a coefficient, as with a level "
           "that occurs once. HC2 and HC3 are then undefined: use HC1, or leave it out");
     }
-    for (Index t = 0; t < k; ++t) {
-      sums[id][t].move_to(&meat[t * size * size], size);
-      if (size > r) add_sparse_products(chunk, t, leverages.frequencies, &meat[t * size * size], size);
-    }
+    for (Index t = 0; t < k; ++t) sums[id][t].move_to(&meat[t * size * size], size);
   });
   for (Index t = 0; t < k; ++t) {
     for (Index i = r; i < size; ++i) {
@@ -268,41 +308,22 @@ std::vector<double> independent_meat(const Scores& scores, const Leverages& leve
 std::vector<double> serial_meat(const Scores& scores, Index lags) {
   Team team(pass_nanoseconds(scores));
   Windows windows(scores.rows.y.cols, scores.rank, lags, team);
-  for_chunks(scores, team, {}, [&](const Chunk& chunk, int) {
-    for (Index i = 0; i < chunk.count; ++i) {
-      if (chunk.weights[i] > 0)
-        windows.advance([&](Index t, Index j) { return chunk.u(i)[j] * chunk.residual(i, t); });
+  for_panels(scores, team, {}, [&](ScoreRows rows, int) {
+    for (Index i = 0; i < rows.count; ++i) {
+      if (rows.weights[i] > 0)
+        windows.advance([&](Index t, Index j) { return rows.u(i)[j] * rows.residual(i, t); });
     }
   });
   return windows.meat();
 }
 
 void sum_cluster_scores(const Scores& scores, const std::vector<Clustering>& clusterings) {
-  const Index r = scores.rank, k = scores.rows.y.cols, size = scores.size();
+  const Index k = scores.rows.y.cols, size = scores.size();
   Team team(pass_nanoseconds(scores));
   for (const Clustering& each : clusterings) std::fill_n(each.sums, each.clusters * k * size, 0.0);
-  // Whole vectors are added, with zeros past the dense coordinates, wherever the table has room for them.
-  const Index padded = round_up(r, Doubles::kLanes);
-  std::vector<double> mask(padded);
-  std::fill_n(mask.begin(), r, 1.0);
-  for_chunks(scores, team, {}, [&](const Chunk& chunk, int) {
+  for_panels(scores, team, {}, [&](ScoreRows rows, int) {
     for (const Clustering& each : clusterings) {
-      const double* const end = each.sums + each.clusters * k * size;
-      for (Index t = 0; t < k; ++t) {
-        for (Index i = 0; i < chunk.count; ++i) {
-          if (chunk.weights[i] == 0) continue;
-          double* const sum = each.sums + (each.codes[chunk.first + i] * k + t) * size;
-          const double residual = chunk.residual(i, t);
-          if (end - sum < padded) add_multiple(sum, residual, chunk.u(i), r);
-          for (Index j = 0; j < padded && end - sum >= padded; j += Doubles::kLanes) {
-            const Doubles u = Doubles::load(chunk.u(i) + j) * Doubles::load(&mask[j]);
-            madd(u, Doubles(residual), Doubles::load(sum + j)).store(sum + j);
-          }
-          if (size == r) continue;
-          const auto [coordinates, values, count] = chunk.sparse(i);
-          for (Index a = 0; a < count; ++a) sum[coordinates[a]] += residual * values[a];
-        }
-      }
+      for (Index t = 0; t < k; ++t) add_to_clusters(rows, t, k, size, each);
     }
   });
 }
@@ -341,12 +362,12 @@ std::vector<double> jackknife_meat(const Scores& scores, const Clustering& clust
   std::partial_sum(next.begin(), next.end(), next.begin());
   const std::vector<Index> starts = next;
   Buffer<double> sorted(n * (r + k) + kStrip);
-  for_chunks(scores, team, {}, [&](const Chunk& chunk, int) {
-    for (Index i = 0; i < chunk.count; ++i) {
-      if (chunk.weights[i] == 0) continue;
-      double* const row = &sorted[next[clustering.codes[chunk.first + i]]++ * (r + k)];
-      const double root = std::sqrt(chunk.weights[i]);
-      for (Index j = 0; j < r + k; ++j) row[j] = j < r ? chunk.u(i)[j] * root : chunk.u(i)[j] / root;
+  for_panels(scores, team, {}, [&](ScoreRows rows, int) {
+    for (Index i = 0; i < rows.count; ++i) {
+      if (rows.weights[i] == 0) continue;
+      double* const row = &sorted[next[clustering.codes[rows.first + i]]++ * (r + k)];
+      const double root = std::sqrt(rows.weights[i]);
+      for (Index j = 0; j < r + k; ++j) row[j] = j < r ? rows.u(i)[j] * root : rows.u(i)[j] / root;
     }
   });
 

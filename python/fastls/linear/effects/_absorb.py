@@ -9,10 +9,15 @@ from numpy.typing import NDArray
 
 from fastls import _native
 from fastls._inputs import Doubles, Table, check_finite
-from fastls._inputs.keys._factors import Factor
 from fastls.linear.data._sample import Sample
 from fastls.linear.effects._effects import Effects
-from fastls.linear.effects._factors import AbsorbedFactor, Slopes, WeightedFactors, absorbed_factors
+from fastls.linear.effects._factors import (
+    AbsorbedFactor,
+    Slopes,
+    WeightedFactors,
+    absorbed_factors,
+    intercept_factor,
+)
 from fastls.linear.solving._solution import Solution, solve
 
 
@@ -90,9 +95,13 @@ def within(sample: Sample, fit_intercept: bool, slopes: Slopes = ()) -> Within:
     """Remove the effects of `sample.keys["absorb"]`, if any, from x and y. This makes one copy of them."""
     if "absorb" not in sample.keys:
         return Within(sample, fit_intercept)
-    factors, (x, y) = absorbed_factors(sample, slopes), sample[:2]
+    return less_effects(sample, absorbed_factors(sample, slopes), fit_intercept)
+
+
+def less_effects(sample: Sample, factors: list[AbsorbedFactor], fit_intercept: bool) -> Within:
+    x, y = sample[:2]
     if fit_intercept and not any(each.constant for each in factors):
-        factors.append(AbsorbedFactor(Factor("", np.zeros(1), np.zeros(x.n_rows, np.int32)), True, {}))
+        factors = [*factors, intercept_factor(x.n_rows)]
     weights = None if sample.weights is None else np.ascontiguousarray(sample.weights, np.float64)
     absorber = _native.core.Absorber([each.data for each in factors], x.n_rows)
     with sample.naming_bad_cells():

@@ -44,6 +44,10 @@ def absorbed_factors(sample: Sample, slopes: Slopes = ()) -> list[AbsorbedFactor
     ]
 
 
+def intercept_factor(n_rows: int) -> AbsorbedFactor:
+    return AbsorbedFactor(Factor("", np.zeros(1), np.zeros(n_rows, np.int32)), True, {})
+
+
 def count_levels(factor: Factor, weights: Doubles | None) -> int:
     """Those with a row of positive weight."""
     return _native.core.connected_groups(factor.data, factor.data, weights)[0]
@@ -63,28 +67,34 @@ class WeightedFactors:
                 factors[f].factor.data, factors[g].factor.data, weights
             )
             self._groups[f, g], self._groups[g, f] = (count, first, second), (count, second, first)
-        self.dof = self.rank(range(len(factors)))
+        self.dof = self._rank()
 
-    def rank(self, chosen: Iterable[int]) -> int:
-        """How many effects these factors identify: exact for two without slopes, and otherwise a bound.
-
-        Two factors share one constant in each connected group. Among more, the pairs of any spanning tree
-        share independent ones, so the tree with the most groups gives the least bound.
-        """
-        chosen = list(chosen)
-        rank = sum(int(np.count_nonzero(self.squares[f])) for f in chosen)
-        waiting = [f for f in chosen if self.factors[f].constant]
-        tree = [waiting.pop()] if waiting else []
-        while waiting:
-            shared, joining = max((self._groups[f, g][0], g) for f in tree for g in waiting)
-            rank -= shared
-            tree.append(joining)
-            waiting.remove(joining)
+    def _rank(self) -> int:
+        """How many effects are identified: exact for two factors without slopes, and otherwise a bound."""
+        chosen = range(len(self.factors))
+        rank = self._constants(chosen)
+        rank += sum(int(np.count_nonzero(self.squares[f][:, self.factors[f].constant :])) for f in chosen)
         repeated: dict[tuple[int, int], int] = {}
         for f, g in permutations(chosen, 2):
             for j in self.factors[f].variables:
                 repeated[f, j] = max(repeated.get((f, j), 0), self._shared_slopes(f, g, j))
         return rank - sum(repeated.values())
+
+    def _constants(self, chosen: Iterable[int]) -> int:
+        """How many of these factors' constants are identified.
+
+        Two factors share one in each connected group. Among more, the pairs of any spanning tree share
+        independent ones, so the tree with the most groups gives the least bound.
+        """
+        waiting = [f for f in chosen if self.factors[f].constant]
+        count = sum(int(np.count_nonzero(self.squares[f][:, 0])) for f in waiting)
+        tree = [waiting.pop()] if waiting else []
+        while waiting:
+            shared, joining = max((self._groups[f, g][0], g) for f in tree for g in waiting)
+            count -= shared
+            tree.append(joining)
+            waiting.remove(joining)
+        return count
 
     def _shared_slopes(self, f: int, g: int, j: int) -> int:
         """In how many connected groups factor g can already fit variable j, on which f has slopes."""
@@ -129,8 +139,8 @@ class WeightedFactors:
         return True
 
     def dof_beyond(self, nested: list[int]) -> int:
-        """The effects that take from the variation between clusters: the constant, and those not nested."""
-        return self.dof - self.rank(nested) + any(self.factors[f].constant for f in nested)
+        """The effects that count in K for clusters, as in fixest: all but the nested constants, and one."""
+        return self.dof - max(self._constants(nested) - 1, 0)
 
     def leverages(self) -> Doubles:
         """Of a single factor, for each row: its leverage by the effects alone, over its weight."""

@@ -14,12 +14,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls import _native
-from fastls._inputs import Doubles
+from fastls._inputs import Doubles, Table
 from fastls._inputs.keys._factors import Factor, crossed_codes
 from fastls._output._warnings import warn
-from fastls.linear.effects._absorb import Within, frequencies_of
-from fastls.linear.effects._factors import count_levels
+from fastls.linear.data._sample import columns_of
+from fastls.linear.effects._absorb import Within, frequencies_of, less_effects
+from fastls.linear.effects._factors import AbsorbedFactor, count_levels, intercept_factor
 from fastls.linear.inference._bread import Bread, Meat, Scores
+from fastls.linear.inference._kinds import classical_inference
 from fastls.linear.inference._options import CovarianceType
 from fastls.linear.inference._sandwich import Sandwich
 from fastls.linear.inference._serial import serial_meat
@@ -27,6 +29,8 @@ from fastls.linear.inference._serial import serial_meat
 POWERS = {"HC2": 1, "HC3": 2}
 # A coefficient depends on a direction that has more than this share of its classical variance.
 _DEPENDS = 1e-10
+# The jackknife copies indicators of this many levels at most. With more, it refits for each cluster.
+_MOST_COLUMNS = 400
 
 # The intercept and the coefficients under other weights, by target, with NaN for what those do not identify.
 Refit: TypeAlias = Callable[[Doubles], Doubles]
@@ -49,12 +53,7 @@ def robust_inference(
         return bread.sandwich(*robust_errors(bread, cov, rows))
     clusters = _Clusters.of(cov, rows)
     if cov.kind == "CRV3":
-        nested = not rows.absorbed or len(clusters.nested) == len(rows.absorbed.factors)
-        return (
-            _jackknife(bread, rows, clusters)
-            if linear and nested
-            else _by_refits(bread, rows, clusters, refit)
-        )
+        return _jackknife(bread, rows, clusters, refit, linear)
     found = bread.sandwich(*_clustered_errors(bread, rows, clusters))
     if 2 in clusters.counts:
         # The scores of a contrast between two clusters cancel, and other columns only hide that.
@@ -164,11 +163,37 @@ def warning_of_negatives(found: Sandwich, names: list[str], counts: list[int]) -
     return found
 
 
-def _jackknife(bread: Bread, rows: Within, clusters: _Clusters) -> Sandwich:
-    sums = _native.core.jackknife_meat(bread.scores(rows.sample.data).data, clusters.ways[0].data)
-    unit = bread.covariance
+def _jackknife(bread: Bread, rows: Within, clusters: _Clusters, refit: Refit, linear: bool) -> Sandwich:
+    """Leaving out a cluster leaves nested effects as they are. Others change, so they must be columns."""
+    factors = rows.absorbed.factors if rows.absorbed else []
+    others = [each for f, each in enumerate(factors) if f not in clusters.nested]
+    columns = sum(len(each.factor.labels) for each in others)
+    if (
+        not linear
+        or any(each.variables for each in others)
+        or columns > min(_MOST_COLUMNS, 2 * clusters.counts[0])
+    ):
+        return _by_refits(bread, rows, clusters, refit)
+    wide, count = bread, len(bread.covariance.basis)
+    if others:
+        rows = _with_indicators(rows, [each.factor for each in others], [factors[f] for f in clusters.nested])
+        solution = rows.solve()
+        wide = Bread.of(classical_inference(solution), solution.coef)
+    sums = _native.core.jackknife_meat(wide.scores(rows.sample.data).data, clusters.ways[0].data)
+    unit = wide.covariance._replace(basis=wide.covariance.basis[:count], means=bread.covariance.means)
     lost = unit._replace(meat=sums[-1]).raw_variances() > _DEPENDS * unit.raw_variances()
-    return _as_jackknife(bread, clusters, sums[:-1], lost)
+    return replace(_as_jackknife(bread, clusters, sums[:-1], lost), basis=unit.basis)
+
+
+def _with_indicators(rows: Within, fitted: list[Factor], absorbed: list[AbsorbedFactor]) -> Within:
+    """The same model, with some of its factors as further columns."""
+    x = rows.sample.x
+    levels = [(each.codes, np.arange(len(each.labels), dtype=np.int32), len(each.labels)) for each in fitted]
+    wide = Table.of_columns("X", [*columns_of(x), *levels], x.n_rows, None)
+    found = less_effects(rows.sample._replace(x=wide), absorbed or [intercept_factor(x.n_rows)], False)
+    assert found.rounding is not None
+    found.rounding[: x.n_columns] = rows.rounding
+    return found
 
 
 def _by_refits(bread: Bread, rows: Within, clusters: _Clusters, refit: Refit) -> Sandwich:
