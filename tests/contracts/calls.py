@@ -344,7 +344,7 @@ CALLS = {
     ),
     "ols, panel HAC": Call(
         partial(panel_fit, "y ~ x * C(firm % 300) | firm", {"lags": 2, "time": "t", "entity": "firm"}),
-        (40, 4),
+        (64, 4),
         (4 * K, 400),
         (200 * K, 5),
         None,

@@ -155,6 +155,7 @@ def test_cards_returns_to_schooling():
     assert 0 < fit.instrument_strength < 10
 
 
+@pytest.mark.filterwarnings("ignore")
 def test_pyfixest_agrees():
     import pyfixest
 

@@ -187,6 +187,19 @@ SPECIMENS = {
         formula_fit,
         lambda fit: [fit.predict(frame()[:4]), fit.cov, fit.r2, *of_summary(fit.summary())],
     ),
+    "Fit-instruments": (
+        lambda: fastls.ols("y ~ 1 | shop[z] | x ~ I(x**3) + I(x**5)", frame(), cov="CRV3", cluster="shop"),
+        lambda fit: [
+            fit.predict(frame()[:4]),
+            fit.stderr,
+            fit.instrument_strength,
+            fit.first_stages["x"].stderr,
+        ],
+    ),
+    "Fit-one-factor": (
+        lambda: fastls.ols("y ~ x | shop", frame(), cov="HC3"),
+        lambda fit: [*fit.interval(frame()[:4]), fit.stderr],
+    ),
     "Fit-levels": (
         lambda: fastls.lstsq(frame()[["x", "kind"]], Y, fit_intercept=True),
         lambda fit: [fit.predict(frame()[["x", "kind"]][:4]), fit.feature_names, fit.stderr],

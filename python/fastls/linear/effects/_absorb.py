@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from fastls import _native
 from fastls._inputs import Doubles, Table, check_finite
+from fastls._inputs.keys._factors import Factor
 from fastls.linear.data._sample import Sample
 from fastls.linear.effects._effects import Effects
 from fastls.linear.effects._factors import (
@@ -16,7 +17,6 @@ from fastls.linear.effects._factors import (
     Slopes,
     WeightedFactors,
     absorbed_factors,
-    intercept_factor,
 )
 from fastls.linear.solving._solution import Solution, solve
 
@@ -95,13 +95,14 @@ def within(sample: Sample, fit_intercept: bool, slopes: Slopes = ()) -> Within:
     """Remove the effects of `sample.keys["absorb"]`, if any, from x and y. This makes one copy of them."""
     if "absorb" not in sample.keys:
         return Within(sample, fit_intercept)
-    return less_effects(sample, absorbed_factors(sample, slopes), fit_intercept)
-
-
-def less_effects(sample: Sample, factors: list[AbsorbedFactor], fit_intercept: bool) -> Within:
-    x, y = sample[:2]
+    factors = absorbed_factors(sample, slopes)
     if fit_intercept and not any(each.constant for each in factors):
-        factors = [*factors, intercept_factor(x.n_rows)]
+        factors.append(AbsorbedFactor(Factor("", np.zeros(1), np.zeros(sample.x.n_rows, np.int32)), True, {}))
+    return less_effects(sample, factors)
+
+
+def less_effects(sample: Sample, factors: list[AbsorbedFactor]) -> Within:
+    x, y = sample[:2]
     weights = None if sample.weights is None else np.ascontiguousarray(sample.weights, np.float64)
     absorber = _native.core.Absorber([each.data for each in factors], x.n_rows)
     with sample.naming_bad_cells():

@@ -44,10 +44,6 @@ def absorbed_factors(sample: Sample, slopes: Slopes = ()) -> list[AbsorbedFactor
     ]
 
 
-def intercept_factor(n_rows: int) -> AbsorbedFactor:
-    return AbsorbedFactor(Factor("", np.zeros(1), np.zeros(n_rows, np.int32)), True, {})
-
-
 def count_levels(factor: Factor, weights: Doubles | None) -> int:
     """Those with a row of positive weight."""
     return _native.core.connected_groups(factor.data, factor.data, weights)[0]

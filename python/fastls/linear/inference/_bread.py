@@ -14,6 +14,8 @@ from fastls.linear.inference._covariance import Covariance
 from fastls.linear.inference._kinds import Classical, Unavailable
 from fastls.linear.inference._sandwich import Sandwich
 
+# Up to this many columns, dense panels are faster than reading any by its entries.
+_NARROW = 24
 # Sums of the columns themselves may lose this factor to cancellation, which leaves a meat nine digits.
 _MOST_CANCELLATION = 1e6
 # Shares of the classical variance that rounding can leave: in scores that should be zero, and in a meat.
@@ -81,7 +83,7 @@ class Bread(NamedTuple):
 
     def sparse_scores(self, rows: tuple[Any, Any, Any]) -> Scores:
         """Indicators and other mostly empty columns are read by their entries, if that loses few digits."""
-        if not (sparse := _native.core.sparse_features(*rows)):
+        if len(self.basis) <= _NARROW or not (sparse := _native.core.sparse_features(*rows)):
             return self.scores(rows)
         shift, both = self.shift.copy(), np.c_[self.basis, self.coef]
         both[-1] -= np.einsum("j,jr->r", shift[sparse], both[sparse])

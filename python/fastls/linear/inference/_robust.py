@@ -19,7 +19,7 @@ from fastls._inputs.keys._factors import Factor, crossed_codes
 from fastls._output._warnings import warn
 from fastls.linear.data._sample import columns_of
 from fastls.linear.effects._absorb import Within, frequencies_of, less_effects
-from fastls.linear.effects._factors import AbsorbedFactor, count_levels, intercept_factor
+from fastls.linear.effects._factors import AbsorbedFactor, count_levels
 from fastls.linear.inference._bread import Bread, Meat, Scores
 from fastls.linear.inference._kinds import classical_inference
 from fastls.linear.inference._options import CovarianceType
@@ -29,8 +29,8 @@ from fastls.linear.inference._serial import serial_meat
 POWERS = {"HC2": 1, "HC3": 2}
 # A coefficient depends on a direction that has more than this share of its classical variance.
 _DEPENDS = 1e-10
-# The jackknife copies indicators of this many levels at most. With more, it refits for each cluster.
-_MOST_COLUMNS = 400
+# The jackknife builds so many indicators, or a gigabyte of them, at most. Past that it refits.
+_MOST_COLUMNS, _MOST_CELLS = 400, 2**27
 
 # The intercept and the coefficients under other weights, by target, with NaN for what those do not identify.
 Refit: TypeAlias = Callable[[Doubles], Doubles]
@@ -168,11 +168,8 @@ def _jackknife(bread: Bread, rows: Within, clusters: _Clusters, refit: Refit, li
     factors = rows.absorbed.factors if rows.absorbed else []
     others = [each for f, each in enumerate(factors) if f not in clusters.nested]
     columns = sum(len(each.factor.labels) for each in others)
-    if (
-        not linear
-        or any(each.variables for each in others)
-        or columns > min(_MOST_COLUMNS, 2 * clusters.counts[0])
-    ):
+    most = min(_MOST_COLUMNS, _MOST_CELLS // rows.sample.x.n_rows, 2 * clusters.counts[0])
+    if not linear or any(each.variables for each in others) or columns > most:
         return _by_refits(bread, rows, clusters, refit)
     wide, count = bread, len(bread.covariance.basis)
     if others:
@@ -190,7 +187,12 @@ def _with_indicators(rows: Within, fitted: list[Factor], absorbed: list[Absorbed
     x = rows.sample.x
     levels = [(each.codes, np.arange(len(each.labels), dtype=np.int32), len(each.labels)) for each in fitted]
     wide = Table.of_columns("X", [*columns_of(x), *levels], x.n_rows, None)
-    found = less_effects(rows.sample._replace(x=wide), absorbed or [intercept_factor(x.n_rows)], False)
+    sample = rows.sample._replace(x=wide)
+    found = (
+        less_effects(sample, absorbed)
+        if absorbed
+        else Within(sample, False, rounding=np.zeros(wide.n_columns))
+    )
     assert found.rounding is not None
     found.rounding[: x.n_columns] = rows.rounding
     return found
