@@ -20,6 +20,7 @@ nav:
   - Linear models:
       - linear-models.md
       - regression.md
+      - formulas.md
       - panels.md
       - choosing-models.md
       - lasso.md

@@ -103,7 +103,7 @@ def test_the_overall_test_keeps_its_digits_on_nearly_dependent_columns():
     fit = fastls.ols("y ~ t + I(t ** 2) + I(t ** 3)", DATA.assign(t=DATA.years + 2000))
     assert_allclose(fit.wald_test().statistic, fit.r2 / (1 - fit.r2) * 296 / 3, rtol=1e-5)
     few = fastls.ols("y ~ x + z + w", DATA, cluster="g")
-    assert "All coefficients zero" not in str(few.summary())
+    assert "Overall test" not in str(few.summary())
 
 
 def averaged(fit, before, after, step):

@@ -1,6 +1,7 @@
 """The frame that `table` returns, whose LaTeX compiles whatever its text is."""
 
 import re
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -18,7 +19,7 @@ _NUMBER = re.compile(r"(-?)([\d.]+(?:e[-+]\d+)?)(\**)")
 
 
 class PaperTable(pd.DataFrame):  # type: ignore[misc]
-    """`attrs` has the label of the first row below the coefficients as "rule", and the levels of "stars"."""
+    """`attrs` has the labels of the rows that have a line above them as "rules", and the levels of "stars"."""
 
     @property
     def _constructor(self) -> type["PaperTable"]:
@@ -42,9 +43,19 @@ class PaperTable(pd.DataFrame):  # type: ignore[misc]
                 return text(value)
             return f"{'$-$' * len(number[1])}{number[2]}{number[3] and f'$^{{{number[3]}}}$'}"
 
-        index = ["\\midrule\n" * (label == self.attrs.get("rule")) + text(label) for label in self.index]
+        index = ["\\midrule\n" * (label in self.attrs.get("rules", ())) + text(label) for label in self.index]
         plain = pd.DataFrame(self.map(cell).to_numpy(), index, [*map(text, self.columns)])
+        encoding = options.pop("encoding", None) or "utf-8"
+        latex = plain.to_latex(escape=False, **{"column_format": "l" + "c" * self.shape[1]} | options)
+        latex = latex.replace("\n\\caption", "\n\\centering\n\\caption", "\\begin{table}" in latex)
         if stars := self.attrs.get("stars"):
             note = ", ".join(f"$^{{{'*' * k}}}p<{level:g}$" for k, level in enumerate(stars, 1))
-            plain.loc[f"\\midrule\n\\rlap{{\\footnotesize {note}}}"] = ""
-        return plain.to_latex(buf, escape=False, **{"column_format": "l" + "c" * self.shape[1]} | options)
+            line = f"\\multicolumn{{{self.shape[1] + 1}}}{{l}}{{\\footnotesize {note}}} \\\\\n"
+            latex = latex.replace("\\bottomrule\n", f"\\bottomrule\n{line}")
+        if buf is None:
+            return latex
+        if hasattr(buf, "write"):
+            buf.write(latex)
+        else:
+            Path(buf).write_text(latex, encoding)
+        return None

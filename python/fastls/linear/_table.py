@@ -74,6 +74,7 @@ def table(
     rows = []
     if len(set(targets.values())) > 1:
         rows.append([labels.get("Target", "Target"), *(_label(name, labels) for name in targets.values())])
+    head = len(rows)
     for term in terms:
         cells = [found.get(term, ("", "")) for found, _, _ in columns]
         name = _label(constant if term is None else term[0], labels)
@@ -84,7 +85,7 @@ def table(
         for name in dict.fromkeys(name for each in found for name in each):
             rows.append([labels.get(name, name), *(each.get(name, "") for each in found)])
     frame = PaperTable([row[1:] for row in rows], [row[0] for row in rows], list(named))
-    frame.attrs |= {"rule": rows[body][0], "stars": levels}
+    frame.attrs |= {"rules": [rows[j][0] for j in (head, body) if j], "stars": levels}
     return frame
 
 

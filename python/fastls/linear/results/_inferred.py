@@ -152,9 +152,7 @@ class Inferred:
 
         test, notes = overall_test(self._parameters()) if len(self.coef) <= _MOST_TESTED else None, []
         if test and not np.isnan(test.statistic).all():
-            notes.append(
-                f"All coefficients zero{', but the intercept' * self._inference.fit_intercept}: {test}."
-            )
+            notes.append(f"Overall test: {test}.")
         try:
             figures = {"Log-likelihood": self.log_likelihood, "AIC": self.aic, "BIC": self.bic}
         except NoInference:
