@@ -22,6 +22,7 @@ TOPICS = [
     "real_tables",
     "least_squares",
     "sweep",
+    "formulas",
     "regression",
     "choosing",
     "lasso",

@@ -94,3 +94,11 @@ def test_event_studies_of_dates_text_and_units_that_are_never_treated():
         plt.close(ax.figure)
     with pytest.raises(ValueError, match=r"Choose it with term=: this fit has \['g', 'C\(year\)'\]"):
         fastls.plot.event_study(fastls.ols("y ~ g + C(year)", DATA))
+
+
+def test_the_residuals_of_a_formula_need_only_its_frame():
+    data = DATA.assign(y=DATA.y.mask(DATA.index == 0))
+    fit = fastls.ols("np.abs(y) ~ x", data)
+    ax = fastls.plot.residuals(fit, data)
+    assert_allclose(ax.lines[0].get_ydata(), fit.residuals(data))
+    plt.close(ax.figure)

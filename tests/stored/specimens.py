@@ -200,6 +200,10 @@ SPECIMENS = {
         lambda: fastls.ols("y ~ x | shop", frame(), cov="HC3"),
         lambda fit: [*fit.interval(frame()[:4]), fit.stderr],
     ),
+    "Fit-formula-terms": (
+        lambda: fastls.ols("y ~ ns(x, df=2) + i(kind, z, ref='b') + C(shop, Sum) + np.clip(z, 0, _STEPS[1])", frame()),
+        lambda fit: [fit.predict(frame()[:4]), fit.aic, fit.marginal_effects(frame()).to_numpy()],
+    ),
     "Fit-levels": (
         lambda: fastls.lstsq(frame()[["x", "kind"]], Y, fit_intercept=True),
         lambda fit: [fit.predict(frame()[["x", "kind"]][:4]), fit.feature_names, fit.stderr],

@@ -7,6 +7,8 @@ import numpy as np
 from fastls._inputs import as_choice, as_count, as_targets, check_finite
 from fastls._inputs._rows import check_order
 from fastls._inputs._table import index_of
+from fastls.linear.formula._data import Data
+from fastls.linear.results._fit import Fit, parts_of
 from fastls.linear.results._fits import Fits
 from fastls.linear.selection._validation import choice_of
 from fastls.plot._axes import named_legend, one_axes, plain
@@ -134,14 +136,14 @@ def cross_validation(model: Any, *, target: int | None = None, ax: "Axes | None"
     return ax
 
 
-def residuals(model: Any, X: Any, y: Any, *, target: int | None = None, ax: "Axes | None" = None) -> "Axes":
+def residuals(model: Any, X: Any, y: Any = None, *, target: int | None = None, ax: "Axes | None" = None) -> "Axes":
     """Draw the residuals against the fitted values. A curve or a funnel shows what the model misses.
 
     Parameters
     ----------
     model : Fit, or any fitted regressor
     X, y
-        Rows that the model can predict, and their targets.
+        Rows that the model can predict, and their targets. After a formula, X is the frame, and has y too.
     target : int, optional
         Which target to draw, if there are several.
     ax : matplotlib.axes.Axes, optional
@@ -162,9 +164,12 @@ def residuals(model: Any, X: Any, y: Any, *, target: int | None = None, ax: "Axe
         raise TypeError(f"model must be one fit or a fitted regressor, not {type(model).__name__}")
     predictions = np.asarray(model.predict(X), dtype=np.float64)
     fitted = predictions[:, None] if predictions.ndim == 1 else predictions
-    targets = as_targets(y, len(fitted))
-    check_order(index_of(X), targets.index, "y")
-    check_finite(targets)
+    if y is None and isinstance(model, Fit) and (design := parts_of(model).design):
+        targets = as_targets(design.new_targets(Data(X)), len(fitted))
+    else:
+        targets = as_targets(y, len(fitted))
+        check_order(index_of(X), targets.index, "y")
+        check_finite(targets)
     if targets.n_columns != fitted.shape[1]:
         raise ValueError(f"y has {targets.n_columns} target(s), but the model predicts {fitted.shape[1]}")
     fitted, observed = _one_target(fitted, target), _one_target(targets.to_numpy(), target)

@@ -47,7 +47,7 @@ class Coding(NamedTuple):
 
 def seen_levels(values: Categorical, weights: NDArray[Any] | None = None) -> Levels:
     used = values.places[_native.core.rows_of_codes(values.codes, len(values.places), weights) >= 0]
-    return tuple(values.levels[j] for j in np.unique(used).tolist())
+    return tuple(values.levels[j] for j in sorted(set(used.tolist())))
 
 
 def coding_of(expression: Expression, options: Mapping[str, Any], levels: Levels) -> Coding:

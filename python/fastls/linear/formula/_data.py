@@ -79,9 +79,10 @@ class Data:
 
     def values(self, name: str) -> Values:
         """Numbers, or the levels of text or of a categorical column."""
+        if not isinstance(found := self._as_read(name), Text):
+            return found
         self.check_text(name)
-        found = self._as_read(name)
-        return as_categorical(found) if isinstance(found, Text) else found
+        return as_categorical(found)
 
     def check_text(self, name: str) -> None:
         """Raise if the column holds numbers as text."""

@@ -25,7 +25,6 @@ from fastls.linear.formula._values import (
     as_categorical,
     blanked,
     cells_of,
-    missing_in,
     read,
     read_levels,
     rounding_of,
@@ -122,7 +121,7 @@ class _Evaluation:
         self._by_row = self._program.plain
         self._columns = {name: data.series(name.id) for name in self._names(transforms_first)}
         self._others = {name: self._other(name) for name in self._program.names if name not in self._columns}
-        masks = [series.isna().to_numpy() for series in self._columns.values() if _has_missing(series)]
+        masks = [mask for series in self._columns.values() if (mask := series.array.isna()).any()]
         self._missing: Mask | None = reduce(np.logical_or, masks) if masks else None
 
     def _names(self, transforms_first: bool) -> list[Name]:
@@ -331,12 +330,6 @@ class _Evaluation:
                 ours = name.id not in self._variable.borrowed
                 if not builtin_only or (ours and name.id not in ("int", "float", "str", "bool")):
                     raise self._data.absent(name.id) from None
-
-
-def _has_missing(series: Any) -> bool:
-    if series.dtype == np.float64:
-        return missing_in(Numbers([series.to_numpy()])) is not None and bool(series.hasnans)
-    return bool(series.hasnans)
 
 
 def _relabelled(labels: Any, index: Any) -> bool:

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls import _native
 from fastls._inputs._frames import Categorical, categorical, plain_label, read_column
 from fastls._inputs._header import Levels
 from fastls._inputs.keys._factors import as_factor
@@ -36,24 +35,34 @@ class Text(NamedTuple):
 
 
 def read(native: Any, what: str) -> Values | Text:
+    if _starts_with_text(native):
+        return _labelled(native, what)
     try:
         found = read_column(native, what)
     except (TypeError, ValueError):
-        factor = as_factor(native, what, what, len(native), True)
-        labels = as_values(factor.labels)
-        if labels and not any(isinstance(label, str) for label in labels):
+        text = _labelled(native, what)
+        if text.labels and not any(isinstance(label, str) for label in text.labels):
             raise
-        return Text(labels, factor.codes)
+        return text
     return found if isinstance(found, Categorical) else Numbers([found])
+
+
+def _starts_with_text(native: Any) -> bool:
+    """Spares a pandas column of objects the pass that would find it not to be numbers."""
+    return getattr(native, "dtype", None) is np.dtype(object) and isinstance(next(iter(native), None), str)
+
+
+def _labelled(native: Any, what: str) -> Text:
+    factor = as_factor(native, what, what, len(native), True)
+    return Text(as_values(factor.labels), factor.codes)
 
 
 def read_levels(native: Any, what: str) -> Categorical:
     """Whatever the column's type. A categorical one keeps its order."""
     with suppress(TypeError, ValueError):
-        if isinstance(found := read_column(native, what), Categorical):
+        if not _starts_with_text(native) and isinstance(found := read_column(native, what), Categorical):
             return found
-    factor = as_factor(native, what, what, len(native), True)
-    return as_categorical(Text(as_values(factor.labels), factor.codes))
+    return as_categorical(_labelled(native, what))
 
 
 def as_categorical(text: Text) -> Categorical:
@@ -100,8 +109,8 @@ def missing_in(values: Values) -> Mask | None:
     """None if every value is there, and finite."""
     if isinstance(values, Categorical):
         return values.codes < 0 if values.codes.min(initial=0) < 0 else None
-    floats = [column for column in values.columns if column.dtype.kind == "f"]
-    if not floats or _native.core.find_non_finite(floats) is None:
+    floats = [each for each in values.columns if each.dtype.kind == "f" and not np.isfinite(each).all()]
+    if not floats:
         return None
     missing: Mask = reduce(np.logical_or, map(np.isnan, floats))
     return missing
