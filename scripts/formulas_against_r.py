@@ -35,7 +35,10 @@ TERMS = [
     "beertax:unemp + jail:spirits",
     ("C(band):beertax + breath", "factor(band):beertax + breath"),
     ("center(beertax) * jail", "scale(beertax, scale = FALSE) * jail"),
-    ("np.abs(unemp - 7) + np.where(beertax > 1, 1, beertax)", "abs(unemp - 7) + ifelse(beertax > 1, 1, beertax)"),
+    (
+        "np.abs(unemp - 7) + np.where(beertax > 1, 1, beertax)",
+        "abs(unemp - 7) + ifelse(beertax > 1, 1, beertax)",
+    ),
     "ns(spirits, df=2):breath",
     "scale(unemp) + beertax:spirits",
     "poly(spirits, 3) + jail",
@@ -98,7 +101,9 @@ def main(rscript="Rscript"):
         data.to_csv(Path(folder, "data.csv"), index=False)
         grid.to_csv(Path(folder, "cases.csv"), index=False)
         Path(folder, "fits.R").write_text(R, encoding="utf-8")
-        output = subprocess.run([rscript, "fits.R"], cwd=folder, check=True, stdout=subprocess.PIPE, text=True)
+        output = subprocess.run(
+            [rscript, "fits.R"], cwd=folder, check=True, stdout=subprocess.PIPE, text=True
+        )
     lines = iter(np.array(line.split(), float) for line in output.stdout.splitlines())
     differing = whole = 0
     for case, (_, dof), residuals, figures in zip(grid.itertuples(), lines, lines, lines, strict=False):
@@ -112,7 +117,9 @@ def main(rscript="Rscript"):
             if np.shape(found) != np.shape(wanted) or not np.allclose(found, wanted, 1e-7, 1e-9):
                 differing += 1
                 print(f"{case.ours}{', weighted' * case.weighted}: other {what}")
-    print(f"{len(grid)} fits of {grid.ours.nunique()} formulas, {whole} with coefficients: {differing} differences")
+    print(
+        f"{len(grid)} fits of {grid.ours.nunique()} formulas, {whole} of full rank: {differing} differences"
+    )
     return differing
 
 

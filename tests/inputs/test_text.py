@@ -45,6 +45,7 @@ def test_letter_case_tells_ids_apart_but_not_levels():
         (["1.200,50 \u20ac", "3 \u20ac", "4 \u20ac"], 0),
         (["5%", "6.5 %", "7%"], 0),
         (["1.5", "2.5", "3"], 0),
+        ([f"{k} {unit}" for k in range(4) for unit in ("kg", "g", "lb")], 1),
     ],
 )
 def test_numbers_as_text_name_a_cell(labels, row):

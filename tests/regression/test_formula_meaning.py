@@ -20,6 +20,7 @@ DATA = pd.DataFrame({name: rng.normal(size=240) for name in "yxzw"}).assign(
 )
 DATA["treated"] = DATA.id % 2
 HOLED = DATA.assign(x=DATA.x.mask(DATA.index % 10 == 3))
+NOISE = rng.normal(size=240)
 LIBRARIES = [pd.DataFrame, pl.from_pandas, lambda frame: pa.table(pl.from_pandas(frame))]
 
 
@@ -92,13 +93,27 @@ def test_a_term_is_the_column_that_one_would_make(term, column):
         ),
         *("x.fillna(x.mean())", "z.groupby(id).transform('mean')", "z.clip(upper=z.quantile(0.99))"),
         *("pd.qcut(z, 4, labels=False)", "I(year - year.min())", "np.arange(240)"),
+        *("I(x > np.median(x))", "I(z * NOISE)", "x.round().fillna(x.round().median())"),
     ],
 )
 def test_a_transform_of_all_rows_is_not_redone_on_others(term):
     fit = fastls.ols(f"y ~ {term}", HOLED)
     assert_allclose(np.nansum(fit.residuals(HOLED) ** 2), fit.rss)
-    with pytest.raises(ValueError, match=r"Use scale|a value for each"):
+    with pytest.raises(ValueError, match=r"Use scale|a value for each|cannot be evaluated"):
         fit.predict(HOLED[:4])
+
+
+def test_a_mean_that_fills_in_is_not_taken_from_new_rows():
+    with pytest.raises(ValueError, match="depends on all the rows"):
+        fastls.ols("y ~ x.fillna(x.mean())", DATA).predict(HOLED)
+    assert np.isfinite(fastls.ols("y ~ x.fillna(0)", DATA).predict(HOLED)).all()
+
+
+@pytest.mark.parametrize("convert", LIBRARIES[1:])
+def test_categories_of_polars_keep_their_order_in_arrow(convert):
+    data = HOLED.assign(g=DATA.g.mask(DATA.index == 9)).sort_values("g", ascending=False)
+    formula = "y ~ g * x + C(g):z | g^year"
+    assert_same(fastls.ols(formula, convert(data.astype({"g": "category"}))), fastls.ols(formula, data))
 
 
 def test_a_transform_learns_from_its_own_rows():
@@ -286,13 +301,13 @@ SAVED = {
 
 @pytest.mark.parametrize("form", SAVED)
 @pytest.mark.parametrize(
-    "formula", ["y ~ x + id + g", "x ~ I(2 * id) + I(g == 'b')", "y ~ np.abs(x):C(g) + id:z"]
+    "formula", ["y ~ x + id + g", "x ~ I(2 * id) + I(g == 'b')", "y ~ np.abs(x):C(g) + id:z", "x ~ id + g.isin(['b'])"]
 )
 def test_no_way_to_save_a_table_changes_the_answer_in_silence(form, formula):
     name, saved = SAVED[form]
     cells = [saved(str(cell), row) for row, cell in enumerate(DATA[name])]
     data = pd.read_csv(io.StringIO(DATA.assign(**{name: cells}).to_csv(index=False)))
-    if form == "spaces around numbers" or (form == "a space in every cell" and "==" not in formula):
+    if form == "spaces around numbers" or (form == "a space in every cell" and "'b'" not in formula):
         assert_same(fastls.ols(formula, data), fastls.ols(formula, DATA))
     else:
         with pytest.raises(ValueError, match=r"numbers as text|differ only in"):

@@ -201,7 +201,9 @@ SPECIMENS = {
         lambda fit: [*fit.interval(frame()[:4]), fit.stderr],
     ),
     "Fit-formula-terms": (
-        lambda: fastls.ols("y ~ ns(x, df=2) + i(kind, z, ref='b') + C(shop, Sum) + np.clip(z, 0, _STEPS[1])", frame()),
+        lambda: fastls.ols(
+            "y ~ ns(x, df=2) + i(kind, z, ref='b') + C(shop, Sum) + np.clip(z, 0, _STEPS[1])", frame()
+        ),
         lambda fit: [fit.predict(frame()[:4]), fit.aic, fit.marginal_effects(frame()).to_numpy()],
     ),
     "Fit-levels": (

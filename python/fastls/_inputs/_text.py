@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 # A zero-width space and a byte order mark.
 _INVISIBLE = dict.fromkeys([0x200B, 0xFEFF])
+# So many distinct quantities are hardly levels, even in several units or among many other cells.
+_MANY = 10
 # A number as any locale writes it, between an optional currency and an optional unit.
 _QUANTITY = re.compile(
     r"""[-+\u2212(]? \s* (?P<currency> [A-Z]{0,2}[$\xa3\xa5\u20a0-\u20bf] | [A-Z]{3}\s )? \s* [-+\u2212]?
@@ -63,7 +65,7 @@ def typed_twice(first: Any, second: Any, what: str, remedy: str = "") -> ValueEr
 
 
 def refuse_numbers_as_text(labels: Sequence[Any], codes: NDArray[Any], what: str, remedy: str) -> None:
-    """Raise if most rows hold numbers, in one unit, as text. Text that is all digits is taken for codes.
+    """Raise if most rows or most labels are numbers as text. Text that is all digits is taken for codes.
 
     Row i has the label `labels[codes[i]]`, or none if its code is negative. `remedy` says how to ask for
     levels.
@@ -78,8 +80,10 @@ def refuse_numbers_as_text(labels: Sequence[Any], codes: NDArray[Any], what: str
         rows[unit] += count
     rows.pop(None, None)
     commonest, count = rows.most_common(1)[0]
+    quantities = sum(map(bool, found))
+    mostly = 2 * count > counts.sum() or (quantities >= _MANY and 2 * quantities > len(labels))
     # Two quantities, such as "36 months" and "60 months", give the same model as levels or as numbers.
-    if 2 * count <= counts.sum() or (len(labels) <= 2 and commonest):
+    if not mostly or (len(labels) <= 2 and commonest):
         return
     unreadable = np.array([not _is_number(label) for label in labels])
     odd = unreadable & np.array([unit != commonest for unit in units])

@@ -19,7 +19,7 @@ _NUMBER = re.compile(r"(-?)([\d.]+(?:e[-+]\d+)?)(\**)")
 
 
 class PaperTable(pd.DataFrame):  # type: ignore[misc]
-    """`attrs` has the labels of the rows that have a line above them as "rules", and the levels of "stars"."""
+    """`attrs` has the labels of the rows with a line above them as "rules", and the levels of "stars"."""
 
     @property
     def _constructor(self) -> type["PaperTable"]:

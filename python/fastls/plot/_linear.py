@@ -136,7 +136,9 @@ def cross_validation(model: Any, *, target: int | None = None, ax: "Axes | None"
     return ax
 
 
-def residuals(model: Any, X: Any, y: Any = None, *, target: int | None = None, ax: "Axes | None" = None) -> "Axes":
+def residuals(
+    model: Any, X: Any, y: Any = None, *, target: int | None = None, ax: "Axes | None" = None
+) -> "Axes":
     """Draw the residuals against the fitted values. A curve or a funnel shows what the model misses.
 
     Parameters

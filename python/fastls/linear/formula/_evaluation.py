@@ -25,6 +25,7 @@ from fastls.linear.formula._values import (
     as_categorical,
     blanked,
     cells_of,
+    missing_in,
     read,
     read_levels,
     rounding_of,
@@ -35,9 +36,12 @@ from fastls.linear.formula._values import (
 
 # The lengths of the runs of rows on which an expression is tried again, to see if it needs other rows.
 _SHORT_RUNS, _LONG_RUN = (1, 2, 9), 512
+# How many rows with a missing value end such runs, besides those of the lowest and the highest result.
+_MISSING_TRIED = 4
 # A moving window sums in another order on other rows. A mean that was taken anew differs by far more.
 _SAME = 1e-7
 _OTHER_PACKAGES = {"factor": "C(g)", "ifelse": "np.where(test, a, b)", "C": "C(...) around the whole term"}
+_OTHER_PACKAGES |= {"offset": "offset= in glm, or I(y - x) ~ in ols", "relevel": "C(g, Treatment('a'))"}
 
 
 @dataclass(eq=False)
@@ -177,10 +181,9 @@ class _Evaluation:
         if not (self._by_row and self._columns):
             variable.reach = self._reach(values, np.arange(self._data.n_rows) if rows is None else rows)
         if variable.reach != "row" and rows is not None:
-            variable.states.clear()
-            self._learning = True
-            values, rows = self._on(None), None
-        values = self._finished(values, rows)
+            values = self._on_all_rows(learning=True)
+        else:
+            values = self._finished(values, rows)
         variable.digest = _digest(values) if variable.reach == "all" else None
         if isinstance(values, Categorical) and not self._as_levels:
             self._check_text()
@@ -192,13 +195,30 @@ class _Evaluation:
         if self._data.n_rows == 0 or (rows is not None and not len(rows)):
             return _all_missing(variable, self._data.n_rows)
         self._as_levels |= variable.suffixes is None
-        values = self._finished(self._on(rows), rows)
-        if variable.reach == "all" and _digest(values) != variable.digest:
+        values = self._finished(self._on(rows), rows) if variable.reach == "row" else self._on_all_rows()
+        reach = variable.reach
+        # What x.fillna(x.mean()) does shows only in rows with a missing value, and the fit may have had none.
+        if reach != "all" and self._program.handles_missing and self._missing is not None:
+            reach = self._reach(values, np.arange(self._data.n_rows))
+        if reach == "all" and _digest(values) != variable.digest:
             raise ValueError(
                 f"the term {self._label!r} depends on all the rows that it is given, so it has values only "
                 "for the fit's own data. Use scale(x) or center(x), which keep their mean; give pd.cut its "
                 "edges; or add the result to the data as a column"
             )
+        return values
+
+    def _on_all_rows(self, learning: bool = False) -> Values:
+        """Or on the complete ones, if a function such as np.median spreads one missing value over all."""
+        complete = self._complete_rows()
+        for rows in [None] if complete is None or not len(complete) else [None, complete]:
+            if learning:
+                self._variable.states.clear()
+                self._learning = True
+            values = self._finished(self._on(rows), rows)
+            missing = missing_in(values)
+            if self._variable.reach != "all" or missing is None or not missing.all():
+                break
         return values
 
     def _complete_rows(self) -> Any:
@@ -295,12 +315,12 @@ class _Evaluation:
         """Try runs of rows by themselves: a lag is then missing at their ends, and a mean is another."""
         if not self._columns:
             return "all"
-        count, reach = len(rows), "row"
+        count, reach = len(rows), None
         centres = {count // 2}
         if isinstance(values, Numbers) and not np.isnan(column := values.columns[0]).all():
             centres |= {int(np.nanargmin(column)), int(np.nanargmax(column))}
         if self._missing is not None and count == len(self._missing):
-            centres.add(int(self._missing.argmax()))
+            centres.update(np.flatnonzero(self._missing)[:_MISSING_TRIED].tolist())
         long = max(min(count // 2, _LONG_RUN), 1)
         runs = [slice(long), slice(-long, None)]
         runs += [slice(max(at + 1 - length, 0), at + 1) for at in sorted(centres) for length in _SHORT_RUNS]
@@ -315,8 +335,8 @@ class _Evaluation:
             lost = (found != found) & (wanted == wanted)
             if not (_alike(found, wanted) | lost).all():
                 return "all"
-            reach = "neighbours" if lost.any() else reach
-        return reach
+            reach = "neighbours" if lost.any() else reach or "row"
+        return reach or "all"
 
     def _check_text(self) -> None:
         for name, series in self._columns.items():

@@ -50,6 +50,11 @@ def check_terms(items: Sequence[Item]) -> None:
                 f"{text_of(summand)!r:.100} is a random effect, which fastls does not fit. For fixed "
                 "effects, write 'y ~ x | group', and for their slopes 'y ~ x | group[x]'"
             )
+        if any(isinstance(item, str) and item[0] in "`'\"," for item in summand):
+            raise ValueError(
+                f"the formula cannot be read at {text_of(summand)!r:.100}: join terms by +, and put a pair of "
+                "backticks around a name with spaces, as in `unit price`"
+            )
         for j in range(len(summand)):
             if meaning := _misread(summand, j):
                 raise arithmetic(summand, meaning)

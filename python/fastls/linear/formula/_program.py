@@ -2,7 +2,7 @@
 
 import ast
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -15,6 +15,8 @@ from fastls.linear.formula._syntax import quoted_column
 # An expression that calls one of these sees the missing values of its columns.
 _HANDLERS = {"isna", "notna", "isnull", "notnull", "isnan", "isfinite", "fillna", "nan_to_num"}
 _HANDLERS |= {"ffill", "bfill", "interpolate", "combine_first"}
+# Methods that compare a column with each item of their argument.
+_LOOKUPS, _LISTS = ("isin", "map"), (list, tuple, set, dict)
 _COMPARISONS = {ast.Eq: "eq", ast.NotEq: "ne", ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge"}
 _LOGICAL = (ast.BitAnd, ast.BitOr, ast.BitXor, ast.Invert, ast.Not)
 _OWN_SCOPE = (ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
@@ -165,14 +167,16 @@ class Hooks:
                 arguments = tuple(map(self.number, arguments))
         elif function is not _formulaic.transforms()["I"]:
             self.by_row = False
+            if getattr(function, "__name__", "") in _LOOKUPS and arguments and isinstance(arguments[0], _LISTS):
+                _refuse_other_spellings(getattr(function, "__self__", None), arguments[0], "list both")
         return function(*arguments, **keywords)
 
     def compare(self, name: str, left: Any, right: Any) -> Any:
         import pandas as pd
 
         for column, word in (left, right), (right, left):
-            if isinstance(word, str) and isinstance(column, pd.Series) and column.dtype.kind in "OU":
-                _refuse_other_spellings(column, word)
+            if isinstance(word, str):
+                _refuse_other_spellings(column, [word], f"use .eq({word!r})")
         result = getattr(operator, name)(left, right)
         if np.ndim(result) != 1:
             return result
@@ -188,12 +192,15 @@ class Misspelt(ValueError):
     """Text that a comparison would miss, though it looks the same."""
 
 
-def _refuse_other_spellings(column: Any, word: str) -> None:
-    wanted = as_typed(word)
-    for label in column.dropna().unique():
-        if label != word and as_typed(label) == wanted and isinstance(label, str):
-            error = typed_twice(word, label, "the comparison", f"use .eq({word!r})")
-            raise Misspelt(str(error))
+def _refuse_other_spellings(column: Any, words: Collection[Any], remedy: str) -> None:
+    import pandas as pd
+
+    if not (isinstance(column, pd.Series) and column.dtype.kind in "OU"):
+        return
+    wanted = {as_typed(word): word for word in words if isinstance(word, str)}
+    for label in column.dropna().unique() if wanted else ():
+        if isinstance(label, str) and label not in words and (typed := as_typed(label)) in wanted:
+            raise Misspelt(str(typed_twice(wanted[typed], label, "the comparison", remedy)))
 
 
 def _on_own_rows(transform: Any, data: Any, /, *arguments: Any, **keywords: Any) -> Any:

@@ -44,7 +44,16 @@ def read(native: Any, what: str) -> Values | Text:
         if text.labels and not any(isinstance(label, str) for label in text.labels):
             raise
         return text
-    return found if isinstance(found, Categorical) else Numbers([found])
+    return _in_order(found, native) if isinstance(found, Categorical) else Numbers([found])
+
+
+def _in_order(values: Categorical, native: Any) -> Categorical:
+    """polars orders categories by their text, but exports them to Arrow, as views, in order of appearance."""
+    kind = getattr(native, "type", None)
+    if str(getattr(kind, "value_type", "")) != "string_view" or getattr(kind, "ordered", True):
+        return values
+    levels = tuple(sorted(values.levels, key=str))
+    return Categorical(values.codes, places_among(values.levels, levels)[values.places], levels)
 
 
 def _starts_with_text(native: Any) -> bool:
@@ -61,7 +70,7 @@ def read_levels(native: Any, what: str) -> Categorical:
     """Whatever the column's type. A categorical one keeps its order."""
     with suppress(TypeError, ValueError):
         if not _starts_with_text(native) and isinstance(found := read_column(native, what), Categorical):
-            return found
+            return _in_order(found, native)
     return as_categorical(_labelled(native, what))
 
 
