@@ -140,7 +140,7 @@ def panel_fit(formula, options, n, periods):
 
 def formula_fit(n, levels):
     data = categorical_frame(n, levels).assign(y=target(n))
-    return partial(fastls.ols, "y ~ x * h + g", data, cov="HC1")
+    return partial(fastls.ols, "y ~ x * h + g", data, cov="HC3")
 
 
 def linear_prediction(n, p, k):

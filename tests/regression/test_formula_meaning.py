@@ -301,7 +301,8 @@ SAVED = {
 
 @pytest.mark.parametrize("form", SAVED)
 @pytest.mark.parametrize(
-    "formula", ["y ~ x + id + g", "x ~ I(2 * id) + I(g == 'b')", "y ~ np.abs(x):C(g) + id:z", "x ~ id + g.isin(['b'])"]
+    "formula",
+    ["y ~ x + id + g", "x ~ I(2 * id) + I(g == 'b')", "y ~ np.abs(x):C(g) + id:z", "x ~ id + g.isin(['b'])"],
 )
 def test_no_way_to_save_a_table_changes_the_answer_in_silence(form, formula):
     name, saved = SAVED[form]

@@ -52,8 +52,8 @@ def check_terms(items: Sequence[Item]) -> None:
             )
         if any(isinstance(item, str) and item[0] in "`'\"," for item in summand):
             raise ValueError(
-                f"the formula cannot be read at {text_of(summand)!r:.100}: join terms by +, and put a pair of "
-                "backticks around a name with spaces, as in `unit price`"
+                f"the formula cannot be read at {text_of(summand)!r:.100}: join terms by +, and put a pair "
+                "of backticks around a name with spaces, as in `unit price`"
             )
         for j in range(len(summand)):
             if meaning := _misread(summand, j):

@@ -167,7 +167,11 @@ class Hooks:
                 arguments = tuple(map(self.number, arguments))
         elif function is not _formulaic.transforms()["I"]:
             self.by_row = False
-            if getattr(function, "__name__", "") in _LOOKUPS and arguments and isinstance(arguments[0], _LISTS):
+            if (
+                getattr(function, "__name__", "") in _LOOKUPS
+                and arguments
+                and isinstance(arguments[0], _LISTS)
+            ):
                 _refuse_other_spellings(getattr(function, "__self__", None), arguments[0], "list both")
         return function(*arguments, **keywords)
 
