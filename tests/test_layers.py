@@ -54,6 +54,7 @@ CPP_LEVELS = {
     ],
     "cpp/factorization": [".", "ratings ranking"],
     "cpp/kernels": [".", "sparse"],
+    "cpp/linear/moments": [".", "combining"],
     "cpp/linear/batched": ["rows", "lanes", "."],
 }
 # Private attributes that other modules may read, each with its reason.

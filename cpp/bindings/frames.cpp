@@ -1,6 +1,6 @@
 // The levels and missing values of frames.
 #include "bindings/linear.hpp"
-#include "linear/moments/complement.hpp"
+#include "linear/moments/combining/complement.hpp"
 #include "runtime/memory.hpp"
 #include "runtime/survey.hpp"
 

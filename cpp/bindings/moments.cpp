@@ -3,7 +3,8 @@
 
 #include "bindings/linear.hpp"
 #include "linear/methods/stream.hpp"
-#include "linear/moments/parts.hpp"
+#include "linear/moments/combining/parts.hpp"
+#include "linear/moments/plan.hpp"
 
 namespace fastls::bindings {
 namespace {
@@ -94,11 +95,12 @@ void register_moments(py::module_& module) {
   register_class(module);
   module.def("load_moments", &from_state);
 
-  module.def("gather_moments", [](py::handle x, py::handle y, py::handle weights, bool exact) {
+  // `exact` is None for the rough sums of a Newton step.
+  module.def("gather_moments", [](py::handle x, py::handle y, py::handle weights, std::optional<bool> exact) {
     const Rows rows = to_rows(x, y, weights);
     return without_gil([&] {
       Team team(gather_nanoseconds(rows));
-      return gather_moments(rows, team, exact);
+      return gather_moments(rows, exact ? plan_gram(rows, *exact) : plan_hessian(rows), team);
     });
   });
 

@@ -5,12 +5,17 @@
 // keeps all that the rounding lost in four operations, where a general double-double sum needs ten.
 #include "kernels/compensated.hpp"
 
+#include <array>
+#include <utility>
+
 namespace fastls {
 namespace {
 
 using simd::Doubles;
 constexpr int kLanes = Doubles::kLanes, kVectors = kStrip / kLanes;
 
+// Tiles come in heights that are multiples of this.
+constexpr int kHeightStep = 2;
 constexpr double kOffset = 2.25;
 // The rest is moved into the sum this often, since its own rounding grows with its size.
 constexpr Index kRowsInFold = 16;
@@ -27,10 +32,16 @@ FASTLS_INLINE void add_product(Doubles a, Doubles b, Doubles& sum, Doubles& rest
   sum = next;
 }
 
-// `Height` columns from a on, by the strip that starts at column b.
-template <int Height, bool HasLo>
-void tile(const SplitPanel& left, Index a, const SplitPanel& right, Index b, Index rows, double* hi,
-          double* lo, Lookahead::Cursor& cursor) {
+// The products of one strip with another.
+struct Square {
+  alignas(kCacheLine) double hi[kStrip][kStrip], lo[kStrip][kStrip];
+};
+
+// `Height` columns from a on, by the strip that starts at column b. `Halves` says how many of the two sides
+// have low halves; if it is one, that is the left.
+template <int Height, int Halves>
+void tile(const SplitPanel& left, Index a, const SplitPanel& right, Index b, Index rows, Square& out,
+          Lookahead::Cursor& cursor) {
   const auto offset = [&](int i, int v) {
     return Doubles::load(&right.norms[b + v * kLanes]) * (kOffset * left.norms[a + i]);
   };
@@ -52,7 +63,8 @@ void tile(const SplitPanel& left, Index a, const SplitPanel& right, Index b, Ind
         const int i = e / kVectors, v = e % kVectors;
         const Doubles x = a_hi[at + i], y = Doubles::load(b_hi + at + v * kLanes);
         add_product(x, y, sum[i][v], rest[i][v]);
-        if constexpr (HasLo) rest[i][v] += madd(x, Doubles::load(b_lo + at + v * kLanes), y * a_lo[at + i]);
+        if constexpr (Halves > 0) rest[i][v] = madd(y, Doubles(a_lo[at + i]), rest[i][v]);
+        if constexpr (Halves > 1) rest[i][v] = madd(x, Doubles::load(b_lo + at + v * kLanes), rest[i][v]);
       }
     }
     FASTLS_UNROLL
@@ -68,12 +80,26 @@ void tile(const SplitPanel& left, Index a, const SplitPanel& right, Index b, Ind
   FASTLS_UNROLL
   for (int e = 0; e < Height * kVectors; ++e) {
     const int i = e / kVectors, v = e % kVectors;
-    const Index at = (a + i) * right.hi.width() + b + v * kLanes;
-    Twofold<Doubles> total(Doubles::load(hi + at), Doubles::load(lo + at));
-    accumulate(total, {sum[i][v] - offset(i, v), rest[i][v]});
-    total = normalised(total);
-    total.hi.store(hi + at);
-    total.lo.store(lo + at);
+    (sum[i][v] - offset(i, v)).store(&out.hi[i][v * kLanes]);
+    rest[i][v].store(&out.lo[i][v * kLanes]);
+  }
+}
+
+template <int... I>
+constexpr auto all_tiles(std::integer_sequence<int, I...>) {
+  return std::array{tile<(I / 3 + 1) * kHeightStep, I % 3>...};
+}
+constexpr auto kTiles = all_tiles(std::make_integer_sequence<int, 3 * kStrip / kHeightStep>());
+
+void add_square(const Square& square, Index height, double* hi, double* lo, Index stride) {
+  for (Index i = 0; i < height; ++i, hi += stride, lo += stride) {
+    for (int j = 0; j < kStrip; j += kLanes) {
+      Twofold<Doubles> total(Doubles::load(hi + j), Doubles::load(lo + j));
+      accumulate(total, {Doubles::load(&square.hi[i][j]), Doubles::load(&square.lo[i][j])});
+      total = normalised(total);
+      total.hi.store(hi + j);
+      total.lo.store(lo + j);
+    }
   }
 }
 
@@ -92,12 +118,23 @@ void add_exact_products(const SplitPanel& left, const SplitPanel& right, Index r
     for_tiles([&](Index, Index) { ++tiles; });
     cursor = ahead->spread_over(tiles * (rows / 2));
   }
-  static constexpr decltype(&tile<kStrip, false>) kTiles[2][2] = {
-      {tile<kStrip, false>, tile<kStrip, true>}, {tile<kStrip / 2, false>, tile<kStrip / 2, true>}};
+  const Index stride = right.hi.width();
   for_tiles([&](Index a, Index b) {
-    const bool half_empty = left.hi.cols() - a * kStrip <= kStrip / 2;
-    kTiles[half_empty][left.has_lo[a] || right.has_lo[b]](left, a * kStrip, right, b * kStrip, rows, hi, lo,
-                                                          cursor);
+    // A narrow last strip goes on the left, where empty columns cost nothing, and the result is transposed.
+    const Index height = round_up(std::min<Index>(left.hi.cols() - b * kStrip, kStrip), kHeightStep);
+    const bool transposed = height < kStrip && a != b;
+    const Index first = transposed ? b : a, second = transposed ? a : b;
+    const int halves = right.has_lo[second] ? 2 : left.has_lo[first] ? 1 : 0;
+    Square square;
+    kTiles[(height / kHeightStep - 1) * 3 + halves](left, first * kStrip, right, second * kStrip, rows,
+                                                    square, cursor);
+    const Index at = (a * stride + b) * kStrip;
+    if (!transposed) return add_square(square, height, hi + at, lo + at, stride);
+    Square turned{};
+    for (Index i = 0; i < height; ++i) {
+      for (int j = 0; j < kStrip; ++j) turned.hi[j][i] = square.hi[i][j], turned.lo[j][i] = square.lo[i][j];
+    }
+    add_square(turned, kStrip, hi + at, lo + at, stride);
   });
 }
 

@@ -77,6 +77,28 @@ void for_places(const Column& column, Index first, Index count, Visit visit) {
   });
 }
 
+// Past this many codes, looking at all their places takes longer than the rows of a panel.
+constexpr std::int32_t kMostSearchedCodes = 512;
+
+// Most variables' places are their codes, or one less, which vector instructions can read. Returns false for
+// any other variable, and if a code is missing.
+template <class T>
+bool read_in_order(const Column& column, Index first, Index count, std::int32_t* __restrict out) {
+  if (column.stride != sizeof(T) || column.codes == 0) return false;
+  const std::int32_t *const places = column.places, offset = places[0];
+  std::int32_t differences = 0;
+  for (std::int32_t code = 0; code < column.codes; ++code) differences |= (places[code] - code) ^ offset;
+  if (differences != 0) return false;
+  const char* __restrict const from = column.data + first * column.stride;
+  std::uint32_t highest = 0;
+  for (Index i = 0; i < count; ++i) {
+    const auto code = static_cast<std::uint32_t>(load_unaligned<T>(from + i * Index{sizeof(T)}));
+    highest = std::max(highest, code);
+    out[i] = static_cast<std::int32_t>(code + offset);
+  }
+  return highest < static_cast<std::uint32_t>(column.codes);
+}
+
 // An integer's two halves are exact as doubles. Calls visit(i, value − shift).
 template <class Visit>
 void for_differences(const Column& column, double shift, Index first, Index count, Visit visit) {
@@ -189,6 +211,12 @@ bool Column::read_rests(double shift, Index first, Index count, double* out) con
 }
 
 void Column::read_places(Index first, Index count, std::int32_t* out) const {
+  if (codes <= kMostSearchedCodes &&
+      (type == Type::i8    ? read_in_order<std::int8_t>(*this, first, count, out)
+       : type == Type::i16 ? read_in_order<std::int16_t>(*this, first, count, out)
+                           : type == Type::i32 && read_in_order<std::int32_t>(*this, first, count, out))) {
+    return;
+  }
   for_places(*this, first, count, [=](Index i, std::optional<std::int32_t> found) {
     if (!found) throw NotFinite();
     out[i] = *found;

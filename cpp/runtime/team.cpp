@@ -11,6 +11,11 @@
 #include <utility>
 #include <vector>
 
+#if defined(__linux__)
+#include <pthread.h>
+#include <sched.h>
+#endif
+
 namespace fastls {
 namespace {
 
@@ -28,6 +33,20 @@ std::atomic<void (*)()> interrupt_check{nullptr};
 
 // Unwinds a task once another has failed.
 struct Stopped {};
+
+// Linux often queues a new thread behind its parent, for milliseconds, while another processor is idle.
+// Taking the parent's processor from it for a moment moves it at once.
+void start_elsewhere([[maybe_unused]] std::thread& thread) {
+#if defined(__linux__)
+  cpu_set_t allowed;
+  const int here = sched_getcpu();
+  if (here < 0 || sched_getaffinity(0, sizeof allowed, &allowed) != 0) return;
+  cpu_set_t others = allowed;
+  CPU_CLR(here, &others);
+  if (pthread_setaffinity_np(thread.native_handle(), sizeof others, &others) == 0)
+    pthread_setaffinity_np(thread.native_handle(), sizeof allowed, &allowed);
+#endif
+}
 
 }  // namespace
 
@@ -128,7 +147,7 @@ struct Team::Crew {
   void hire(Index workers) {
     try {
       for (int worker = static_cast<int>(threads.size()) + 1; worker < workers; ++worker) {
-        threads.emplace_back([this, worker] { serve(worker); });
+        start_elsewhere(threads.emplace_back([this, worker] { serve(worker); }));
       }
     } catch (const std::system_error&) {
       // The system has no more threads to give; the ones we have take all the tasks.
@@ -141,7 +160,10 @@ Team::Team(double nanoseconds)
     : size_(Crew::current
                 ? 1
                 : static_cast<int>(std::clamp<double>(nanoseconds / kNanosecondsPerThread, 1, limit))),
-      crew_(std::make_unique<Crew>()) {}
+      crew_(std::make_unique<Crew>()) {
+  // The first thread starts while the caller sets up its work.
+  crew_->hire(std::min(size_, 2));
+}
 
 Team::Team(Crew& outer) : Team(0) { crew_->outer = &outer; }
 

@@ -7,7 +7,7 @@ import scipy.sparse
 
 import fastls
 from fastls import _native
-from fastls._inputs import as_table
+from fastls._inputs import Table, as_table
 
 # Every count of strips and every remainder, for up to two of the widest tiles and a bit.
 WIDTHS = range(1, 58)
@@ -19,18 +19,32 @@ def whole(rng, shape, bits):
     return rng.integers(-(2**bits), 2**bits, shape)
 
 
+def limbs(values):
+    """Pieces of 18 bits, whose products sum exactly in float64, from the lowest up."""
+    size, sign = abs(values), np.sign(values)
+    for shift in range(0, max(int(size.max()).bit_length(), 1), 18):
+        yield shift, (sign * (size >> shift & 2**18 - 1)).astype(float)
+
+
+def exact_products(left, right):
+    pieces = list(limbs(right))
+    parts = ((a.T @ b, i + j) for i, a in limbs(left) for j, b in pieces)
+    return sum(product.astype(np.int64).astype(object) << shift for product, shift in parts)
+
+
 def assert_sums(X, y, weights, exact, form=np.asarray, tolerance=0.0):
     """For whole numbers, whose exact sums Python's integers hold."""
     state = _native.core.gather_moments(as_table(form(X), "X").data, y, weights, exact).state()
     assert (state["scale"] == 1).all() and state["weight_scale"] == 1
     # Whole shifts keep the reference whole. A shift to the mean would not be, and these data call for none.
     assert (state["shift"] % 1 == 0).all()
-    kind = object if tolerance else np.int64
-    z = (np.c_[X, np.ones(len(X)), y] - state["shift"]).astype(np.int64).astype(kind)
+    z = (np.c_[X, np.ones(len(X)), y] - state["shift"]).astype(np.int64)
+    kind = object if weights is not None and weights.max() * abs(z).max() > 2**62 else np.int64
     wz = z if weights is None else z * weights.astype(np.int64).astype(kind)[:, None]
-    p, squares = X.shape[1], (wz * z).sum(axis=0)
-    wanted = np.vstack([np.triu(wz[:, : p + 1].T @ z), squares * (np.arange(z.shape[1]) > p)])
-    halves = np.frompyfunc(int, 1, 1)(state["sums"]) if tolerance else state["sums"].astype(np.int64)
+    products = exact_products(wz, z)
+    p, squares = X.shape[1], products.diagonal()
+    wanted = np.vstack([np.triu(products[: p + 1]), squares * (np.arange(z.shape[1]) > p)])
+    halves = np.frompyfunc(int, 1, 1)(state["sums"])
     norms = np.sqrt(squares.astype(float))
     limit = tolerance * np.vstack([norms[: p + 1, None] * norms, norms**2])
     assert (abs(halves.sum(axis=-1) - wanted) <= limit).all(), X.shape
@@ -75,6 +89,32 @@ def test_indicators_sum_without_error(isa, n, bits, weights, form):
         X[n // 2, :3] = 5
         w = weights and rng.integers(0, weights, n).astype(float)
         assert_sums(X, whole(rng, (n, 1), bits).astype(float), w, True, form, 2.0**-100 * (bits > 9))
+
+
+# One crossing of all; several, with pairs; too many levels to cross; long rows; and more pairs than rows.
+LEVELS = [(2, 3, 2), (5, 40, 3, 7), (300,), (4,) * 30, (200, 150)]
+
+
+@pytest.mark.parametrize("levels", LEVELS, ids=lambda levels: f"{len(levels)}x{levels[0]}")
+@pytest.mark.parametrize("weights", [None, 2, 9])
+@pytest.mark.parametrize(("exact", "bits"), [(True, 9), (True, 40), (None, 9)])
+def test_categorical_variables_sum_without_error(isa, levels, weights, exact, bits):
+    """With and without reference levels, sorted codes and a multiplier. None asks for a Hessian's sums."""
+    rng = np.random.default_rng([*levels, weights or 0, bits])
+    n = 20_000 if sum(levels) < 20 else 9000 if sum(levels) < 99 else 1500
+    parts = [whole(rng, n, bits).astype(float) for _ in range(rng.choice([1, 9]))]
+    for count in levels:
+        codes = rng.choice(count, n, p=rng.dirichlet(np.full(count, 2))).astype(rng.choice(["i2", "u4"]))
+        places = np.arange(count, dtype=np.int32) - np.int32(rng.integers(2))
+        parts.insert(
+            rng.integers(len(parts)), (np.sort(codes) if count == 3 else codes, places, places[-1] + 1)
+        )
+    if rng.random() < 0.4:
+        parts.append((codes, places, places[-1] + 1, whole(rng, n, bits)))
+    table = Table.of_columns("X", parts, n, None)
+    w = weights and rng.integers(0, weights, n) ** (1.0 if exact else 2.0)
+    y = whole(rng, (n, 1), bits).astype(float)
+    assert_sums(table.to_numpy(), y, w, exact, lambda _: table, 2.0**-100 * (bits > 9))
 
 
 def test_a_sparse_column_too_small_to_square_is_not_taken_for_empty(isa):

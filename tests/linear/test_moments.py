@@ -154,7 +154,7 @@ FRAME = pd.DataFrame({"a": [0.0, 1, 2], "b": [1.0, 0, 3]})
     ("chunk", "message"),
     [
         ((FRAME.replace(3, np.nan), FRAME), "X contains a missing value .* at row 2, column 'b'"),
-        ((FRAME, FRAME.replace(2, np.inf), [0, 0, 0]), "y contains infinity at row 2"),
+        ((FRAME, FRAME.replace(2, np.inf), [0, 0, 1]), "y contains infinity at row 2"),
         ((FRAME[["b", "a"]], FRAME), "b stands where a was"),
         ((np.ones((3, 3)), FRAME), "X has 3 features, but Moments is expecting 2"),
         ((FRAME, FRAME["a"]), "y has 1 target.*earlier rows had 2"),

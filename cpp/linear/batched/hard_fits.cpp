@@ -3,7 +3,7 @@
 #include "linear/batched/wide_statistics.hpp"
 #include "linear/methods/fit.hpp"
 #include "linear/methods/stream.hpp"
-#include "linear/moments/parts.hpp"
+#include "linear/moments/combining/parts.hpp"
 
 namespace fastls::lanes {
 namespace {

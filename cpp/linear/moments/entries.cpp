@@ -82,7 +82,13 @@ void EntryReader::read_floats(const Source& source, Index first, Index count, En
   // All the masks come first, so that the loads need not wait for the branches on their bits.
   std::uint64_t masks[kMostPanelRows];
   const char* row = head.data + first * stride;
-  for (Index i = 0; i < count; ++i) masks[i] = nonzero_floats<T>(row + i * stride, own.width) & own.wanted;
+  const Index half = own.width * Index{sizeof(T)} / 2;
+  for (Index i = 0; i < count; ++i) {
+    // Half of the next rows are fetched here, so that the caller has the time to fetch the rest.
+    for (Index byte = 0; byte < half; byte += kCacheLine)
+      simd::prefetch<2>(row + (count + i) * stride + byte);
+    masks[i] = nonzero_floats<T>(row + i * stride, own.width) & own.wanted;
+  }
   bool ones = true;
   for (Index i = 0; i < count; ++i, row += stride) {
     Index at = out.end[i];

@@ -1,6 +1,5 @@
 #include "linear/moments/exact_panel.hpp"
 
-#include <cstring>
 #include <limits>
 
 namespace fastls {
@@ -13,14 +12,7 @@ constexpr int kLanes = Doubles::kLanes;
 // Adding this and taking it away rounds a value under 2⁵¹ to a whole number.
 constexpr double kRounder = 0x1.8p52;
 
-// The largest power of two that is not above a normal number.
-double leading_bit(double value) {
-  std::uint64_t bits;
-  std::memcpy(&bits, &value, sizeof bits);
-  bits &= std::uint64_t{0x7ff} << 52;
-  std::memcpy(&value, &bits, sizeof bits);
-  return value;
-}
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 void store_norms(Doubles squares, double* out) {
   squares.store(out);
@@ -33,6 +25,7 @@ ExactPanel::ExactPanel(const PanelReader& reader, Index capacity)
     : reader_(reader),
       weights_(capacity, 1),
       roots_(capacity, 1),
+      shares_(reader.has_weights() ? capacity : 0),
       right_(reader.width(), capacity),
       left_(reader.has_weights() ? reader.width() : 0, capacity),
       whole_(right_.hi.strips()) {}
@@ -42,29 +35,42 @@ void ExactPanel::start(Index first, Index count) {
   count_ = count;
   if (!reader_.has_weights()) return;
   reader_.read_weights(first, count, weights_.data());
-  weighted_ = masked_ = false;
-  for (Index r = 0; r < count; ++r) {
-    const double w = weights_[r];
-    roots_[r] = leading_bit(std::sqrt(w));
-    masked_ |= w != 1;
-    weighted_ |= (w != 1) & (w != 0);
+  std::fill(&weights_[count - 1] + 1, weights_.data() + round_up(count, kLanes), 1.0);
+  Doubles unlike_one = 0.0, unlike_either = 0.0, least = kInfinity;
+  for (Index r = 0; r < count; r += kLanes) {
+    const Doubles w = Doubles::load(&weights_[r]), counted = less(0.0, w);
+    // The bits of infinity are those of the exponent, so this is the leading power of two.
+    const Doubles root = square_root(w) & Doubles(kInfinity);
+    root.store(&roots_[r]);
+    (counted & (w / (root * root))).store(&shares_[r]);
+    least = min(least, select(counted, root, kInfinity));
+    unlike_one = max(unlike_one, abs(w - 1.0));
+    unlike_either = max(unlike_either, min(w, abs(w - 1.0)));
   }
+  masked_ = largest(unlike_one) > 0;
+  weighted_ = largest(unlike_either) > 0;
+  least_root_ = -largest(-least);
 }
 
 template <bool Masked>
 void ExactPanel::shift(Index strip) {
   const Index count = count_;
   const double* const offsets = reader_.offsets_left() + strip * kStrip;
+  const double* const roots = roots_.data();
   Doubles lost = 0.0;
-  if (!Masked && std::count(offsets, offsets + kStrip, 0.0) == kStrip) {
+  if (std::count(offsets, offsets + kStrip, 0.0) == kStrip) {
     if (right_.has_lo[strip]) std::fill_n(right_.lo.at(0, strip * kStrip), right_.lo.strip_stride(), 0.0);
+    for (Index j = strip * kStrip; Masked && j < (strip + 1) * kStrip; j += kLanes) {
+      double* hi = right_.hi.at(0, j);
+      for (Index r = 0; r < count; ++r, hi += kStrip) (Doubles::load(hi) * roots[r]).store(hi);
+    }
   } else {
     for (Index j = strip * kStrip; j < (strip + 1) * kStrip; j += kLanes) {
       const Doubles offset = Doubles::load(reader_.offsets_left() + j);
       double *hi = right_.hi.at(0, j), *lo = right_.lo.at(0, j);
       for (Index r = 0; r < count; ++r, hi += kStrip, lo += kStrip) {
         // A row of weight zero may hold anything finite, and times zero it keeps only a NaN.
-        const DoubleDoubles z = Masked ? two_sum(Doubles::load(hi) * roots_[r], offset * roots_[r])
+        const DoubleDoubles z = Masked ? two_sum(Doubles::load(hi) * roots[r], offset * roots[r])
                                        : two_sum(Doubles::load(hi), offset);
         z.hi.store(hi);
         z.lo.store(lo);
@@ -76,7 +82,7 @@ void ExactPanel::shift(Index strip) {
   const auto fraction = [](Doubles z) { return ((z + kRounder) - kRounder) - z; };
   for (Index j = strip * kStrip; j < (strip + 1) * kStrip; j += kLanes) {
     lost = lost | fraction(Doubles::load(right_.hi.at(0, j)));
-    const Doubles squares = simd::nonzero_lanes(lost)
+    const Doubles squares = weighted_ || simd::nonzero_lanes(lost)
                                 ? column_squares(right_.hi, j, count)
                                 : sum_down(right_.hi, j, count, [&](Doubles z, Doubles sum) {
                                     return lost = lost | fraction(z), madd(z, z, sum);
@@ -90,7 +96,7 @@ void ExactPanel::shift(Index strip) {
 void ExactPanel::restore_integers(Index strip) {
   double rests[kMostPanelRows];
   for (Index j = strip * kStrip; j < (strip + 1) * kStrip; ++j) {
-    if (!reader_.read_rests(j, first_, count_, rests)) continue;
+    if (!reader_.read_rests(j, right_.norms[j] / least_root_, first_, count_, rests)) continue;
     for (Index r = 0; r < count_; ++r) *right_.lo.at(r, j) += rests[r] * roots_[r];
     right_.has_lo[strip] = true;
     whole_[strip] = false;
@@ -100,15 +106,16 @@ void ExactPanel::restore_integers(Index strip) {
 void ExactPanel::weigh(Index strip) {
   left_.has_lo[strip] = true;
   for (Index j = strip * kStrip; j < (strip + 1) * kStrip; j += kLanes) {
-    Doubles squares = 0.0;
-    for (Index r = 0; r < count_; ++r) {
-      const Doubles share = weights_[r] > 0 ? weights_[r] / roots_[r] / roots_[r] : 0;
-      const DoubleDoubles product = loose_product(right_.load(r, j), share);
-      product.hi.store(left_.hi.at(r, j));
-      product.lo.store(left_.lo.at(r, j));
-      squares = madd(product.hi, product.hi, squares);
+    const double *const hi = right_.hi.at(0, j), *const lo = right_.lo.at(0, j),
+                        *const shares = shares_.data();
+    double *const out_hi = left_.hi.at(0, j), *const out_lo = left_.lo.at(0, j);
+    for (Index r = 0, count = count_; r < count; ++r) {
+      const DoubleDoubles z(Doubles::load(hi + r * kStrip), Doubles::load(lo + r * kStrip));
+      const DoubleDoubles product = loose_product(z, Doubles(shares[r]));
+      product.hi.store(out_hi + r * kStrip);
+      product.lo.store(out_lo + r * kStrip);
     }
-    store_norms(squares, &left_.norms[j]);
+    store_norms(column_squares(left_.hi, j, count_), &left_.norms[j]);
   }
 }
 
@@ -121,10 +128,12 @@ void ExactPanel::read(Strips strips) {
   }
 }
 
-double ExactPanel::whole_bound() const {
-  const bool whole = !weighted_ && std::all_of(whole_.begin(), whole_.end(), [](char is) { return is; });
-  const double norm = *std::max_element(right_.norms.begin(), right_.norms.end());
-  return whole ? norm * norm : std::numeric_limits<double>::infinity();
+double ExactPanel::whole_bound(Strips strips) const {
+  if (weighted_ || std::count(whole_.begin() + strips.first, whole_.begin() + strips.end, 0) > 0)
+    return kInfinity;
+  const auto norms = right_.norms.begin();
+  const double norm = *std::max_element(norms + strips.first * kStrip, norms + strips.end * kStrip);
+  return norm * norm;
 }
 
 }  // namespace fastls

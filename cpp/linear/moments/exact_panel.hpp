@@ -23,11 +23,12 @@ class ExactPanel {
   const SplitPanel& right() const { return right_; }
   // Whether any weight is neither 0 nor 1.
   bool weighted() const { return weighted_; }
-  double weight(Index row) const { return weights_[row]; }
-  double root(Index row) const { return roots_[row]; }
+  const double* weights() const { return weights_.data(); }
+  const double* roots() const { return roots_.data(); }
 
-  // If the rows are whole numbers and not weighted, a bound on every sum of their products; else infinity.
-  double whole_bound() const;
+  // If these strips hold whole numbers and are not weighted, a bound on every sum of their products; else
+  // infinity.
+  double whole_bound(Strips strips) const;
 
  private:
   template <bool Masked>
@@ -38,7 +39,8 @@ class ExactPanel {
   const PanelReader& reader_;
   Index first_ = 0, count_ = 0;
   bool weighted_ = false, masked_ = false;
-  std::vector<double> weights_, roots_;
+  double least_root_ = 1;  // Among the rows that count.
+  std::vector<double> weights_, roots_, shares_;
   SplitPanel right_, left_;
   std::vector<char> whole_;  // For each strip.
 };

@@ -1,5 +1,6 @@
 #include "linear/moments/gram.hpp"
 
+#include <memory>
 #include <utility>
 
 #include "linear/moments/sparse_sums.hpp"
@@ -15,15 +16,19 @@ constexpr Index kPrivateSums = 65536;
 constexpr Index kCopyRows = 128, kCopyStrips = 16;
 // The rows of the sums that one task merges.
 constexpr Index kMergedRows = 64;
-// A chunk has a row for this many of the sparse columns' pairs at least, to hide their merge.
-constexpr Index kPairsForRow = 2;
+// Each thread has its own table of the sparse columns' pairs while that has no more cells than X has rows. Up
+// to the first size, it is enough that the rows add to each cell so many times.
+constexpr double kPrivatePairs = 1 << 17, kAdditionsForPair = 4;
 // While there are this many chunks, each should have so many rows for a pair, and so many in all.
-constexpr Index kLeastChunks = 6, kRowsForPair = 2, kExactChunkRows = 8192;
+constexpr Index kLeastChunks = 8, kRowsForPair = 2, kLongChunkRows = 8192;
+// So many panels take long enough to hide a poll.
+constexpr Index kPolledPanels = 32;
 // The panels in a chunk of shared sums: enough to hide their merge, and few enough to keep their rounding
 // small.
 constexpr Index kSharedChunkPanels = 256;
 // Both halves of a panel share the first-level cache, and the compensated kernel's error grows with its rows.
-constexpr Index kExactPanelRows = 64;
+// A long table of few columns gets twice as many, which hide the set-up of a panel.
+constexpr Index kExactPanelRows = 64, kNarrowWidth = 16, kLongRows = 4096;
 
 // The strips of a reader's panels that hold a feature or the ones.
 Index full_strips(const PanelReader& reader) { return ceil_div(reader.features() + 1, kStrip); }
@@ -91,7 +96,9 @@ class Float64Pass {
   void read(Index at, Index count, Strips strips) {
     reader_.read(first_ + at, count, panel_, at, strips);
     if (!reader_.has_weights()) return;
-    double roots[kMostPanelRows];
+    double own_roots[kMostPanelRows];
+    // Threads that share a panel each read some strips, and need no roots afterwards.
+    double* const roots = strips.end - strips.first == panel_.strips() ? roots_ + at : own_roots;
     reader_.read_weights(first_ + at, count, roots);
     for (Index i = 0; i < count; ++i) roots[i] = std::sqrt(roots[i]);
     for (Index j = strips.first * kStrip; j < strips.end * kStrip; j += Doubles::kLanes) {
@@ -102,12 +109,16 @@ class Float64Pass {
 
   void prepare() { sums_.prepare(); }
   void add(Strips down, Strips across, Lookahead* ahead) { sums_.add(panel_, count_, down, across, ahead); }
+  void add_to(SparseSums& sparse, Lookahead& ahead, Team& team) const {
+    sparse.add(panel_, reader_.has_weights() ? roots_ : nullptr, ahead, team);
+  }
   void move_to(Moments& moments, Index first, Index end) { sums_.move_to(moments, first, end); }
 
  private:
   const PanelReader& reader_;
   Index first_ = 0, count_ = 0;
   Panel panel_;
+  double roots_[kMostPanelRows];
   ChunkSums sums_;
 };
 
@@ -117,25 +128,25 @@ class ExactPass {
   static constexpr Index kRowsInRead = kMostPanelRows;
 
   ExactPass(const PanelReader& reader, Index capacity)
-      : panel(reader, capacity), whole_(reader), hi_(reader), lo_(reader) {}
+      : panel_(reader, capacity), whole_(reader), hi_(reader), lo_(reader) {}
 
-  void start(Index first, Index count) { panel.start(first, count); }
-  void read(Index, Index, Strips strips) { panel.read(strips); }
+  void start(Index first, Index count) { panel_.start(first, count); }
+  void read(Index, Index, Strips strips) { panel_.read(strips); }
 
   void prepare() {
-    const double bound = whole_bound_ + panel.whole_bound();
+    const double bound = whole_bound_ + panel_.whole_bound({0, panel_.right().hi.strips()});
     is_whole_ = bound < 0x1p52;
     if (is_whole_) whole_bound_ = bound;
     is_whole_ ? whole_.prepare() : (hi_.prepare(), lo_.prepare());
   }
 
   void add(Strips down, Strips across, Lookahead* ahead) {
-    const SplitPanel &left = panel.left(), &right = panel.right();
-    if (is_whole_) return whole_.add(right.hi, panel.count(), down, across, ahead);
-    add_exact_products(left, right, panel.count(), down, across, hi_.products(), lo_.products(), ahead);
+    const SplitPanel &left = panel_.left(), &right = panel_.right();
+    if (is_whole_) return whole_.add(right.hi, panel_.count(), down, across, ahead);
+    add_exact_products(left, right, panel_.count(), down, across, hi_.products(), lo_.products(), ahead);
     hi_.for_squares(down, across, [&](Index j) {
       Twofold<Doubles> total(Doubles::load(hi_.squares() + j), Doubles::load(lo_.squares() + j));
-      for (Index r = 0; r < panel.count(); ++r) {
+      for (Index r = 0; r < panel_.count(); ++r) {
         accumulate(total, loose_product(left.load(r, j), right.load(r, j)));
         if (r % 8 == 7) total = normalised(total);
       }
@@ -149,54 +160,57 @@ class ExactPass {
     if (first == 0) whole_bound_ = 0;
   }
 
-  ExactPanel panel;
+  void add_to(SparseSums& sparse, Lookahead& ahead, Team& team) const { sparse.add(panel_, ahead, team); }
 
  private:
+  ExactPanel panel_;
   ChunkSums whole_, hi_, lo_;
   double whole_bound_ = 0;
   bool is_whole_ = false;
 };
 
-struct SparseColumns {
-  const std::vector<Index>& columns;
-  EntryReader reader;
-};
-
-// Few columns: the threads take different rows, each with its own panel and sums.
+// Few columns: the threads take different rows, each with its own panel and sums. `slots` may be null.
 template <class Pass>
-void by_rows(const PanelReader& reader, const Chunks& chunks, const SparseColumns* sparse, Moments& moments,
+void by_rows(const PanelReader& reader, const Chunks& chunks, const SlotReader* slots, Moments& moments,
              Team& team) {
   struct Worker {
     Worker(const PanelReader& dense, Index capacity) : pass(dense, capacity) {}
     Pass pass;
-    std::optional<SparseSums> sparse;
+    std::unique_ptr<SparseSums> sparse;
     Lookahead ahead;
   };
+  const auto new_sums = [&] {
+    return slots ? std::make_unique<SparseSums>(*slots, reader, moments.scaling) : nullptr;
+  };
   const Strips down{0, full_strips(reader)}, all{0, ceil_div(reader.width(), kStrip)};
-  std::vector<std::optional<Worker>> workers(2 * team.size() - 1);
+  const bool has_pairs = slots && slots->pairs() > 0;
+  const std::unique_ptr<SparseSums> total = new_sums();
+  std::vector<std::unique_ptr<Worker>> workers(2 * team.size() - 1);
   team.reduce(
       chunks.count(),
       [&](Index chunk, int id) {
-        Worker& worker = workers[id] ? *workers[id] : workers[id].emplace(reader, chunks.panel_rows);
-        if (sparse && !worker.sparse) worker.sparse.emplace(sparse->reader, sparse->columns, reader, moments);
+        if (!workers[id]) {
+          workers[id] = std::make_unique<Worker>(reader, chunks.panel_rows);
+          workers[id]->sparse = new_sums();
+        }
+        Worker& worker = *workers[id];
         chunks.for_panels(chunk, [&](Index first, Index count, Index next_count) {
-          if (sparse) worker.sparse->read(first, count);
+          if (slots) worker.sparse->read(first, count);
           worker.pass.start(first, count);
           worker.pass.read(0, count, all);
           worker.pass.prepare();
           reader.look_ahead(first + count, next_count, worker.ahead);
-          worker.pass.add(down, all, sparse ? nullptr : &worker.ahead);
-          if constexpr (std::is_same_v<Pass, ExactPass>) {
-            if (sparse) worker.sparse->add(worker.pass.panel, worker.ahead, team);
-            if (first % (16 * chunks.panel_rows) == 0) team.poll();
-          }
+          worker.pass.add(down, all, has_pairs ? nullptr : &worker.ahead);
+          if (slots) worker.pass.add_to(*worker.sparse, worker.ahead, team);
+          if ((first / chunks.panel_rows + 1) % kPolledPanels == 0) team.poll();
         });
       },
       [&](Index, int id) {
         workers[id]->pass.move_to(moments, 0, reader.width());
-        if (sparse) workers[id]->sparse->move_to_moments();
+        if (slots) total->take(*workers[id]->sparse);
       },
       static_cast<int>(workers.size()));
+  if (slots) total->move_to(moments);
 }
 
 // Many columns: the threads share one panel and take different blocks of the sums.
@@ -227,12 +241,14 @@ void by_blocks(const PanelReader& reader, Index rows, Moments& moments, Team& te
 
 // Many sparse columns for the rows: every task reads all the rows, and owns some of the columns. Each sum
 // gets its terms in row order, so this division may follow the number of threads without changing a bit.
-void by_owners(const PanelReader& reader, Index rows, const SparseColumns& sparse, Moments& moments,
-               Team& team) {
-  const Chunks chunks(rows, kExactPanelRows);
+void by_owners(const Rows& rows, const std::vector<Index>& sparse, const std::vector<Index>& dense,
+               Moments& moments, Team& team) {
+  const PanelReader reader(rows, moments.scaling, dense, false);
+  const SlotReader slots(rows.x, sparse, {});
+  const Chunks chunks(rows.count(), kExactPanelRows);
   const Index owners = team.size();
   team.run(owners, [&](Index owner, int) {
-    SparseSums sums(sparse.reader, sparse.columns, reader, moments, owner, owners);
+    SparseSums sums(slots, reader, moments.scaling, owner, owners);
     ExactPanel panel(reader, chunks.panel_rows);
     Lookahead ahead;
     for (Index chunk = 0; chunk < chunks.count(); ++chunk) {
@@ -245,7 +261,7 @@ void by_owners(const PanelReader& reader, Index rows, const SparseColumns& spars
         sums.add(panel, ahead, team);
       });
     }
-    sums.move_to_moments();
+    sums.move_to(moments);
   });
 }
 
@@ -253,41 +269,52 @@ bool has_few_sums(const PanelReader& reader) {
   return full_strips(reader) * kStrip * reader.width() <= kPrivateSums;
 }
 
-void add_exact_gram(const Rows& rows, const GramPlan& plan, Moments& moments, Team& team) {
-  std::vector<Index> columns, dense;
-  for (Index j = 0; j < rows.x.cols; ++j) {
-    const bool is_sparse =
-        moments.scaling.shift[j] == 0 && std::binary_search(plan.sparse.begin(), plan.sparse.end(), j);
-    (is_sparse ? columns : dense).push_back(j);
-  }
-  const PanelReader reader(rows, moments.scaling, dense, false);
-  const SparseColumns sparse{columns, {rows.x, columns}};
-  Chunks chunks(rows.count(), kExactPanelRows);
-  const auto pairs = static_cast<Index>(columns.size() * columns.size() / 2);
-  const Index rows_for_pairs = round_up(pairs / kPairsForRow, chunks.panel_rows);
-  const bool together = !columns.empty() && has_few_sums(reader) && 2 * rows_for_pairs <= rows.count();
-  const Index wanted =
-      std::min(std::max(kRowsForPair * pairs, kExactChunkRows), ceil_div(rows.count(), kLeastChunks));
-  chunks.chunk_rows =
-      std::max({chunks.chunk_rows, round_up(wanted, chunks.panel_rows), together ? rows_for_pairs : 0});
+Index rows_in_panel(const PanelReader& reader, bool exact) {
+  const Index width = reader.width();
+  if (exact) return kExactPanelRows * (width <= kNarrowWidth && reader.rows() >= kLongRows ? 2 : 1);
+  // 128 rows hide the set-up of a panel and its tiles, but from 17 to 40 columns only 64 fit the first level.
+  return width > kNarrowWidth && width <= 40 ? 64 : 128;
+}
 
-  if (has_few_sums(reader)) {
-    by_rows<ExactPass>(reader, chunks, together ? &sparse : nullptr, moments, team);
-  } else {
-    by_blocks<ExactPass>(reader, rows.count(), moments, team);
-  }
-  if (!columns.empty() && !together) by_owners(reader, rows.count(), sparse, moments, team);
+// The slots of the sparse columns, if each thread can keep its own sums of them.
+std::optional<SlotReader> private_slots(const Rows& rows, const GramPlan& plan,
+                                        const std::vector<Index>& sparse, const PanelReader& dense,
+                                        const ColumnScaling& scaling) {
+  if (sparse.empty() || !has_few_sums(dense)) return std::nullopt;
+  const bool scaled =
+      std::any_of(sparse.begin(), sparse.end(), [&](Index j) { return scaling.scale[j] != 1; });
+  SlotReader slots(rows.x, sparse,
+                   scaled ? std::vector<Crossing>() : cross_variables(rows.x, sparse, dense.width()));
+  const auto n = static_cast<double>(rows.count());
+  const double additions = n * plan.entries * plan.entries / 2;
+  if (static_cast<double>(slots.pairs()) >
+      std::max(n, std::min(kPrivatePairs, additions / kAdditionsForPair)))
+    return std::nullopt;
+  return slots;
 }
 
 }  // namespace
 
 void add_gram(const Rows& rows, const GramPlan& plan, Moments& moments, Team& team) {
-  if (plan.exact) return add_exact_gram(rows, plan, moments, team);
-  const PanelReader reader(rows, moments.scaling);
-  if (!has_few_sums(reader)) return by_blocks<Float64Pass>(reader, rows.count(), moments, team);
-  // 128 rows hide the set-up of a panel and its tiles, but from 17 to 40 columns only 64 fit the first level.
-  const Chunks chunks(rows.count(), rows.width() > 16 && rows.width() <= 40 ? 64 : 128);
-  by_rows<Float64Pass>(reader, chunks, nullptr, moments, team);
+  std::vector<Index> sparse, dense;
+  dense.reserve(rows.x.cols);
+  for (Index j = 0; j < rows.x.cols; ++j)
+    (moments.scaling.shift[j] == 0 && plan.is_sparse(j) ? sparse : dense).push_back(j);
+  const PanelReader reader(rows, moments.scaling, dense, !plan.exact);
+  const std::optional<SlotReader> slots = private_slots(rows, plan, sparse, reader, moments.scaling);
+  if (has_few_sums(reader)) {
+    Chunks chunks(rows.count(), rows_in_panel(reader, plan.exact));
+    if (plan.exact || slots) {
+      const Index wanted = std::max(slots ? kRowsForPair * slots->pairs() : 0, kLongChunkRows);
+      const Index shared_out = std::min(wanted, ceil_div(rows.count(), kLeastChunks));
+      chunks.chunk_rows = std::max(chunks.chunk_rows, round_up(shared_out, chunks.panel_rows));
+    }
+    (plan.exact ? by_rows<ExactPass> : by_rows<Float64Pass>)(reader, chunks, slots ? &*slots : nullptr,
+                                                             moments, team);
+  } else {
+    (plan.exact ? by_blocks<ExactPass> : by_blocks<Float64Pass>)(reader, rows.count(), moments, team);
+  }
+  if (!sparse.empty() && !slots) by_owners(rows, sparse, dense, moments, team);
 }
 
 }  // namespace fastls

@@ -5,6 +5,7 @@
 #include <array>
 
 #include "linear/moments/gram.hpp"
+#include "runtime/simd.hpp"
 
 namespace fastls {
 namespace {
@@ -16,6 +17,8 @@ constexpr Index kSampleRows = 15;
 constexpr double kSafeRange = 0x1p150;
 // A shift that leaves centring to cancel more than this is replaced by the mean.
 constexpr double kMostCancellation = 64, kMostExactCancellation = 1024;
+// A shift would make a sparse column dense, so a level may have all rows but one in so many.
+constexpr double kMostSparseCancellation = 0x1p12, kMostExactSparseCancellation = 0x1p20;
 // Subtracting a shift from a value of less than half its size may round, which slows an exact pass. So there
 // a column is not shifted if its sample strays by this share of the median.
 constexpr double kUnshiftedSpread = 0.25;
@@ -32,15 +35,20 @@ double scale_for(double magnitude) {
 void survey_weights(const Rows& rows, Moments& moments, Team& team) {
   moments.rows = rows.count();
   if (!rows.weights) return;
-  double block[kScanRows], heaviest = 0;
+  using simd::Doubles;
+  double block[kScanRows];
+  Doubles heaviest = 0.0;
   for (Index first = 0; first < rows.count(); first += kScanRows) {
     team.poll();
     const Index count = std::min(kScanRows, rows.count() - first);
     rows.weights->read(first, count, block);
-    heaviest = std::max(heaviest, *std::max_element(block, block + count));
-    moments.rows -= std::count(block, block + count, 0.0);
+    std::fill(block + count, block + round_up(count, Doubles::kLanes), 0.0);
+    for (Index i = 0; i < count; i += Doubles::kLanes) heaviest = max(heaviest, Doubles::load(block + i));
+    Index zeros = 0;
+    for (Index i = 0; i < count; ++i) zeros += block[i] == 0;
+    moments.rows -= zeros;
   }
-  moments.scaling.weight_scale = scale_for(heaviest);
+  moments.scaling.weight_scale = scale_for(largest(heaviest));
 }
 
 bool counts(const Rows& rows, Index row) { return !rows.weights || (*rows.weights)[row] > 0; }
@@ -71,7 +79,7 @@ void guess_scaling(const Rows& rows, const GramPlan& plan, ColumnScaling& scalin
     const auto strays = [&](double value) {
       return std::abs(value - median) > kUnshiftedSpread * std::abs(median);
     };
-    if (plan.shifted)
+    if (plan.shifted && !plan.is_sparse(j))
       scaling.shift[j] =
           plan.exact && std::any_of(values.begin(), values.begin() + size, strays) ? 0 : median;
     scaling.scale[j] = scale_for(largest);
@@ -116,9 +124,8 @@ bool rescale(const Rows& rows, const GramPlan& plan, Moments& moments, Team& tea
   for (Index j = 0; j < moments.width(); ++j) {
     const double shift = scaling.shift[j] * scaling.scale[j];
     const double mean_square = moments.sum(j, j).hi / moments.weight().hi + shift * shift;
-    const bool empty =
-        moments.sum(j, j).hi == 0 && scaling.shift[j] == 0 &&
-        (is_integer(j) || (plan.exact && std::binary_search(plan.sparse.begin(), plan.sparse.end(), j)));
+    const bool empty = moments.sum(j, j).hi == 0 && scaling.shift[j] == 0 &&
+                       (is_integer(j) || (plan.exact && plan.is_sparse(j)));
     if (j != moments.ones() && !empty && !(mean_square > 1 / kLimit && mean_square < kLimit))
       suspects.push_back(j);
   }
@@ -133,10 +140,13 @@ bool rescale(const Rows& rows, const GramPlan& plan, Moments& moments, Team& tea
 }
 
 // Whether any shift was far from its column's mean, and moved there.
-bool reshift(Moments& moments) {
-  const double most = moments.exact ? kMostExactCancellation : kMostCancellation;
+bool reshift(const GramPlan& plan, Moments& moments) {
   bool changed = false;
   for (Index j = 0; j < moments.width(); ++j) {
+    const double most = plan.is_sparse(j)
+                            ? (moments.exact ? kMostExactSparseCancellation : kMostSparseCancellation)
+                        : moments.exact ? kMostExactCancellation
+                                        : kMostCancellation;
     const double mean = moments.total(j).hi / moments.weight().hi, squares = moments.sum(j, j).hi;
     if (j == moments.ones() || squares <= most * (squares - mean * moments.total(j).hi)) continue;
     moments.scaling.shift[j] += mean / moments.scaling.scale[j];
@@ -178,8 +188,8 @@ Moments gather_moments(const Rows& rows, const GramPlan& plan, Team& team) {
   for (int pass = 1;; ++pass) {
     moments.sums.assign((p + 2) * m, 0.0);
     add_gram(rows, plan, moments, team);
-    if (pass == kMostPasses ||
-        !(rescale(rows, plan, moments, team) || (plan.shifted && moments.rows > 0 && reshift(moments)))) {
+    if (pass == kMostPasses || !(rescale(rows, plan, moments, team) ||
+                                 (plan.shifted && moments.rows > 0 && reshift(plan, moments)))) {
       return moments;
     }
   }

@@ -34,7 +34,7 @@ PanelReader::PanelReader(const Rows& rows, const ColumnScaling& scaling, std::ve
   sources_.resize(round_up(width(), kStrip));
   for (auto* each : {&early_shift_, &scale_, &offset_, &offset_left_}) each->resize(sources_.size());
   adjacent_.resize(sources_.size() / kStrip);
-  if (rows.x.sparse) places_.assign(p, -1);
+  if (rows.x.sparse) panel_columns_.assign(p, -1);
   for (Index at = 0; at < width(); ++at) {
     const Index j = columns_[at];
     const Table& table = j < p ? rows.x : rows.y;
@@ -45,7 +45,13 @@ PanelReader::PanelReader(const Rows& rows, const ColumnScaling& scaling, std::ve
       continue;
     }
     if (table.sparse) {
-      places_[j] = at;
+      panel_columns_[j] = at;
+    } else if (j < p && table.columns[j].places) {
+      panel_columns_.resize(p, -1);
+      panel_columns_[j] = at;
+      const Index head = j - table.columns[j].place;
+      if (variables_.empty() || variables_.back().head != head) variables_.push_back({head, at, at});
+      variables_.back().last = at;
     } else {
       sources_[at] = &table.columns[column];
     }
@@ -77,7 +83,7 @@ void PanelReader::find_streams(const Table& table) {
     const Index bytes =
         std::min(column.stride, (column.places ? 1 : run) * (column.type == Type::f32 ? 4 : 8));
     // With wide gaps between the rows, a prefetch of the whole range would fetch mostly waste.
-    // Narrow columns fill few lines, so listing them would cost more than it hides.
+    // Narrow columns fill few lines, so noting them would cost more than it hides.
     if (column.stride > 2 && column.stride < bytes + Index{kCacheLine}) {
       streams_.push_back({column.data, column.stride, bytes});
     }
@@ -102,7 +108,8 @@ void PanelReader::read_weights(Index first, Index count, double* out) const {
   for (Index i = 0; i < count; ++i) out[i] *= weight_scale_;
 }
 
-bool PanelReader::read_rests(Index j, Index first, Index count, double* out) const {
+bool PanelReader::read_rests(Index j, double bound, Index first, Index count, double* out) const {
+  if (early_shift_[j] == 0 && bound + std::fabs(offset_left_[j]) < kLargeShift * scale_[j]) return false;
   if (!sources_[j] || !sources_[j]->rounds() ||
       !sources_[j]->read_rests(early_shift_[j], first, count, out)) {
     return false;
@@ -205,7 +212,7 @@ void PanelReader::scatter(Index first, Index count, Panel& panel, Index at, Stri
   for (Index i = 0; i < count; ++i) {
     const Index end = x.starts[first + i + 1];
     for (Index e = x.starts[first + i]; e < end; ++e) {
-      const Index j = places_[x.columns[e]];
+      const Index j = panel_columns_[x.columns[e]];
       if (j >= strips.end * kStrip) break;
       if (j < strips.first * kStrip) continue;
       double& cell = *panel.at(at + i, j);
@@ -216,6 +223,35 @@ void PanelReader::scatter(Index first, Index count, Panel& panel, Index at, Stri
         cell *= scale_[j];
       }
     }
+  }
+}
+
+void PanelReader::scatter_levels(const Variable& variable, Index first, Index count, Panel& panel, Index at,
+                                 Strips strips) const {
+  const Index lowest = strips.first * kStrip, end = strips.end * kStrip;
+  if (variable.last < lowest || variable.first >= end) return;
+  const Column& codes = rows_.x.columns[variable.head];
+  std::int32_t places[kMostPanelRows];
+  codes.read_places(first, count, places);
+  double numbers[kMostPanelRows];
+  const std::optional<Column> multiplier = codes.multiplier();
+  if (multiplier) {
+    multiplier->read(first, count, numbers);
+    if (!std::all_of(numbers, numbers + count, [](double value) { return std::isfinite(value); }))
+      throw NotFinite();
+  }
+  const Index* const columns = &panel_columns_[variable.head];
+  const double *const scales = scale_.data(), *const offsets = offset_.data();
+  double* const top = panel.at(at, 0);
+  const std::size_t stride = panel.strip_stride();
+  double unused = 0;
+  for (Index i = 0; i < count; ++i) {
+    // No branch may depend on the level: a row without a column writes elsewhere.
+    const Index found = columns[std::max(places[i], 0)] | (places[i] >> 31);
+    const bool wanted = static_cast<std::size_t>(found - lowest) < static_cast<std::size_t>(end - lowest);
+    const auto j = static_cast<std::size_t>(std::max<Index>(found, 0));
+    double* const cells[] = {&unused, top + j / kStrip * stride + i * kStrip + j % kStrip};
+    *cells[wanted] = madd(multiplier ? numbers[i] : 1, scales[j], offsets[j]);
   }
 }
 
@@ -239,6 +275,7 @@ void PanelReader::read(Index first, Index count, Panel& panel, Index at, Strips 
     }
   }
   if (rows_.x.sparse && features() > 0) scatter(first, count, panel, at, strips);
+  for (const Variable& variable : variables_) scatter_levels(variable, first, count, panel, at, strips);
 }
 
 }  // namespace fastls

@@ -21,13 +21,15 @@ class PanelReader {
 
   // The column of z that each column of a panel holds.
   const std::vector<Index>& columns() const { return columns_; }
+  Index rows() const { return rows_.count(); }
   Index width() const { return static_cast<Index>(columns_.size()); }
   Index features() const { return width() - 1 - rows_.y.cols; }
   bool has_weights() const { return rows_.weights.has_value(); }
   // For each column of a panel, what is still to be added to make z.
   const double* offsets_left() const { return offset_left_.data(); }
 
-  // Copies the given strips of `count` rows, from row `first` on, to the panel's rows from `at` on.
+  // Copies the given strips of `count` rows, from row `first` on, to the panel's rows from `at` on. Throws
+  // NotFinite for a missing value in a categorical variable.
   void read(Index first, Index count, Panel& panel, Index at, Strips strips) const;
   void read(Index first, Index count, Panel& panel) const {
     read(first, count, panel, 0, {0, panel.strips()});
@@ -39,7 +41,8 @@ class PanelReader {
   // Whether any column holds 64-bit integers.
   bool rounds() const { return rounds_; }
   // What rounding took from the integers in column j of a panel. Returns false if that is nothing.
-  bool read_rests(Index j, Index first, Index count, double* out) const;
+  // `bound` is at least the magnitude of that column of z in all the rows that count.
+  bool read_rests(Index j, double bound, Index first, Index count, double* out) const;
 
   // Replaces `ahead` with the memory of these rows.
   void look_ahead(Index first, Index count, Lookahead& ahead) const;
@@ -51,12 +54,19 @@ class PanelReader {
     Index stride, bytes;
   };
 
+  // The first feature of each categorical variable that is read, and its first and last panel column.
+  struct Variable {
+    Index head, first, last;
+  };
+
   void read_source(Index j, Index first, Index count, double* out) const;
   template <class T>
   void read_across(Index strip, Index first, Index count, double* out) const;
   void read_down(Index strip, Index first, Index count, double* out) const;
   void read_lanes(Index strip, Index adjacent, Index done, Index first, Index count, double* out) const;
   void scatter(Index first, Index count, Panel& panel, Index at, Strips strips) const;
+  void scatter_levels(const Variable& variable, Index first, Index count, Panel& panel, Index at,
+                      Strips strips) const;
   void find_streams(const Table& table);
 
   const Rows& rows_;
@@ -67,7 +77,10 @@ class PanelReader {
   // value is zero.
   std::vector<const Column*> sources_;
   std::vector<double> early_shift_, scale_, offset_, offset_left_;
-  std::vector<Index> places_;  // For each feature of a sparse X, its panel column or −1.
+  // Sparse and categorical features have no source: their entries are scattered over the zeros. This has each
+  // feature's panel column or −1, if there are such features.
+  std::vector<Index> panel_columns_;
+  std::vector<Variable> variables_;
   // For each strip, how many of its first columns lie side by side in the caller's rows.
   std::vector<Index> adjacent_;
   std::vector<Stream> streams_;

@@ -1,5 +1,6 @@
 #include "linear/moments/sparse_sums.hpp"
 
+#include <cstring>
 #include <limits>
 #include <utility>
 
@@ -12,176 +13,375 @@ constexpr int kLanes = Doubles::kLanes;
 
 // A row with more entries than this takes long enough to hide a poll.
 constexpr Index kPolledEntries = 128;
-// The vectors that hold one vector of sums.
-constexpr Index kParts = 3;
-// Rows of up to this many entries are padded to one length, so that no branch depends on a row.
-constexpr int kShortRow = 8;
-// Whole numbers whose squares are below this sum exactly over any number of rows that memory can hold.
-constexpr double kSmallSquares = 0x1p36;
+// Whole numbers below this sum exactly over any number of rows that memory can hold.
+constexpr double kSmallWhole = 0x1p20;
+// The counts in a cache line, and the most that each can hold.
+constexpr Index kBytes = 64, kMostInByte = 255;
+// Sums of weights are normalised in the first of every so many rows, which keeps their low halves small.
+constexpr Index kRowsInCycle = 448, kNormalisedRows = 128;
+constexpr Index kNotOwned = std::numeric_limits<Index>::min();
 
-template <class Visit, int... Length>
-void with_length(Index length, Visit visit, std::integer_sequence<int, Length...>) {
-  ((length == Length + 1 ? visit(std::integral_constant<int, Length + 1>()) : void()), ...);
+// A scattered increment takes about 3 cycles, and one of a line of bytes no more.
+double cycles_by_pairs(double entries) { return entries * (1.5 * entries + 4); }
+double cycles_by_bytes(double entries, Index slots) {
+  const auto lines = static_cast<double>(ceil_div(slots, kBytes));
+  return entries * (1.5 * lines + 3) + lines * (10 + 2 * lines);
+}
+
+template <Index Value>
+using Constant = std::integral_constant<Index, Value>;
+
+// Spreads a lookahead over the rounds of a loop. It asks for no line twice, which costs as much as asking
+// once.
+class Prefetcher {
+ public:
+  Prefetcher(const Lookahead& ahead, Index rounds)
+      : rounds_(rounds),
+        steps_(ahead.steps_needed(1) * 9 / 8 + kSpareSteps),
+        cursor_(ahead.spread_over(steps_)) {}
+
+  FASTLS_INLINE void advance() {
+    for (due_ += steps_; due_ >= rounds_; due_ -= rounds_) cursor_.step();
+  }
+
+ private:
+  // Each span of the lookahead can waste most of a step.
+  static constexpr Index kSpareSteps = 4;
+  Index rounds_, steps_, due_ = 0;
+  Lookahead::Cursor cursor_;
+};
+
+template <class T>
+void take_sums(Buffer<T>& to, Buffer<T>& from) {
+  to.resize(std::max(to.size(), from.size()));
+  T* __restrict const out = to.data();
+  T* __restrict const in = from.data();
+  for (std::size_t e = 0, size = from.size(); e < size; ++e) out[e] += std::exchange(in[e], T(0));
 }
 
 }  // namespace
 
-SparseSums::SparseSums(const EntryReader& reader, const std::vector<Index>& sparse, const PanelReader& dense,
-                       Moments& moments)
-    : SparseSums(reader, sparse, dense, moments, 0, 1) {
-  direct_ = false;
+double counting_cycles(double entries, Index slots) {
+  return std::min(cycles_by_pairs(entries), cycles_by_bytes(entries, slots));
 }
 
-SparseSums::SparseSums(const EntryReader& reader, const std::vector<Index>& sparse, const PanelReader& dense,
-                       Moments& moments, Index owner, Index owners)
-    : reader_(reader), sparse_(sparse), dense_(dense), moments_(moments), starts_(moments.features + 1, -1) {
-  Index size = 0;
-  for (Index e = owner; e < static_cast<Index>(sparse.size()); e += owners) {
-    starts_[sparse[e]] = size;
-    size += kParts * round_up(dense.width(), kLanes);
+SparseSums::SparseSums(const SlotReader& reader, const PanelReader& dense, const ColumnScaling& scaling,
+                       Index owner, Index owners)
+    : reader_(reader),
+      dense_(dense),
+      slots_(reader.slots()),
+      vectors_(ceil_div(dense.width(), kLanes)),
+      owns_all_(owners == 1),
+      wanted_(slots_),
+      pair_starts_(slots_, kNotOwned) {
+  for (Index slot = owner; slot < slots_; slot += owners) {
+    wanted_[slot] = reader.begin(slot) != reader.end(slot);
+    pair_starts_[slot] = pairs_ - reader.first_partner(slot);
+    pairs_ += slots_ - reader.first_partner(slot);
   }
-  starts_.back() = size;
-  with_dense_.resize(size + kParts * round_up(dense.width(), kLanes));
-  scaled_ = std::any_of(sparse.begin(), sparse.end(), [&](Index j) { return moments.scaling.scale[j] != 1; });
-}
-
-// The whole sums with the column of ones are the diagonal already.
-FASTLS_INLINE void SparseSums::count_pairs(const std::int32_t* columns, Index count, bool whole) {
-  const Index stride = moments_.width();
-  std::uint32_t* const counts = counts_.data();
-  for (Index e = 0; e < count; ++e) {
-    std::uint32_t* const out = counts + columns[e] * stride;
-    for (Index f = e + whole; f < count; ++f) ++out[columns[f]];
+  for (Index slot = 0; slot < slots_; ++slot) {
+    if (reader.begin(slot) == reader.end(slot) || scaling.scale[*reader.begin(slot)] == 1) continue;
+    scales_.resize(slots_, 1);
+    scales_[slot] = scaling.scale[*reader.begin(slot)];
   }
 }
 
-FASTLS_INLINE void SparseSums::add_ones(Index row) {
-  const std::int32_t* const columns = entries_.columns.data();
-  for (Index e = entries_.begin[row], end = entries_.end[row]; e < end; ++e) {
-    if (starts_[columns[e]] < 0) continue;
-    DoubleDouble* const out = &moments_.sum(columns[e], 0);
-    for (Index f = e; f < end; ++f) ++out[columns[f]].hi;
-  }
+void SparseSums::read(Index first, Index count) {
+  reader_.read(first, count, entries_);
+  count_ = count;
+  size_ = entries_.starts[count];
+  rows_seen_ += count;
 }
 
-FASTLS_INLINE void SparseSums::add_pairs(Index row, double weight) {
-  const std::int32_t* const columns = entries_.columns.data();
-  const double* const values = entries_.values.data();
-  DoubleDouble* const sums = direct_ ? moments_.sums.data() : pairs_.data();
-  for (Index e = entries_.begin[row], end = entries_.end[row]; e < end; ++e) {
-    if (starts_[columns[e]] < 0) continue;
-    DoubleDouble* const out = sums + columns[e] * moments_.width();
-    const DoubleDouble weighted = two_product(values[e], weight);
-    for (Index f = e; f < end; ++f) out[columns[f]] += loose_product(weighted, values[f]);
-    if (out[columns[e]].hi == 0 && weight > 0) out[columns[e]].hi = std::numeric_limits<double>::denorm_min();
-  }
-}
-
-template <SparseSums::Dense Kind>
-FASTLS_INLINE void SparseSums::add_dense(const ExactPanel& panel, Index row, const std::int32_t* columns,
-                                         Index count) {
-  const SplitPanel& dense = panel.left();
-  const Index* const starts = starts_.data();
-  double* const all = with_dense_.data();
-  for (Index j = 0, width = dense_.width(); j < width; j += kLanes) {
-    const DoubleDoubles z = dense.load(row, j);
-    for (Index e = 0; e < count; ++e) {
-      const Index start = starts[columns[e]];
-      if (start < 0) continue;
-      double* const sums = all + kParts * j + start;
-      if constexpr (Kind == Dense::whole) {
-        (Doubles::load(sums + 2 * kLanes) + z.hi).store(sums + 2 * kLanes);
-        continue;
-      }
-      DoubleDoubles total(Doubles::load(sums), Doubles::load(sums + kLanes));
-      accumulate(total,
-                 Kind == Dense::ones
-                     ? z
-                     : loose_product(z, Doubles(entries_.values[entries_.begin[row] + e] * panel.root(row))));
-      total = ordered_sum(total.hi, total.lo);
-      total.hi.store(sums);
-      total.lo.store(sums + kLanes);
+// Calls add(row, e, start, first, count) for each owned entry e. Its pair with the entry f, one of `count`
+// from `first` on, is at start + slots[f].
+template <class Add>
+FASTLS_INLINE void SparseSums::for_entries(Lookahead& ahead, Team& team, Add add) {
+  const std::int32_t* const slots = entries_.slots.data();
+  const Index* const pair_starts = pair_starts_.data();
+  const Index count = count_, skipped = reader_.only_ones();
+  Prefetcher prefetcher(ahead, count);
+  // Most tables have a few entries in every row. Loops of known length take half the time.
+  const auto unrolled = [&](auto length, auto skip) FASTLS_INLINE_LAMBDA {
+    constexpr Index kLength = decltype(length)::value, kSkip = decltype(skip)::value;
+    for (Index row = 0, begin = 0; row < count; ++row, begin += kLength) {
+      prefetcher.advance();
+      FASTLS_UNROLL
+      for (Index e = 0; e < kLength - kSkip; ++e)
+        add(row, begin + e, pair_starts[slots[begin + e]], begin + e + kSkip, kLength - e - kSkip);
+    }
+  };
+  const auto with_length = [&](auto length) FASTLS_INLINE_LAMBDA {
+    if (!owns_all_ || entries_.length != decltype(length)::value) return false;
+    skipped ? unrolled(length, Constant<1>()) : unrolled(length, Constant<0>());
+    return true;
+  };
+  if (with_length(Constant<2>()) || with_length(Constant<3>()) || with_length(Constant<4>()) ||
+      with_length(Constant<5>()))
+    return;
+  for (Index row = 0; row < count; ++row) {
+    prefetcher.advance();
+    const Index begin = entries_.starts[row], end = entries_.starts[row + 1];
+    if (end - begin > kPolledEntries) team.poll();
+    for (Index e = begin; e + skipped < end; ++e) {
+      const Index start = pair_starts[slots[e]];
+      if (start != kNotOwned) add(row, e, start, e + skipped, end - e - skipped);
     }
   }
 }
 
-template <SparseSums::Dense Kind, int Most>
-void SparseSums::add_short_rows(const ExactPanel& panel, Lookahead::Cursor cursor, Index steps) {
-  const auto padding = static_cast<std::int32_t>(moments_.ones());
-  for (Index row = 0, rows = panel.count(); row < rows; ++row) {
-    for (Index step = 0; step < steps; ++step) cursor.step();
-    const std::int32_t* const from = entries_.columns.data() + entries_.begin[row];
-    const auto count = static_cast<int>(panel.weight(row) == 0 ? 0 : entries_.end[row] - entries_.begin[row]);
-    std::int32_t columns[Most];
-    FASTLS_UNROLL
-    for (int e = 0; e < Most; ++e) columns[e] = padding ^ ((padding ^ from[e]) & -(e < count));
-    count_pairs(columns, Most, Kind == Dense::whole);
-    add_dense<Kind>(panel, row, columns, Most);
+// For values that are all 1, and weights that are null, or 0 and 1.
+void SparseSums::count_pairs(const double* weights, Lookahead& ahead, Team& team) {
+  counts_.resize(pairs_);
+  const double entries = static_cast<double>(size_) / static_cast<double>(count_);
+  if (owns_all_ && count_ <= kMostInByte && cycles_by_bytes(entries, slots_) < cycles_by_pairs(entries))
+    return count_by_bytes(weights, ahead);
+  std::uint32_t* const counts = counts_.data();
+  const std::int32_t* const slots = entries_.slots.data();
+  for_entries(ahead, team, [=](Index row, Index, Index start, Index first, Index count) FASTLS_INLINE_LAMBDA {
+    const std::uint32_t weight = !weights || weights[row] != 0;
+    for (Index f = first; f < first + count; ++f) counts[start + slots[f]] += weight;
+  });
+}
+
+// Each entry adds its whole row to its slot's counts, 64 in one addition.
+void SparseSums::count_by_bytes(const double* weights, Lookahead& ahead) {
+  if (rows_in_bytes_ + count_ > kMostInByte) empty_bytes();
+  rows_in_bytes_ += count_;
+  const Index width = round_up(slots_, kBytes), count = count_;
+  byte_counts_.resize(width * slots_);
+  byte_rows_.assign(count * width, 0);
+  const std::int32_t *const slots = entries_.slots.data(), *const rows = entries_.rows.data();
+  std::uint8_t* const bytes = byte_rows_.data();
+  for (Index e = 0, size = size_; e < size; ++e) bytes[rows[e] * width + slots[e]] = 1;
+  Prefetcher prefetcher(ahead, count * width / kBytes);
+  for (Index first = 0; first < width; first += kBytes) {
+    std::uint8_t* const block = &byte_counts_[first * slots_];
+    for (Index row = 0; row < count; ++row) {
+      prefetcher.advance();
+      if (weights && weights[row] == 0) continue;
+      const std::uint8_t* __restrict const line = bytes + row * width + first;
+      for (Index e = entries_.starts[row], end = entries_.starts[row + 1]; e < end; ++e) {
+        if (slots[e] >= first + kBytes) break;
+        std::uint8_t* const out = block + slots[e] * kBytes;
+        std::uint8_t sums[kBytes];
+        for (Index b = 0; b < kBytes; ++b) sums[b] = static_cast<std::uint8_t>(out[b] + line[b]);
+        std::memcpy(out, sums, kBytes);
+      }
+    }
+  }
+}
+
+void SparseSums::empty_bytes() {
+  if (std::exchange(rows_in_bytes_, 0) == 0) return;
+  for (Index first = 0; first < slots_; first += kBytes) {
+    const Index end = std::min(first + kBytes, slots_);
+    for (Index slot = 0; slot < end; ++slot) {
+      std::uint8_t* __restrict const line = &byte_counts_[first * slots_ + slot * kBytes];
+      const Index from = std::max(first, reader_.first_partner(slot));
+      if (from < end) {
+        std::uint32_t* __restrict const out = &counts_[pair_starts_[slot] + from];
+        for (Index t = 0; t < end - from; ++t) out[t] += line[from - first + t];
+      }
+      std::memset(line, 0, kBytes);
+    }
+  }
+}
+
+// A row of weight zero may hold anything finite, which a scale could make infinite.
+void SparseSums::scale_values(const double* weights) {
+  for (Index e = 0; e < size_; ++e) {
+    const double scale = !weights || weights[entries_.rows[e]] > 0 ? scales_[entries_.slots[e]] : 0;
+    entries_.values[e] = entries_.ones ? scale : entries_.values[e] * scale;
+  }
+  entries_.ones = false;
+}
+
+// Drops the padding and the other owners' entries, once the pairs are summed.
+void SparseSums::drop_unwanted() {
+  if (owns_all_ && !entries_.padded) return;
+  std::int32_t *const slots = entries_.slots.data(), *const rows = entries_.rows.data();
+  double* const values = entries_.values.data();
+  const std::uint8_t* const wanted = wanted_.data();
+  Index kept = 0;
+  for (Index e = 0, size = size_; e < size; ++e) {
+    const std::int32_t slot = slots[e];
+    slots[kept] = slot, rows[kept] = rows[e], values[kept] = values[e];
+    kept += wanted[slot];
+  }
+  size_ = kept;
+}
+
+// By a factor for each row.
+void SparseSums::multiply_values(const double* factors) {
+  double* const values = entries_.values.data();
+  const std::int32_t* const rows = entries_.rows.data();
+  const bool ones = entries_.ones;
+  for (Index e = 0, size = size_; e < size; ++e) values[e] = (ones ? 1 : values[e]) * factors[rows[e]];
+}
+
+// Adds the vector of dense columns that starts at `column` to each entry's slot.
+void SparseSums::add_plainly(const Panel& panel, Index column, bool with_values) {
+  plain_.resize(vectors_ * slots_ * kLanes);
+  double* const sums = &plain_[column * slots_];
+  const double *const z = panel.at(0, column), *const values = entries_.values.data();
+  const std::int32_t *const slots = entries_.slots.data(), *const rows = entries_.rows.data();
+  for (Index e = 0, size = size_; e < size; ++e) {
+    double* const out = sums + slots[e] * kLanes;
+    const Doubles term = Doubles::load(z + rows[e] * kStrip), sum = Doubles::load(out);
+    (with_values ? madd(term, Doubles(values[e]), sum) : sum + term).store(out);
+  }
+}
+
+void SparseSums::add_exactly(const SplitPanel& panel, Index column, bool with_values) {
+  exact_.resize(2 * vectors_ * slots_ * kLanes);
+  double* const sums = &exact_[2 * column * slots_];
+  const double *const hi = panel.hi.at(0, column), *const lo = panel.lo.at(0, column);
+  const double* const values = entries_.values.data();
+  const std::int32_t *const slots = entries_.slots.data(), *const rows = entries_.rows.data();
+  for (Index e = 0, size = size_; e < size; ++e) {
+    double* const out = sums + 2 * slots[e] * kLanes;
+    const DoubleDoubles z(Doubles::load(hi + rows[e] * kStrip), Doubles::load(lo + rows[e] * kStrip));
+    DoubleDoubles total(Doubles::load(out), Doubles::load(out + kLanes));
+    if (with_values) {
+      accumulate(total, loose_product(z, Doubles(values[e])));
+      total = ordered_sum(total.hi, total.lo);
+    } else {
+      // The errors are multiples of the values' own spacing, so the low half sums them without normalising,
+      // which would triple the wait between two rows of one slot.
+      accumulate(total, z);
+    }
+    total.hi.store(out);
+    total.lo.store(out + kLanes);
   }
 }
 
 void SparseSums::add(const ExactPanel& panel, Lookahead& ahead, Team& team) {
-  const bool ones = entries_.ones && !panel.weighted() && !scaled_, counted = ones && !direct_;
-  const bool whole = ones && panel.whole_bound() < kSmallSquares;
-  only_counts_ &= ones;
-  const std::size_t size = (moments_.features + 1) * moments_.width();
-  if (counted) counts_.resize(size);
-  if (!counted && !direct_) pairs_.resize(size);
-  const Index steps = ahead.steps_needed(panel.count());
-  Lookahead::Cursor cursor = ahead.spread_over(steps * panel.count());
-  Index longest = 0;
-  for (Index row = 0; row < panel.count(); ++row)
-    longest = std::max(longest, entries_.end[row] - entries_.begin[row]);
-  if (counted && longest <= kShortRow) {
-    entries_.columns.resize(
-        std::max<std::size_t>(entries_.columns.size(), entries_.begin[panel.count() - 1] + kShortRow));
-    const auto add_all = [&](auto most) {
-      whole ? add_short_rows<Dense::whole, decltype(most)::value>(panel, cursor, steps)
-            : add_short_rows<Dense::ones, decltype(most)::value>(panel, cursor, steps);
-    };
-    return with_length(longest, add_all, std::make_integer_sequence<int, kShortRow>());
+  const double* const weights = panel.weights();
+  if (!scales_.empty()) scale_values(weights);
+  const bool ones = entries_.ones, counted = ones && !panel.weighted();
+  const std::int32_t* const slots = entries_.slots.data();
+  const double* const values = entries_.values.data();
+  if (pairs_ > 0 && counted && dense_.rows() <= UINT32_MAX) {
+    count_pairs(weights, ahead, team);
+  } else if (pairs_ > 0 && ones) {
+    exact_pairs_.resize(pairs_);
+    DoubleDouble* const pairs = exact_pairs_.data();
+    const bool normalising = rows_seen_ % kRowsInCycle < kNormalisedRows;
+    for_entries(ahead, team,
+                [=](Index row, Index, Index start, Index first, Index count) FASTLS_INLINE_LAMBDA {
+                  const double weight = weights[row];
+                  for (Index f = first; f < first + count; ++f) {
+                    DoubleDouble& out = pairs[start + slots[f]];
+                    const DoubleDouble head = two_sum(out.hi, weight);
+                    out = normalising ? ordered_sum(head.hi, out.lo + head.lo)
+                                      : DoubleDouble(head.hi, out.lo + head.lo);
+                  }
+                });
+  } else if (pairs_ > 0) {
+    exact_pairs_.resize(pairs_);
+    DoubleDouble* const pairs = exact_pairs_.data();
+    for_entries(ahead, team,
+                [=](Index row, Index e, Index start, Index first, Index count) FASTLS_INLINE_LAMBDA {
+                  const DoubleDouble weighted = two_product(values[e], weights[row]);
+                  for (Index f = first; f < first + count; ++f)
+                    pairs[start + slots[f]] += loose_product(weighted, values[f]);
+                  double& squares = pairs[start + slots[e]].hi;
+                  if (squares == 0 && weights[row] > 0 && values[e] != 0)
+                    squares = std::numeric_limits<double>::denorm_min();
+                });
   }
-  for (Index row = 0; row < panel.count(); ++row) {
-    for (Index step = 0; step < steps; ++step) cursor.step();
-    const std::int32_t* const columns = entries_.columns.data() + entries_.begin[row];
-    const Index count = entries_.end[row] - entries_.begin[row];
-    if (count > kPolledEntries) team.poll();
-    if (ones && panel.weight(row) == 0) continue;
-    for (Index e = entries_.begin[row]; scaled_ && e < entries_.end[row]; ++e) {
-      entries_.values[e] *= panel.weight(row) > 0 ? moments_.scaling.scale[entries_.columns[e]] : 0;
-    }
-    counted        ? count_pairs(columns, count, whole)
-    : only_counts_ ? add_ones(row)
-                   : add_pairs(row, panel.weight(row));
-    if (whole) {
-      add_dense<Dense::whole>(panel, row, columns, count);
-    } else {
-      ones ? add_dense<Dense::ones>(panel, row, columns, count)
-           : add_dense<Dense::any>(panel, row, columns, count);
-    }
+  drop_unwanted();
+  if (!counted) multiply_values(panel.roots());
+  for (Index j = 0; j < dense_.width(); j += kLanes) {
+    const bool whole = counted && panel.whole_bound({j / kStrip, j / kStrip + 1}) < kSmallWhole * kSmallWhole;
+    whole ? add_plainly(panel.right().hi, j, false) : add_exactly(panel.left(), j, !counted);
   }
 }
 
-void SparseSums::move_to_moments() {
-  const std::vector<Index>& dense = dense_.columns();
-  for (auto one = sparse_.begin(); one != sparse_.end(); ++one) {
-    const Index i = *one, row = i * moments_.width();
-    if (starts_[i] < 0) continue;
+void SparseSums::add(const Panel& panel, const double* roots, Lookahead& ahead, Team& team) {
+  if (!scales_.empty()) scale_values(roots);
+  const bool counted = entries_.ones && !roots && dense_.rows() <= UINT32_MAX;
+  if (roots) multiply_values(roots);
+  if (!roots && entries_.ones && !counted) std::fill_n(entries_.values.begin(), size_, 1.0);
+  if (pairs_ > 0 && counted) {
+    count_pairs(nullptr, ahead, team);
+  } else if (pairs_ > 0) {
+    plain_pairs_.resize(pairs_);
+    double* const pairs = plain_pairs_.data();
+    const std::int32_t* const slots = entries_.slots.data();
+    const double* const values = entries_.values.data();
+    for_entries(ahead, team, [=](Index, Index e, Index start, Index first, Index count) FASTLS_INLINE_LAMBDA {
+      const double value = values[e];
+      for (Index f = first; f < first + count; ++f) pairs[start + slots[f]] += value * values[f];
+    });
+  }
+  drop_unwanted();
+  for (Index j = 0; j < dense_.width(); j += kLanes) add_plainly(panel, j, !counted);
+}
+
+void SparseSums::take(SparseSums& other) {
+  other.empty_bytes();
+  other.rows_seen_ = 0;
+  take_sums(counts_, other.counts_);
+  take_sums(plain_pairs_, other.plain_pairs_);
+  take_sums(exact_pairs_, other.exact_pairs_);
+  take_sums(plain_, other.plain_);
+  exact_.resize(std::max(exact_.size(), other.exact_.size()));
+  for (std::size_t e = 0; e < other.exact_.size(); e += 2 * kLanes) {
+    double *const out = &exact_[e], *const in = &other.exact_[e];
+    DoubleDoubles total(Doubles::load(out), Doubles::load(out + kLanes));
+    accumulate(total, normalised(DoubleDoubles(Doubles::load(in), Doubles::load(in + kLanes))));
+    total = normalised(total);
+    total.hi.store(out);
+    total.lo.store(out + kLanes);
+    std::fill_n(in, 2 * kLanes, 0.0);
+  }
+}
+
+FASTLS_INLINE DoubleDouble SparseSums::dense_sum(Index slot, Index column) const {
+  const Index at = (column / kLanes * slots_ + slot) * kLanes, lane = column % kLanes;
+  const double plain = plain_.empty() ? 0 : plain_[at + lane];
+  return exact_.empty() ? plain : two_sum(exact_[2 * at + lane], exact_[2 * at + kLanes + lane]) + plain;
+}
+
+FASTLS_INLINE DoubleDouble SparseSums::pair_sum(Index slot, Index other) const {
+  const Index at = pair_starts_[slot] + other;
+  const double plain = (counts_.empty() ? 0 : counts_[at]) + (plain_pairs_.empty() ? 0 : plain_pairs_[at]);
+  return exact_pairs_.empty() ? plain : normalised(exact_pairs_[at]) + plain;
+}
+
+void SparseSums::move_to(Moments& moments) {
+  empty_bytes();
+  const auto add = [&](Index i, Index j, DoubleDouble sum) {
+    moments.sum(std::min(i, j), std::max(i, j)) += sum;
+  };
+  for (Index slot = 0; slot < slots_; ++slot) {
+    const Index *const begin = reader_.begin(slot), *const end = reader_.end(slot);
+    if (!wanted_[slot]) continue;
+    const DoubleDouble squares =
+        reader_.only_ones() ? dense_sum(slot, dense_.features()) : pair_sum(slot, slot);
+    // A crossing has many cells that no row has.
+    if (reader_.only_ones() && squares.hi == 0) continue;
+    for (const Index* i = begin; i != end; ++i) {
+      for (const Index* j = i; j != end; ++j) add(*i, *j, squares);
+    }
     for (Index d = 0; d < dense_.width(); ++d) {
-      double* const parts = &with_dense_[starts_[i] + d / kLanes * kParts * kLanes + d % kLanes];
-      if (dense[d] == moments_.ones() && !direct_) moments_.sums[row + i] += parts[2 * kLanes];
-      const DoubleDouble sum = DoubleDouble(std::exchange(parts[0], 0), std::exchange(parts[kLanes], 0)) +
-                               std::exchange(parts[2 * kLanes], 0);
-      moments_.sum(std::min(i, dense[d]), std::max(i, dense[d])) += sum;
+      const DoubleDouble sum = dense_sum(slot, d);
+      for (const Index* i = begin; i != end; ++i) add(*i, dense_.columns()[d], sum);
     }
-    for (auto other = one; other != sparse_.end() && !counts_.empty(); ++other) {
-      moments_.sums[row + *other] += static_cast<double>(counts_[row + *other]);
-    }
-    for (auto other = one; other != sparse_.end() && !pairs_.empty(); ++other) {
-      moments_.sums[row + *other] += std::exchange(pairs_[row + *other], 0.0);
+    DoubleDouble* const row = &moments.sum(*begin, 0);
+    for (Index other = std::max(slot + 1, reader_.first_partner(slot)); other < slots_; ++other) {
+      const DoubleDouble sum = pair_sum(slot, other);
+      if (reader_.one_to_one()) {
+        if (reader_.begin(other) != reader_.end(other)) row[*reader_.begin(other)] = sum;
+      } else if (sum.hi != 0) {
+        for (const Index* i = begin; i != end; ++i) {
+          for (const Index* j = reader_.begin(other); j != reader_.end(other); ++j) add(*i, *j, sum);
+        }
+      }
     }
   }
-  std::fill(counts_.begin(), counts_.end(), 0);
 }
 
 }  // namespace fastls

@@ -40,7 +40,7 @@ def as_frame(value: Any, argument: str) -> Frame | None:
     """None for anything but a frame or a series."""
     if nw.dependencies.is_pandas_dataframe(value):
         # narwhals takes five times as long a column, and refuses repeated labels.
-        return Frame([column for _, column in value.items()], list(value.columns), False)
+        return Frame([column for _, column in value.items()], value.columns.tolist(), False)
     if nw.dependencies.is_pandas_series(value):
         return Frame([value], [value.name], True)
     if type(value).__name__ == "RecordBatch":
@@ -59,7 +59,7 @@ def as_frame(value: Any, argument: str) -> Frame | None:
 
 def read_column(column: Any, what: str) -> Column:
     """Numbers, with NaN where missing, or codes. Either is a view where the library allows it."""
-    if nw.dependencies.is_pandas_series(column):
+    if isinstance(column, getattr(sys.modules.get("pandas"), "Series", ())):
         return _pandas_column(column, what)
     return _arrow_column(column, what) if _is_arrow(column) else _polars_column(column, what)
 
@@ -96,11 +96,15 @@ def _not_numeric(what: str, dtype: object) -> NotNumeric:
 
 
 def _pandas_column(column: Any, what: str) -> Column:
+    # Of all the ways to a series' memory this is the quickest, which shows in a frame of a few thousand rows.
+    values = column.values
+    if type(values) is np.ndarray and values.dtype.kind not in "mMO":
+        return real_array(values, what)
+    if isinstance(values, sys.modules["pandas"].Categorical):
+        return categorical(values.codes, values.categories.tolist())
     dtype = column.dtype
-    if isinstance(dtype, np.dtype) and dtype.kind not in "mM":
-        return real_array(column.to_numpy(), what)
-    if dtype.name == "category":
-        return categorical(column.array.codes, dtype.categories.tolist())
+    if dtype == np.dtype(object):
+        return real_array(values, what)
     if dtype.kind in "biuf":
         # Nullable, Arrow-backed or sparse. A float type keeps its own precision.
         if column.hasnans:

@@ -1,7 +1,6 @@
 """Which levels of a table's categorical columns get an indicator. No code is changed or copied."""
 
 from dataclasses import replace
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -22,6 +21,8 @@ def with_seen_levels(table: Table, weights: NDArray[Any] | None) -> Table:
     if header is None or not header.levels or header.reduced:
         return table
     levels = {j: _seen(table.data[j], each, weights) for j, each in header.levels.items()}
+    if levels == header.levels and table.n_rows:
+        return table
     declared = header.declared if table.n_rows else levels
     return relevelled(table, replace(header, levels=levels, declared=declared))
 
@@ -56,9 +57,8 @@ def describe_unseen(label: str, argument: str, levels: list[Any]) -> str:
 
 def _seen(column: Any, levels: Levels, weights: NDArray[Any] | None) -> Levels:
     codes, places, width = column
-    seen = np.zeros(width + 1, dtype=bool)
-    seen[places[_native.core.rows_of_codes(codes, len(places), weights) >= 0]] = True
-    return levels if seen[:-1].all() else tuple(compress(levels, seen.tolist()))
+    seen = set(places[_native.core.rows_of_codes(codes, len(places), weights) >= 0].tolist()) - {-1}
+    return levels if len(seen) == width else tuple(levels[place] for place in sorted(seen))
 
 
 def relevelled(table: Table, header: Header) -> Table:

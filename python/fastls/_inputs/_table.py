@@ -12,9 +12,7 @@ from fastls import _native
 from fastls._inputs._arrays import real_array
 from fastls._inputs._header import Header, header_of
 
-_TAKE_LEVELS = (
-    "lstsq, ridge, the paths, Moments, LinearRegression, and the ridge, lasso and elastic net estimators"
-)
+_TAKE_LEVELS = "lstsq, ridge, the paths, Moments, FMLPRegressor and the estimators of linear models"
 
 
 class Table:
@@ -111,11 +109,13 @@ def as_table(value: Any, argument: str, *, allow_empty: bool = False, categorica
 
     `allow_empty` admits a table with no rows, and `categorical` one with such columns.
     """
+    if type(value) is np.ndarray and value.size and 1 <= value.ndim <= 2:
+        return Table(argument, real_array(value, argument), value.shape)
     if is_dask(value):
         from fastls._inputs._dask import load_whole
 
         value = load_whole(value, argument)
-    table = None if type(value) is np.ndarray else _foreign_table(value, argument)
+    table = _foreign_table(value, argument)
     if table is None:
         array = real_array(value, argument)
         if not 1 <= array.ndim <= 2:

@@ -1,4 +1,4 @@
-#include "linear/moments/parts.hpp"
+#include "linear/moments/combining/parts.hpp"
 
 #include "runtime/memory.hpp"
 

@@ -1,6 +1,6 @@
-#include "linear/moments/complement.hpp"
+#include "linear/moments/combining/complement.hpp"
 
-#include "linear/moments/parts.hpp"
+#include "linear/moments/combining/parts.hpp"
 
 namespace fastls {
 
