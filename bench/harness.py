@@ -30,6 +30,7 @@ TOPICS = [
     "descent",
     "ratings",
     "ranking_quality",
+    "ranking_times",
     "ranking_speed",
     "fmlp",
     "accuracy",

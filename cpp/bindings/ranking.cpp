@@ -5,6 +5,7 @@
 #include "factorization/ranking/events.hpp"
 #include "factorization/ranking/implicit_als.hpp"
 #include "factorization/ranking/inverse.hpp"
+#include "factorization/ranking/successors.hpp"
 #include "runtime/memory.hpp"
 
 namespace fastls::bindings {
@@ -50,14 +51,32 @@ py::tuple run_list_events(const Codes& users, Index n_users, const Codes& items,
   return packed_lists(n_users, count, [&](PackedRows<float> out) { list_events(events, out); });
 }
 
-// `events` has a time and a strength in each row. Returns the lists, and the users' totals.
-py::tuple run_decay_events(const Offsets& starts, const Offsets& ends, const Codes& items,
-                           const Array<double>& events, double halflife, bool in_baskets, bool of_strengths) {
-  const Lists lists = to_lists(starts, ends, items, std::numeric_limits<Code>::max());
+// `events` has a time and a strength in each row.
+SparseView<TimedEvent> to_log(const Offsets& starts, const Offsets& ends, const Codes& items,
+                              const Array<double>& events, Index n_items) {
+  const Lists lists = to_lists(starts, ends, items, n_items);
   require_shape(events, {items.size(), 2}, "the array of events");
-  const SparseView<TimedEvent> log{lists.starts, lists.ends, lists.count, lists.columns,
-                                   reinterpret_cast<const TimedEvent*>(events.data())};
-  const Decay decay{halflife, in_baskets, of_strengths ? Decay::kStrengths : Decay::kBaskets};
+  return {lists.starts, lists.ends, lists.count, lists.columns,
+          reinterpret_cast<const TimedEvent*>(events.data())};
+}
+
+py::tuple run_find_successors(const Offsets& starts, const Offsets& ends, const Codes& items,
+                              const Array<double>& events, Index n_items) {
+  require_id_count(n_items);
+  const SparseView<TimedEvent> log = to_log(starts, ends, items, events, n_items);
+  require_id_count(log.n_entries());
+  require_memory(static_cast<double>(40 * log.n_entries() + 9 * kSuccessors * n_items),
+                 "the items' successors");
+  return packed_lists(n_items, kSuccessors * n_items,
+                      [&](PackedRows<float> out) { find_successors(log, out); });
+}
+
+// Returns the lists, and the users' totals.
+py::tuple run_decay_events(const Offsets& starts, const Offsets& ends, const Codes& items,
+                           const Array<double>& events, double halflife, bool in_baskets, bool of_strengths,
+                           double size_power) {
+  const SparseView<TimedEvent> log = to_log(starts, ends, items, events, std::numeric_limits<Code>::max());
+  const Decay decay{halflife, in_baskets, of_strengths ? Decay::kStrengths : Decay::kBaskets, size_power};
   const Index count = log.n_entries();
   require_memory(8 * static_cast<double>(count), "the users' histories");
   Array<double> totals(log.count);
@@ -168,6 +187,7 @@ void register_ranking(py::module_& module) {
   const auto any = py::arg(), exact = py::arg().noconvert();
   module.def("list_events", &run_list_events);
   module.def("decay_events", &run_decay_events);
+  module.def("find_successors", &run_find_successors);
   module.def("spectral_norm", &run_spectral_norm);
   module.def("combine_rows", &run_combine_rows<float>, any, any, any, any, exact, any);
   module.def("combine_rows", &run_combine_rows<double>);

@@ -8,6 +8,7 @@ from ._native import set_num_threads as set_num_threads
 from .factorization import LeaveLastOut as LeaveLastOut
 from .factorization import MatrixFactorization as MatrixFactorization
 from .factorization import Recommender as Recommender
+from .factorization import SplitByTime as SplitByTime
 from .factorization import ranking_scores as ranking_scores
 from .fmlp._regressor import FMLPRegressor as FMLPRegressor
 from .linear._estimators import LinearRegression as LinearRegression

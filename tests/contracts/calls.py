@@ -253,6 +253,21 @@ def ranking_fit(method, count, n_users, n_items, n_factors=3, n_epochs=2, alpha=
     return partial(model.fit, ratings(count, n_users, n_items)[0])
 
 
+def timed_fit(count, n_users, n_items, method="ease"):
+    pairs = ratings(count, n_users, n_items)[0]
+    return partial(ranking_fit(method, count, n_users, n_items), times=pairs.sum(axis=1) % 30)
+
+
+def described_fit(count, n_ids, n_terms):
+    features = scipy.sparse.vstack([sparse_table(n_ids, n_terms, 3)] * 2)
+    return partial(ranking_fit("popularity", count, n_ids, n_ids), item_features=features)
+
+
+def pair_scores(n_users, n_items, count):
+    model = ranking_fit("ease", 9 * max(n_users, n_items), n_users, n_items)()
+    return partial(model.predict, ratings(count, n_users, n_items)[0])
+
+
 def ranking_update(method, count, n_ids, n_factors=3):
     return partial(ranking_fit(method, 90, 20, 20, n_factors)().partial_fit, ratings(count, n_ids, n_ids)[0])
 
@@ -411,6 +426,13 @@ CALLS = {
         (200 * K, 40, 2 * K, 9),
         (200 * K, 200 * K, 4096, 1),
     ),
+    "MatrixFactorization, gibbs": Call(
+        lambda *size: factorization("gibbs", *size, alpha="auto"),
+        (40, 9, 3, 2),
+        (30 * K, 500, 8, 2),
+        (50 * K, K, 64, M),
+        (200 * K, 200 * K, 4096, 1),
+    ),
     "MatrixFactorization.predict": Call(rating_prediction, (30, 3), (90 * K, 64), (2 * K * M, 3), (K * M, 3)),
     "MatrixFactorization.partial_fit": Call(
         folding, (30, 60, 3), (9 * K, 300, 16), (200 * K, 60, 2 * K), (200 * K, 200 * K, 4096)
@@ -448,6 +470,13 @@ CALLS = {
         (M, 30 * K, 30 * K),
         0.8,
     ),
+    "Recommender, times": Call(
+        timed_fit, (900, 60, 70), (20 * K, 400, 300), (M, 9 * K, 9 * K), (M, 30 * K, 30 * K), 0.8
+    ),
+    "Recommender, item features": Call(
+        described_fit, (40, 9, 5), (9 * K, 300, 200), (300 * K, 30 * K, 4 * K), None, 0.5
+    ),
+    "Recommender.predict": Call(pair_scores, (8, 9, 1), (200, 2 * K, 2 * K), (2 * K, 200 * K, 9 * K), None),
     "Recommender.partial_fit": Call(
         partial(ranking_update, "als"),
         (40, 22),

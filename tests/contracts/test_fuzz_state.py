@@ -53,6 +53,11 @@ def ranker(method, pairs):
     )
 
 
+def timed_ranker():
+    features = np.eye(3)[np.arange(12) % 3]
+    return fastls.Recommender(random_state=0).fit(PAIRS, times=PAIRS.sum(axis=1), item_features=features)
+
+
 # How to make each model, and what to do with it.
 MODELS = {
     "Fit": (lambda: fastls.ridge(X, X[:, :2] ** 2, [1, 2], fit_intercept=True), predict, infer, summarise),
@@ -83,6 +88,17 @@ MODELS = {
     "primal": ranker("ease", PAIRS),
     "dual": ranker("ease", PAIRS[:, ::-1]),
     "als": ranker("als", PAIRS),
+    "timed": (
+        timed_ranker,
+        lambda model: model.recommend(np.arange(9), 3, exclude_seen=False)[1],
+        lambda model: model.predict(MORE_PAIRS),
+        lambda model: model.explain(0, 11)[1],
+        lambda model: model.partial_fit(MORE_PAIRS, times=MORE_PAIRS[:, 0]).recommend(8)[1],
+    ),
+    "gibbs": (
+        lambda: fastls.MatrixFactorization(3, solver="gibbs", n_epochs=2, random_state=0).fit(PAIRS, RATINGS),
+        lambda model: model.predict(MORE_PAIRS, return_std=True),
+    ),
     "popularity": ranker("popularity", PAIRS),
     "MatrixFactorization": (
         folded,

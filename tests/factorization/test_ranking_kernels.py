@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from fastls import _native
-from fastls.factorization.ranking._events import list_events, transposed
+from fastls.factorization.ranking._events import list_events
 from fastls.factorization.serving._lists import Lists
 from reference import ranking as reference
 from reference.factorization import top_n
@@ -27,7 +27,7 @@ def test_events_are_summed_and_sorted_both_ways(isa, seed, count, n_users, n_ite
     strengths = rng.integers(3, size=count, dtype=np.uint8)
     matrix = scipy.sparse.coo_array((strengths.astype(float), (users, items)), (n_users, n_items)).toarray()
     lists = list_events(users, n_users, items, n_items, strengths)
-    for found, expected in (lists, matrix), (transposed(lists, n_items), matrix.T):
+    for found, expected in (lists, matrix), (lists.transposed(n_items), matrix.T):
         for part, wanted in zip(found, as_lists(expected), strict=True):
             assert_array_equal(part, wanted)
 
@@ -109,3 +109,47 @@ def test_cosines_do_not_depend_on_the_items_lengths(isa, seed, n_queries, n_item
     nothing, items = as_lists(np.zeros((n_queries, 1)))[:3], np.arange(n_items, dtype=np.int32)
     found = _native.core.top_n(queries, *nothing, stretched, None, items, 5)[1]
     assert_allclose(found, top_n(queries @ p.T / np.linalg.norm(p, axis=1), 5)[1], atol=1e-5)
+
+
+@given(seeds, st.integers(0, 30), st.integers(0, 40), st.integers(1, 120), precisions)
+def test_a_row_of_a_product_has_the_same_bits_alone_and_in_a_batch(isa, seed, n_rows, depth, width, dtype):
+    core, rng = _native.core, np.random.default_rng(seed)
+    left = (rng.normal(size=(n_rows, depth)) * (rng.random((n_rows, depth)) < 0.7)).astype(dtype)
+    right = (rng.normal(size=(depth, width)) * (rng.random((depth, width)) < 0.5)).astype(np.float32)
+    found = core.multiply_matrices(left, right.astype(dtype))
+    assert_allclose(found, left @ right, atol=1e3 * np.finfo(dtype).eps)
+    assert_array_equal(core.multiply_dense(*as_lists(right.T), left.T.copy()).T, found)
+    for row, wanted in zip(left[:2], found, strict=False):
+        assert_array_equal(core.multiply_matrices(row[None], right.astype(dtype))[0], wanted)
+        assert_array_equal(core.combine_rows(*as_lists(right), row, width)[0], wanted)
+
+
+def test_threads_share_the_columns_of_one_long_product(isa, on_threads):
+    X, weights = reference.play_counts(1500, 900) + np.eye(1500, 900, 5), np.sin(np.arange(1500))
+    rows = as_lists(X + (np.random.default_rng(0).random(X.shape) < 0.5))
+    expected = _native.core.multiply_dense(*rows.transposed(900), weights[:, None]).T
+    assert_array_equal(on_threads(lambda: _native.core.combine_rows(*rows, weights, 900)), [expected] * 3)
+
+
+def test_long_lists_are_solved_alike_in_bands_of_fixed_rows(isa):
+    core, rng = _native.core, np.random.default_rng(0)
+    fixed = rng.standard_normal((70_000, 64), np.float32)
+    lists = as_lists(rng.random((40, len(fixed))) < rng.random((40, 1)) ** 4 / 10)
+    gram, found, expected = (
+        core.factor_gram(fixed),
+        np.zeros((40, 64), np.float32),
+        np.zeros((40, 64), np.float32),
+    )
+    core.implicit_rows(*lists, fixed, gram, 2.0, 50, 3, found)
+    used, codes = np.unique(lists.others, return_inverse=True)
+    core.implicit_rows(
+        *lists._replace(others=codes.astype(np.int32)), fixed[used], gram, 2.0, 50, 3, expected
+    )
+    assert len(used) * 64 < 2**22 < fixed.size
+    assert_allclose(found, expected, atol=1e-5)
+
+
+@given(seeds, st.integers(1, 40), st.integers(1, 40))
+def test_the_spectral_norm_is_near_the_largest_singular_value(isa, seed, n_rows, n_columns):
+    X = np.sign(reference.play_counts(n_rows, n_columns, seed))
+    assert 0.85 < _native.core.spectral_norm(*as_lists(X), *as_lists(X.T)) / np.linalg.norm(X, 2) < 1 + 1e-9

@@ -284,3 +284,49 @@ def test_a_failed_update_leaves_the_model_as_it_was(method):
     with pytest.raises(ValueError, match="too large"):
         model.partial_fit([(0, 3), (401, 500), (0, 500)], [1e30] * 3)
     assert_array_equal(all_scores(model), before)
+
+
+@each_method
+def test_the_least_strength_is_still_an_event(method):
+    model = given(method).fit([*TRAIN, (500, 0)], [*np.ones(len(TRAIN)), 2.0**-200])
+    model.partial_fit([(501, 0)], [1e-320])
+    for found in *model.recommend([500, 501], 200)[0], model.recommend_for({0: 2.0**-200}, 200)[0]:
+        assert 0 not in found
+    with pytest.raises(ValueError, match="scale them up"):
+        model.fit(TRAIN[:2], [1e-60, 1e-50])
+
+
+@pytest.mark.parametrize(("method", "options"), [("ease", {}), ("als", {"confidence": 1})])
+@pytest.mark.parametrize("alpha", [1e-9, 1e30])
+def test_alpha_is_reported_as_it_was_used(method, options, alpha):
+    plays = 1e6 * (1 + TRAIN[:, 0] % 3)
+    model = given(method, alpha=alpha, weighting="linear", **options).fit(TRAIN, plays)
+    assert model.alpha_ != alpha
+    assert clone(model).set_params(alpha=model.alpha_).fit(TRAIN, plays).alpha_ == pytest.approx(
+        model.alpha_, rel=0.5
+    )
+
+
+@pytest.mark.parametrize("weighting", ["binary", "log", "linear"])
+def test_popularity_sums_the_weights_that_were_asked_for(weighting):
+    counts = play_counts(40, 20).clip(max=50)
+    unit, model = np.median(counts[counts > 0]), given("popularity", weighting=weighting)
+    model.fit(scipy.sparse.csr_array(counts)).partial_fit([(0, 0), (0, 20), (0, 20)], [5, 7, 1])
+    counts = np.c_[counts, 8 * np.eye(40, 1)] + 5 * np.eye(40, 1) * np.eye(1, 21)
+    weights = np.log2(1 + counts / unit) if weighting == "log" else weighed(counts, weighting)
+    assert_allclose(table(*model.recommend(-1, 21)), weights.mean(axis=0), rtol=1e-5)
+    timed = clone(model).fit([(0, "a"), (1, "a"), (2, "b")], [1, 1, 99], times=[1, 1, 1])
+    assert timed.recommend(-1, 1)[0].tolist() == ["a" if weighting == "binary" else "b"]
+
+
+@each_form
+@each_method
+def test_pairs_score_as_in_the_lists_and_contributions_add_up(method, shape):
+    model = given(method, n_epochs=60).fit(scipy.sparse.csr_array(play_counts(*shape)))
+    scores, pairs = all_scores(model), np.indices(shape).reshape(2, -1).T
+    assert_allclose(model.predict(pairs[::-1])[::-1], scores.ravel(), atol=1e-6)
+    assert model.predict([(0, 999), (999, 0)]).tolist() == [0, table(*model.recommend(999, shape[1]))[0]]
+    for item in range(4 * (method != "popularity")):
+        assert model.explain(3, item, n=99)[1].sum() == pytest.approx(scores[3, item], abs=2e-3)
+    assert model.explain(999, 0)[0].shape == (0,)
+    assert_array_equal(table(*model.recommend(3, shape[1], exclude_seen=False)), scores[3])

@@ -2,6 +2,7 @@
 
 import copy
 import datetime
+import io
 import pickle
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -216,3 +217,46 @@ def test_searches_judge_by_the_lists(name):
     ]:
         best = clone(search.fit(X, y).best_estimator_).fit(X.iloc[train], None if y is None else y[train])
         assert_allclose(search.best_score_, ranking_scores(best, X.iloc[test])["ndcg"])
+
+
+def test_a_series_is_read_by_its_names_or_refused(case):
+    model, X, y = case
+    frame = pd.DataFrame(X, columns=["user", "item"])
+    items, history = pd.Series([4, 4, 4, 10, 10, 13], name="item"), {4: 3, 10: 2, 13: 1}
+    for fitted in model, clone(model).fit(frame, y):
+        assert_array_equal(fitted.recommend_for(items.value_counts()), fitted.recommend_for(history))
+        assert_array_equal(
+            fitted.recommend_for(pd.Series({4: 0.5, 10: 2.5})), fitted.recommend_for({4: 0.5, 10: 2.5})
+        )
+        with pytest.raises(ValueError, match="both in its index and among its values"):
+            fitted.recommend_for(pd.Series(history))
+        for argument in "items", "exclude":
+            with pytest.raises(ValueError, match=r"pass its \.index"):
+                fitted.recommend(3, **{argument: items.value_counts()})
+    assert_array_equal(fitted.recommend_for(items.groupby(items).count()), fitted.recommend_for(history))
+    assert_array_equal(fitted.recommend_for(items[3:]), fitted.recommend_for([10, 10, 13]))
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame])
+def test_excluded_pairs_are_matched_by_name(case, form):
+    model, X, y = case
+    found = model.fit(pd.DataFrame(X, columns=["user", "item"]), y).recommend(3, 3)[0]
+    for banned in {"item": found[:1], "user": [3]}, {"item": found[:1], "who": [3]}:
+        assert_array_equal(model.recommend(3, 2, exclude=form(banned))[0], found[1:])
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ('u1,b,"4,5"', "'4,5' at row 1"),
+        ("u1,b,4 stars", "'4 stars' at row 1"),
+        (" u1 ,b,4", "differ only in spaces"),
+        ("u1,a\xa0,4", "differ only in spaces"),
+        ("u1, ,4", "blank"),
+        ("u1,,4", "missing id .* row 1"),
+    ],
+)
+def test_a_table_saved_with_a_slip_is_refused(case, row, message):
+    frame = pd.read_csv(io.StringIO(f"user,item,rating\nu1,a,5\n{row}\nu2,a,3"))
+    with pytest.raises(ValueError, match=message):
+        case[0].fit(frame[["user", "item"]], frame.rating)

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -124,3 +125,29 @@ def test_a_refused_fit_names_the_cause_and_changes_nothing(options, cell, error,
     with pytest.raises(error, match=message):
         model.fit(X, y)
     assert pickle.dumps(model) == before
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.from_pandas])
+def test_levels_and_missing_values_are_inputs(form):
+    rng = np.random.default_rng(0)
+    codes, x = rng.integers(-1, 4, 900), np.where(rng.random(900) < 0.2, np.nan, rng.normal(1e3, 1, 900))
+    X = pd.DataFrame({"g": pd.Categorical.from_codes(codes, list("dcba")), "x": x, "z": rng.normal(size=900)})
+    y = np.where(np.isnan(x), 3, (x - 1e3) * (codes % 2 - 0.5)) + 2 * (codes < 0)
+    model = pickle.loads(
+        pickle.dumps(FMLPRegressor(8, n_members=8, random_state=0).fit(form(X[:700]), y[:700]))
+    )
+    assert model.score(form(X[700:]), y[700:]) > 0.97
+    assert model.feature_names_in_.tolist() == ["g", "x", "z"]
+    reordered = X.assign(g=X.g.cat.reorder_categories(list("abcd")))
+    assert_array_equal(model.predict(reordered[:3]), model.predict(X)[:3])
+    assert_allclose(model.predict(X.assign(z=np.nan)), model.predict(X.assign(z=X.z[:700].mean())), atol=1e-5)
+    assert model.partial_fit(X[:50], y[:50]).score(X, y) > 0.95
+
+
+def test_missing_values_mean_the_same_in_every_form():
+    X, y = table()
+    X = np.where(X == 3, np.nan, X)
+    first, *others = (
+        small().fit(form(X), y).predict(form(X)) for form in (np.array, sparse.csc_array, pd.DataFrame)
+    )
+    assert_allclose(others, [first] * 2, atol=1e-3)

@@ -204,7 +204,6 @@ def test_a_column_of_one_level_or_none():
         (lambda: fastls.rolling(X, y, 9), "is categorical"),
         (lambda: fastls.BestSubset().fit(X, y), "is categorical"),
         (lambda: fastls.Adaline().fit(X, y), "is categorical"),
-        (lambda: fastls.FMLPRegressor().fit(X, y), "is categorical"),
         (lambda: fastls.lstsq(y, X.carrier), "y is categorical"),
         (lambda: fastls.lstsq(TEXT, y), "'carrier' of X has type .* categorical type"),
         (lambda: fastls.lstsq(TEXT.astype(object), y), "'carrier' of X has '..' at row 0.* categorical type"),

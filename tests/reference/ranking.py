@@ -63,3 +63,34 @@ def tastes(n_events, n_users=300, n_items=120, n_groups=6, loyalty=0.85, seed=0)
     groups = np.where(rng.random(n_events) < loyalty, users, rng.integers(n_groups, size=n_events)) % n_groups
     places = (rng.random(n_events) ** 2 * (n_items // n_groups)).astype(int)
     return np.column_stack([users, places * n_groups + groups])
+
+
+def baskets_of(events):
+    """For each user, their baskets of (item, strength), oldest first, each with its time."""
+    found = {}
+    for user, item, time, strength in events:
+        found.setdefault(user, {}).setdefault(time, []).append((item, strength))
+    return {user: sorted(baskets.items()) for user, baskets in found.items()}
+
+
+def successors(events, n_items):
+    weights, counts = np.zeros((n_items, n_items)), np.full(n_items, 10.0)
+    for baskets in baskets_of(events).values():
+        items = [[item for item, _ in basket] for _, basket in baskets]
+        for b, basket in enumerate(items):
+            np.add.at(counts, basket, 1)
+            for lag, later in enumerate(items[b : b + 7]):
+                weight = min(2 ** ((1 - lag) / 2), 1) / np.sqrt(len(basket) * len(later))
+                np.add.at(weights, np.ix_(basket, later), weight)
+    return (1 - np.eye(n_items)) * weights / counts[:, None] / counts**0.3
+
+
+def shop(n_users=200, n_items=80, n_trips=12, habit=0.5, seed=0):
+    """Users, items and days. A user buys three staples by `habit`, and walks through the items in order."""
+    rng, rows = np.random.default_rng(seed), []
+    for user in range(n_users):
+        staples, place = rng.choice(n_items, 3, replace=False), rng.integers(n_items)
+        for day in np.sort(rng.choice(100, n_trips, replace=False)):
+            place = (place + rng.integers(1, 3)) % n_items
+            rows += [(user, item, day) for item in [place, *staples[rng.random(3) < habit]]]
+    return np.array(rows)

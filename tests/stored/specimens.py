@@ -6,6 +6,7 @@ The inputs and the questions are as frozen as the files: add to them, but change
 import math
 
 import numpy as np
+import pandas as pd
 
 import fastls
 from fastls import tune
@@ -140,6 +141,19 @@ def of_ranking_model(model):
     ]
 
 
+def timed_ranking_model():
+    items = sorted({item for _, item in PAIRS})
+    features = pd.DataFrame({"item": [*items, 99], "size": range(len(items) + 1), "title": "a film"})
+    return fastls.Recommender(random_state=0).fit(
+        PAIRS, times=np.arange(len(PAIRS)) // 3, item_features=features
+    )
+
+
+def of_timed_ranking_model(model):
+    found = [model.recommend(model.user_ids_, 2, exclude_seen=False)[1], model.predict([("user 1", 99)])]
+    return [*found, model.partial_fit([("newcomer", 99)], times=[50]).recommend("newcomer", 2)[1]]
+
+
 def of_experience(past):
     return [len(past), past.datasets, *(past.to_frame()[name] for name in ("rate", "score"))]
 
@@ -264,6 +278,11 @@ SPECIMENS = {
         of_recommender,
     ),
     "Recommender": (ranking_model("als"), of_ranking_model),
+    "Recommender-timed": (timed_ranking_model, of_timed_ranking_model),
+    "MatrixFactorization-gibbs": (
+        lambda: fastls.MatrixFactorization(3, solver="gibbs", n_epochs=3, random_state=0).fit(PAIRS, RATINGS),
+        lambda model: model.predict(PAIRS[:4], return_std=True),
+    ),
     "Recommender-primal": (ranking_model("ease"), of_ranking_model),
     "Recommender-dual": (ranking_model("ease", [pair[::-1] for pair in PAIRS]), of_ranking_model),
     "SMBOSearchCV": (

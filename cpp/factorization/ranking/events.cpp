@@ -10,6 +10,8 @@ namespace {
 constexpr Index kBatch = 2048;
 // A basket this many half-lives old has the weight 0, which keeps subnormal numbers out of later products.
 constexpr double kForgotten = 40;
+// A history ends this many half-lives back, where weights are too small to change a list.
+constexpr double kRemembered = 8;
 // The users of one task: enough to hide its start, and few enough to balance the threads.
 constexpr Index kTaskUsers = 32;
 
@@ -33,19 +35,33 @@ void merge_repeats(PackedRows<float> lists, Team& team) {
   }
 }
 
+// The number of a user's last events that count.
+Index remembered(const TimedEvent* events, Index count, Decay decay) {
+  if (!decay.in_baskets || kRemembered * decay.halflife >= static_cast<double>(count)) return count;
+  double baskets = 0;
+  for (Index e = count - 2; e >= 0; --e) {
+    if (events[e].time != events[e + 1].time && ++baskets > kRemembered * decay.halflife)
+      return count - 1 - e;
+  }
+  return count;
+}
+
 // Writes one user's events in the order of their items, each with its weight. Returns that of all baskets.
 double decay_one(const Code* items, const TimedEvent* events, Index count, Decay decay, Code* sorted,
                  float* weighted, std::vector<std::uint64_t>& order, std::vector<double>& weights) {
   order.resize(count), weights.resize(count);
-  double total = 0, weight = 0, baskets = 0;
-  for (Index e = count - 1; e >= 0; --e) {
-    if (e == count - 1 || events[e].time != events[e + 1].time) {
-      const double age =
-          (decay.in_baskets ? baskets++ : events[count - 1].time - events[e].time) / decay.halflife;
-      total += weight = age < kForgotten ? std::exp2(-age) : 0;
+  double total = 0, baskets = 0;
+  for (Index end = count, first; end > 0; end = first) {
+    for (first = end - 1; first > 0 && events[first - 1].time == events[first].time;) --first;
+    const double age =
+        (decay.in_baskets ? baskets++ : events[count - 1].time - events[first].time) / decay.halflife;
+    double weight = age < kForgotten ? std::exp2(-age) : 0;
+    total += weight;
+    if (decay.size_power != 0) weight *= std::pow(static_cast<double>(end - first), -decay.size_power);
+    for (Index e = first; e < end; ++e) {
+      weights[e] = weight;
+      order[e] = static_cast<std::uint64_t>(items[e]) << 32 | static_cast<std::uint32_t>(e);
     }
-    weights[e] = weight;
-    order[e] = static_cast<std::uint64_t>(items[e]) << 32 | static_cast<std::uint32_t>(e);
   }
   std::sort(order.begin(), order.end());
   for (Index at = 0, before = 0; at < count; ++at) {
@@ -85,15 +101,18 @@ void list_events(const Events& events, PackedRows<float> out) {
 
 void decay_events(const SparseView<TimedEvent>& log, Decay decay, PackedRows<float> out, double* totals) {
   out.bounds[0] = 0;
-  for (Index j = 0; j < log.count; ++j) out.bounds[j + 1] = out.bounds[j] + log.ends[j] - log.starts[j];
+  for (Index j = 0; j < log.count; ++j) {
+    out.bounds[j + 1] =
+        out.bounds[j] + remembered(log.values + log.starts[j], log.ends[j] - log.starts[j], decay);
+  }
   Team team(6 * kSortNanoseconds * static_cast<double>(out.bounds[log.count]));
   team.run(ceil_div(log.count, kTaskUsers), [&](Index task, int) {
     std::vector<std::uint64_t> order;
     std::vector<double> weights;
     for (Index j = task * kTaskUsers; j < std::min((task + 1) * kTaskUsers, log.count); ++j) {
-      const Index from = log.starts[j], to = out.bounds[j];
-      totals[j] = decay_one(log.columns + from, log.values + from, log.ends[j] - from, decay,
-                            out.columns + to, out.values + to, order, weights);
+      const Index to = out.bounds[j], count = out.bounds[j + 1] - to, from = log.ends[j] - count;
+      totals[j] = decay_one(log.columns + from, log.values + from, count, decay, out.columns + to,
+                            out.values + to, order, weights);
     }
   });
   merge_repeats(out, team);

@@ -22,12 +22,15 @@ struct TimedEvent {
 
 // A user's events of one time are a basket. An event's weight halves for each `halflife` that its basket lies
 // before the user's last one: in baskets, or in time. An infinite half-life keeps all weights at 1.
+// In baskets, those of over eight half-lives ago are left out.
 struct Decay {
   enum Sum { kStrengths, kBaskets };
   double halflife;
   bool in_baskets;
   // What is weighed for each item: its events' strengths, or 1 for each basket that holds it.
   Sum sum;
+  // The items of a basket of n events are weighed by n to the minus this.
+  double size_power;
 };
 
 // Each row of `log` has one user's events, oldest first. Lists their items in rising order, with the weighted

@@ -135,17 +135,36 @@ void quadratic_forms(const Lists& lists, const T* a, Index width, double* out) {
 
 template <class T>
 void combine_rows(const Lists& rows, const T* weights, Index width, T* out) {
-  Team team(0);
+  // Each thread takes a range of columns, cut where the longest row's entries divide evenly. A column's sum
+  // has the same order however they are cut.
+  Index longest = 0;
+  const auto length = [&](Index j) { return rows.ends[j] - rows.starts[j]; };
+  for (Index j = 1; j < rows.count; ++j) longest = length(j) > length(longest) ? j : longest;
+  Team team(2 * static_cast<double>(rows.n_entries()));
+  const Index n_parts = rows.count > 0 && length(longest) > 0 ? team.size() : 1;
+  const auto cut = [&](Index part) -> Index {
+    if (part == 0 || part == n_parts) return part == 0 ? 0 : width;
+    return rows.columns[rows.starts[longest] + length(longest) * part / n_parts];
+  };
   std::fill_n(out, width, T{0});
-  for (Index j = 0; j < rows.count; ++j) {
-    if (j % 256 == 0) team.poll();
-    const T weight = weights[j];
+  team.run(n_parts, [&](Index part, int) {
+    const Index lowest = cut(part), limit = cut(part + 1);
     const std::int32_t* const columns = rows.columns;
     const float* const values = rows.values;
-    for (Index e = rows.starts[j], end = rows.ends[j]; e < end; ++e) {
-      out[columns[e]] = scalar_madd<T>(values[e], weight, out[columns[e]]);
+    for (Index j = 0; j < rows.count; ++j) {
+      if (j % 512 == 511) team.poll();
+      const T weight = weights[j];
+      const auto add = [=](Index e) { out[columns[e]] = scalar_madd<T>(values[e], weight, out[columns[e]]); };
+      const Index start = rows.starts[j], end = rows.ends[j];
+      // The last part goes backwards, so that on two threads neither has to search.
+      if (part > 0 && part + 1 == n_parts) {
+        for (Index e = end - 1; e >= start && columns[e] >= lowest; --e) add(e);
+      } else {
+        Index e = part == 0 ? start : std::lower_bound(columns + start, columns + end, lowest) - columns;
+        for (; e < end && columns[e] < limit; ++e) add(e);
+      }
     }
-  }
+  });
 }
 
 double spectral_norm(const Lists& rows, const Lists& transposed) {

@@ -82,8 +82,8 @@ void multiply_sparse(const SparseView<float>& left, const SparseView<float>& rig
 template <class T>
 void multiply_dense(const SparseView<float>& left, const T* right, Index width, T* out);
 
-// out = Σ weights[j] · row j. It has the bits of multiply_dense on the transpose, and is faster for one
-// vector.
+// out = Σ weights[j] · row j, for rows whose columns rise. It has the bits of multiply_dense on the
+// transpose, and is faster for one vector.
 template <class T>
 void combine_rows(const SparseView<float>& rows, const T* weights, Index width, T* out);
 

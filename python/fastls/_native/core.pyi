@@ -435,8 +435,12 @@ def decay_events(
     halflife: float,
     in_baskets: bool,
     of_strengths: bool,
+    size_power: float,
     /,
 ) -> tuple[tuple[_Offsets, _Codes, _Floats], _Doubles]: ...
+def find_successors(
+    starts: _Offsets, ends: _Offsets, items: _Codes, events: NDArray[Any], n_items: int, /
+) -> tuple[_Offsets, _Codes, _Floats]: ...
 def spectral_norm(
     starts: _Offsets,
     ends: _Offsets,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from fastls import _native
@@ -19,8 +20,9 @@ from fastls._inputs import (
 )
 from fastls._inputs._scales import Scales, relative_weights
 from fastls._inputs._targets import single_target
-from fastls._stored import Stored, damaged
+from fastls._stored import State, Stored, damaged
 from fastls.fmlp._ensemble import Ensemble, Rows
+from fastls.fmlp._levels import encoded, incomplete_columns, needs_encoding
 from fastls.fmlp._training import FIRST_RATE, train_one_epoch, train_until_stalled
 
 # `predict` holds about this many of the members' outputs at a time: 16 MB.
@@ -31,7 +33,8 @@ class FMLPRegressor(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc
     """An ensemble of factorized multilayer perceptrons, which predicts a mean and a spread.
 
     The first layer also weighs every pair of columns, through factors: see `fastls.fmlp.forward`. Columns
-    and target are standardised inside, and training stops when the error on held-out rows stalls.
+    and target are standardised inside, and training stops when the error on held-out rows stalls. X may have
+    categorical columns and missing values.
 
     Parameters
     ----------
@@ -61,6 +64,7 @@ class FMLPRegressor(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc
     array([0.3])
     """
 
+    _format = 3
     _parts: ClassVar = {"_ensemble": Ensemble, "_scales": Scales, "_target": Scales}
 
     def __init__(
@@ -90,7 +94,10 @@ class FMLPRegressor(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc
         The spread shows where the members disagree. It leaves out the noise in y.
         """
         return_std = as_flag(return_std, "return_std")
-        rows = Rows(estimator_features(self, X), scaling=self._scales.scaling())
+        table = estimator_features(self, X)
+        if len(self._flagged) or needs_encoding(table):
+            table = encoded(table, self._flagged, self._scales.mean, None)
+        rows = Rows(table, scaling=self._scales.scaling())
         n_rows = rows.table.n_rows
         _native.core.require_memory(16.0 * n_rows, "the prediction")
         mean, spread = np.empty(n_rows), np.zeros(n_rows if return_std else 0)
@@ -109,11 +116,15 @@ class FMLPRegressor(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc
     def _learn(self, X: Any, y: Any, sample_weight: Any, *, partial: bool) -> Self:
         hidden, n_factors, n_members = self._checked_shape()
         resume = partial and hasattr(self, "n_features_in_")
-        table = estimator_features(self, X) if resume else estimator_table(X)
+        table = given = estimator_features(self, X) if resume else estimator_table(X, categorical=True)
         _native.core.require_memory(80.0 * table.n_columns + 40.0 * table.n_rows, "training")
         targets = single_target(y, table)
         weights, total = relative_weights(as_weights(sample_weight, table), table.n_rows)
         table, targets = without_ignored_cells(table, weights), without_ignored_cells(targets, weights)
+        flagged = self._flagged if resume else np.empty(0, np.intp)
+        if len(flagged) or needs_encoding(table):
+            flagged = flagged if resume else incomplete_columns(table)
+            table = encoded(table, flagged, self._scales.mean if resume else None, weights)
         scales, target = Scales(table, weights, total), Scales(targets, weights, total)
         if resume:
             ensemble, rate, seed = self._ensemble, self._rate, self._seed
@@ -148,10 +159,12 @@ class FMLPRegressor(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc
         self._ensemble: Ensemble = ensemble
         self._scales: Scales = scales
         self._target: Scales = target
+        # The columns whose missing values have an input of their own.
+        self._flagged: NDArray[np.intp] = flagged
         self._rate: float = rate
         self._seed: int = int(rng.integers(2**63))
         if not resume:
-            remember_features(self, table.n_columns, table.names, table.header)
+            remember_features(self, given.n_columns, given.names, given.header)
         return self
 
     def _checked_shape(self) -> tuple[tuple[int, ...], int, int]:
@@ -163,9 +176,13 @@ class FMLPRegressor(Stored, RegressorMixin, BaseEstimator):  # type: ignore[misc
             raise ValueError("hidden_layer_sizes must name at least one layer")
         return sizes, as_count(self.n_factors, "n_factors", minimum=0), as_count(self.n_members, "n_members")
 
+    @classmethod
+    def _upgrade(cls, state: State, found: int) -> State:
+        return state | {"_flagged": np.empty(0, np.intp)} if found < 3 and "_ensemble" in state else state
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
+        tags.input_tags.sparse = tags.input_tags.allow_nan = True
         return tags
 
 

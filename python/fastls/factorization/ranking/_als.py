@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 from fastls import _native
 from fastls._output._progress import Progress
 from fastls.factorization.ranking._events import Events, Matrix
+from fastls.factorization.ranking._scores import Product
 from fastls.factorization.serving._change import Change
 from fastls.factorization.serving._lists import Codes, Floats, Lists, Rows
-from fastls.factorization.serving._top_n import Ranked, Request, by_cosine, by_product
+from fastls.factorization.serving._top_n import Ranked, Request, by_cosine
 
 # With alpha at confidence times the largest singular value, all factors are zero. A search stops here.
 HEAVIEST_SHARE = 0.7
@@ -27,6 +28,10 @@ _STEPS_TO_CONVERGE = 8
 _LARGEST_CONFIDENCE = 1e10
 # Far past the point where all factors vanish, and within float32.
 _LARGEST_ALPHA = 1e15
+# Float32 cannot resolve a direction that is weaker than this share of the whole, so alpha is at least that.
+_LEAST_ALPHA = 1e-9
+# The histories that are scored at once: enough to hide the packing of the items' factors.
+_BATCH = 96 * 256
 # Factors with a smaller sum of squares have been penalised away.
 _VANISHED = 1e-20
 
@@ -44,11 +49,20 @@ class Factors(NamedTuple):
         width = self.gram.shape[:1]
         return (self.users.shape, self.items.shape) == ((n_users, *width), (n_items, *width))
 
-    def best(self, users: Codes | None, histories: Lists, biases: Floats, request: Request) -> Ranked:
+    def batch_size(self, n_items: int) -> int:
+        return _BATCH
+
+    def scores(self, users: Codes | None, histories: Lists) -> Product:
         queries = self._solved(histories, self.items, self.gram) if users is None else self.users[users]
-        places, scores = by_product(queries, self.items, biases, request)
-        # Without the digits past the factors' own, which only the biases that break ties have reached.
-        return places, scores.astype(np.float32).astype(np.float64)
+        return Product(queries, self.items)
+
+    def contributions(self, history: Lists, item: int) -> Floats:
+        """The user's factors are A⁻¹·Σ c·p over their items, so each adds c·pᵀA⁻¹ times the item's."""
+        factors, c = self.items[history.others].astype(np.float64), self.confidence * history.values
+        system = self.gram + self.alpha * np.eye(len(self.gram)) + factors.T * (c - 1) @ factors
+        return np.asarray(
+            c * (factors @ np.linalg.lstsq(system, self.items[item], rcond=None)[0]), np.float32
+        )
 
     def nearest(self, items: Codes, request: Request) -> Ranked:
         return by_cosine(self.items, items, request)
@@ -68,7 +82,8 @@ class Factors(NamedTuple):
         return self._replace(users=q, items=p, gram=gram)
 
     def _solved(self, lists: Lists, fixed: Floats, gram: NDArray[np.float64]) -> Floats:
-        """The best factors for a few packed lists, at a cost that does not grow with the `fixed` side."""
+        """The best factors for a few lists, at a cost that does not grow with the `fixed` side."""
+        lists = lists.packed()
         _require_range(lists, self.confidence)
         used, codes = np.unique(lists.others, return_inverse=True)
         require_room(len(lists.starts), fixed.shape[1])
@@ -114,9 +129,11 @@ def fit_als(
                 users *= np.float32(ratio)
                 items /= np.float32(ratio)
                 user_gram *= ratio**2
+            alpha = max(alpha, _LEAST_ALPHA * float(user_gram.trace()))
             core.implicit_rows(*matrix.by_item, users, user_gram, alpha, confidence, _STEPS, items)
             # The users come last, so that each has the factors that their history would get.
             item_gram = core.factor_gram(items)
+            alpha = max(alpha, _LEAST_ALPHA * float(item_gram.trace()))
             core.implicit_rows(*matrix.by_user, items, item_gram, alpha, confidence, _STEPS, users)
             progress.advance()
     return Factors(users, items, item_gram, alpha, confidence)

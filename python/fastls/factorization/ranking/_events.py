@@ -66,8 +66,16 @@ def with_events(
     return new, gainers[gains > 0].astype(np.intp), gains[gains > 0]
 
 
-def transposed(lists: Lists, n_others: int) -> Lists:
-    return Lists.bounded(*_native.core.transpose_lists(*lists, n_others))
+def product(left: Lists, right: Lists, width: int, in_double: bool = False) -> NDArray[Any]:
+    """left · right as a dense matrix."""
+    # The kernel checks all that it is given, so a few short rows get only the lists that they name.
+    if left.lengths.sum() < len(right.starts):
+        left = left.packed()
+        left, right = (
+            left._replace(others=np.arange(len(left.others), dtype=np.int32)),
+            right.chosen(left.others),
+        )
+    return _native.core.multiply_lists(*left, *right, width, False, in_double)
 
 
 class Matrix(NamedTuple):
@@ -107,11 +115,11 @@ class Events(NamedTuple):
     def typical_weight(self, weighting: str) -> float:
         return self.unit if weighting == "linear" else 1
 
-    def weights(self, weighting: str, users: Rows | None = None) -> Lists:
+    def weights(self, weighting: str, users: NDArray[Any] | None = None) -> Lists:
         """Those of all users, or of a few."""
         lists = self.strengths if users is None else self.strengths.packed(users)
         return Weighting(weighting, self.unit).applied(lists)
 
     def matrix(self, weighting: str) -> Matrix:
         by_user = self.weights(weighting)
-        return Matrix(by_user, transposed(by_user, self.n_items))
+        return Matrix(by_user, by_user.transposed(self.n_items))

@@ -7,14 +7,18 @@ clock, which keeps the choice repeatable.
 
 import math
 from collections.abc import Callable
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from fastls._output._progress import Progress
 from fastls.factorization.ranking import _als, _ease
+from fastls.factorization.ranking._blending import Blender, Proposal, usual_blend
 from fastls.factorization.ranking._events import Events, Matrix
-from fastls.factorization.ranking._settings import POPULARITY, Options, Settings, fit_model
-from fastls.factorization.ranking._validation import Scores, Validation, beats, hold_out
+from fastls.factorization.ranking._scores import Model, shares
+from fastls.factorization.ranking._settings import Options, Settings, fit_model
+from fastls.factorization.ranking._timeline import Blend
+from fastls.factorization.ranking._validation import Scores, Validation, beats, hold_out, hold_out_latest
+from fastls.factorization.serving._lists import Lists
 
 # The operations of EASE's inverse that take about as long as a search of ALS's settings does for each pair,
 # and for each user or item.
@@ -32,6 +36,9 @@ _WITHIN_REACH = 0.9
 # tries is partly luck. So a heavier setting or a model must win by one standard error, and ALS over EASE,
 # with its two settings and low rank, by two.
 _ERRORS_TO_BEAT = {"lighter": 1, "popularity": 1, "ease": 2}
+# The half-lives of a history, in baskets, that are tried first; and the one that stands without evidence, if
+# the next event is wanted.
+_HALFLIVES, _USUAL_HALFLIFE = (24.0, 6.0, 1.5), 12.0
 
 
 class Point(NamedTuple):
@@ -58,25 +65,68 @@ class Choice(NamedTuple):
 
     settings: Settings
     scores: dict[str, float]
+    blend: Blend | None = None
 
 
 def choose(events: Events, options: Options) -> Choice:
-    methods = _candidates(events, options)
+    """Without times."""
+    methods, chosen = _candidates(events, options), _popularity(options)
     if not methods:
-        return Choice(POPULARITY, {})
+        return Choice(chosen, {})
     usual = _GRIDS[methods[0]](events, options)
     settled = options.method is not None and all(len(axis) == 1 for axis in usual.ranges)
     validation = None if settled else hold_out(events, options.seed)
     if validation is None:
         return Choice(usual.settings(Point()), {})
-    chosen, scores = POPULARITY, {"popularity": validation.ndcg(None, "binary")}
+    totals = validation.events.weights(chosen.weighting).totals(events.n_items)
+    scores = {"popularity": validation.ndcg_of_popularity(shares(totals, events.shape[0]))}
     with Progress("validating", None, "fit") as progress:
         for method in methods:
             rival = scores["ease"].mean() if "ease" in scores else 0
-            settings, scores[method] = _search(method, validation, options, rival, progress)
+            judge, settings, _ = _search(method, validation, options, rival, None, progress)
+            scores[method] = judge.score(settings, math.inf)
             if options.method or beats(scores[method], scores[chosen.method], _ERRORS_TO_BEAT[chosen.method]):
                 chosen = settings
     return Choice(chosen, {method: float(each.mean()) for method, each in scores.items()})
+
+
+def choose_in_time(events: Events, log: Lists, horizon: float | None, options: Options) -> Choice:
+    """Methods are compared on the items that are new to a user, each blended with a trend if that helps."""
+    methods, chosen = _candidates(events, options), _popularity(options)
+    usual = usual_blend(events, log, horizon, chosen.weighting)
+    halflife = _USUAL_HALFLIFE if horizon is None else math.inf
+    validation = hold_out_latest(events, log, horizon, options.seed)
+    if methods and not (validation and validation.conclusive):
+        chosen, methods = _GRIDS[methods[0]](events, options).settings(Point()), []
+    if validation is None:
+        return Choice(
+            chosen, {}, usual._replace(history_halflife=halflife, trend_weight=float(chosen.alpha is None))
+        )
+    blender, rival = Blender(validation, usual, log, horizon), 0.0
+    with Progress("validating", None, "fit") as progress:
+        model = None if chosen.alpha is None else _Judge(validation, options, progress).model(chosen)
+        proposals: dict[str, Proposal] = {
+            chosen.method: blender.for_new_items(model, chosen.weighting, halflife, validation)
+        }
+        start, means = math.inf, {}
+        for method in methods:
+            judge, settings, start = _search(method, validation, options, rival, start, progress)
+            means[method] = float(judge.score(settings, start).mean())
+            if means[method] < rival:
+                continue  # Blending costs several fits' time, and both would gain alike.
+            rival, model = means[method], judge.model(settings)
+            proposals[method] = blender.for_new_items(model, settings.weighting, start, judge.validation)
+            scores, others = proposals[method].scores, proposals[chosen.method].scores
+            if options.method or beats(scores, others, _ERRORS_TO_BEAT[chosen.method]):
+                chosen = settings
+    means |= {
+        method: float(each.scores.mean()) for method, each in proposals.items() if validation.conclusive
+    }
+    return Choice(chosen, means, blender.for_repeats(proposals[chosen.method]))
+
+
+def _popularity(options: Options) -> Settings:
+    return Settings("popularity", options.weighting or "binary")
 
 
 def _candidates(events: Events, options: Options) -> list[str]:
@@ -102,35 +152,61 @@ def _inverse_size(events: Events, share: float) -> int:
     return max(int(math.cbrt(share * work)), _QUICK_SIZE)
 
 
+class _Judge:
+    """Fits and scores settings. It holds one model at a time."""
+
+    def __init__(self, validation: Validation, options: Options, progress: Progress) -> None:
+        self.validation, self._options, self._progress = validation, options, progress
+        self._matrix: Callable[[str], Matrix] = lru_cache(1)(validation.events.matrix)
+        self._latest: dict[Settings, Model] = {}
+        self._scores: dict[tuple[Settings, float], Scores] = {}
+
+    def model(self, settings: Settings) -> Model:
+        if settings not in self._latest:
+            self._latest.clear()
+            short = settings._replace(n_epochs=settings.n_epochs and min(settings.n_epochs, _SEARCH_EPOCHS))
+            self._latest[settings] = fit_model(self._matrix(settings.weighting), short, self._options)
+        return self._latest[settings]
+
+    def score(self, settings: Settings, halflife: float) -> Scores:
+        if (key := (settings, halflife)) not in self._scores:
+            self._scores[key] = ndcg = self.validation.ndcg(
+                self.model(settings), settings.weighting, halflife
+            )
+            self._progress.advance(note=f"{settings.method}, NDCG@10 {ndcg.mean():.3f}")
+        return self._scores[key]
+
+    def best_halflife(self, settings: Settings, start: float) -> float:
+        """A finite one must beat none at all by more than the noise."""
+        tried = _HALFLIVES if start == math.inf else (start, 2 * start, start / 2)
+        best = max(tried, key=lambda halflife: self.score(settings, halflife).mean())
+        return best if beats(self.score(settings, best), self.score(settings, math.inf), 1) else math.inf
+
+
 def _search(
-    method: str, validation: Validation, options: Options, rival: float, progress: Progress
-) -> tuple[Settings, Scores]:
-    """Where EASE's inverse is slow, it is tried on the most popular items, and then once on more or all."""
+    method: str,
+    validation: Validation,
+    options: Options,
+    rival: float,
+    halflife: float | None,
+    progress: Progress,
+) -> tuple[_Judge, Settings, float]:
+    """The last comparison's judge, the best settings, and the best half-life if given one to start from.
+
+    Where EASE's inverse is slow, it is tried on the most popular items, and then once on more or all.
+    """
     trial = final = validation
     if method == "ease":
         sizes = (_inverse_size(validation.events, share) for share in (_SHARE_TO_TRY, _SHARE_TO_COMPARE))
         trial, final = map(validation.within, sizes)
-    grid, score = _GRIDS[method](trial.events, options), _scoring(trial, options, progress)
-    point = _climb(grid, lambda point: score(grid.settings(point)), rival)
-    if final is not trial:
-        score = _scoring(final, options, progress)
-    return grid.settings(point), score(grid.settings(point))
-
-
-def _scoring(validation: Validation, options: Options, progress: Progress) -> Callable[[Settings], Scores]:
-    matrices: dict[str, Matrix] = {}
-
-    @cache
-    def score(settings: Settings) -> Scores:
-        if settings.weighting not in matrices:
-            matrices.clear()
-            matrices[settings.weighting] = validation.events.matrix(settings.weighting)
-        short = settings._replace(n_epochs=settings.n_epochs and min(settings.n_epochs, _SEARCH_EPOCHS))
-        ndcg = validation.ndcg(fit_model(matrices[settings.weighting], short, options), settings.weighting)
-        progress.advance(note=f"{settings.method}, NDCG@10 {ndcg.mean():.3f}")
-        return ndcg
-
-    return score
+    grid, judge = _GRIDS[method](trial.events, options), _Judge(trial, options, progress)
+    best = halflife or math.inf
+    if halflife and not rival:
+        best = judge.best_halflife(grid.settings(Point()), best)
+    settings = grid.settings(_climb(grid, lambda point: judge.score(grid.settings(point), best), rival))
+    if best < math.inf:
+        best = judge.best_halflife(settings, best)
+    return judge if final is trial else _Judge(final, options, progress), settings, best
 
 
 def _climb(grid: Grid, score: Callable[[Point], Scores], rival: float) -> Point:

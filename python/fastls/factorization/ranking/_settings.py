@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 from fastls._inputs import as_choice, as_count, as_number, as_seed, unless_auto
 from fastls.factorization.ranking._als import fit_als
 from fastls.factorization.ranking._ease import fit_ease
+from fastls.factorization.ranking._ease_model import Ease
 from fastls.factorization.ranking._events import WEIGHTINGS, Matrix
-from fastls.factorization.ranking._scorer import Model
+from fastls.factorization.ranking._scores import Model
 
 _METHODS = ("ease", "als", "popularity")
 # A row's solve then still fits the cache.
@@ -55,14 +56,11 @@ class Settings(NamedTuple):
     n_epochs: int | None = None
 
 
-POPULARITY = Settings("popularity", "binary")
-
-
 def fit_model(matrix: Matrix, settings: Settings, options: Options) -> Model:
     """By "ease" or "als"."""
     assert settings.alpha is not None
     if settings.confidence is None or settings.n_epochs is None:
-        return fit_ease(matrix, settings.alpha)
+        return Ease.of(fit_ease(matrix, settings.alpha))
     return fit_als(
         matrix, options.n_factors, settings.alpha, settings.confidence, settings.n_epochs, options.seed
     )

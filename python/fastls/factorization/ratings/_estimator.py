@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Any, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from fastls._inputs import as_flag, is_sparse
@@ -12,6 +11,7 @@ from fastls._inputs.keys._ratings import as_pairs, as_ratings
 from fastls._inputs.keys._vocabulary import UNKNOWN
 from fastls._stored import State, damaged
 from fastls.factorization.ratings._folding import FoldIn
+from fastls.factorization.ratings._gibbs import Spread
 from fastls.factorization.ratings._recipe import as_recipe
 from fastls.factorization.ratings._scorer import RatingScorer
 from fastls.factorization.ratings._side import Penalties, Side, sorted_by_id
@@ -39,8 +39,10 @@ class MatrixFactorization(Serving, RegressorMixin, BaseEstimator):  # type: igno
     n_epochs : int or "auto", default "auto"
         Passes over the ratings. "auto" stops where the error on held-out ratings is lowest. If this or
         `alpha` is "auto", the model is trained twice: without a tenth of the ratings, then on all.
-    solver : {"sgd", "als"}, default "sgd"
-        Stochastic gradient descent, or alternating least squares.
+    solver : {"sgd", "als", "gibbs"}, default "sgd"
+        Stochastic gradient descent, alternating least squares, or Gibbs sampling of the Bayesian model. That
+        is slower and more accurate: it learns its own priors in place of `alpha`, uses who rated what, and
+        gives each prediction a spread. Its epochs are sweeps, 100 by default.
     biases : bool, default True
         If False, the model is the plain product q_u·p_i.
     clip : bool, default True
@@ -71,6 +73,8 @@ class MatrixFactorization(Serving, RegressorMixin, BaseEstimator):  # type: igno
     ['Cars', 'Alien']
     """
 
+    _format = 3
+
     def __init__(
         self,
         n_factors: int = 64,
@@ -78,7 +82,7 @@ class MatrixFactorization(Serving, RegressorMixin, BaseEstimator):  # type: igno
         alpha: float | Literal["auto"] = "auto",
         learning_rate: float | Literal["auto"] = "auto",
         n_epochs: int | Literal["auto"] = "auto",
-        solver: Literal["sgd", "als"] = "sgd",
+        solver: Literal["sgd", "als", "gibbs"] = "sgd",
         biases: bool = True,
         clip: bool = True,
         random_state: Any = None,
@@ -111,6 +115,7 @@ class MatrixFactorization(Serving, RegressorMixin, BaseEstimator):  # type: igno
         self.loss_curve_ = trained.loss_curve
         self.alpha_, self.n_epochs_ = trained.schedule.alpha, trained.schedule.n_epochs
         self._mean, self._penalties = trained.units.mean, tuple(trained.penalties)
+        self._spread: Any = trained.spread and tuple(trained.spread)
         self._start_serving(trained.names)
         return self
 
@@ -142,13 +147,16 @@ class MatrixFactorization(Serving, RegressorMixin, BaseEstimator):  # type: igno
             self._item_counts = change.with_counts(self._item_counts, len(items.ids), rated, gains)
         return self
 
-    def predict(self, X: Any) -> NDArray[np.float64]:
+    def predict(self, X: Any, return_std: bool = False) -> Any:
         """Predict ratings. With an unknown user or item, that is the mean plus the known side's bias.
 
         Parameters
         ----------
         X : frame, array or list of shape (n_pairs, 2)
             User ids and item ids.
+        return_std : bool, default False
+            Whether to return each rating's standard deviation too, after ``solver="gibbs"``. It includes the
+            user's noise, so about 90% of ratings lie within 1.645 of them.
         """
         scorer, batches = self._scorer(), self._batches(as_pairs(X))
         rows, columns = (batch.found[batch.ids.codes] for batch in batches)
@@ -156,7 +164,19 @@ class MatrixFactorization(Serving, RegressorMixin, BaseEstimator):  # type: igno
         if not scorer.biased:
             scores[(rows == UNKNOWN) | (columns == UNKNOWN)] = self._mean
         self._refuse_nan(scores)
-        return scores.clip(*self._limits, out=scores) if as_flag(self.clip, "clip") else scores
+        if as_flag(self.clip, "clip"):
+            scores.clip(*self._limits, out=scores)
+        if not as_flag(return_std, "return_std"):
+            return scores
+        if self._spread is None:
+            raise ValueError("return_std needs a model that was fitted with solver='gibbs'")
+        counts = (
+            scorer.users.lists.chosen(rows).lengths * (rows != UNKNOWN),
+            self._item_counts[columns] * (columns != UNKNOWN),
+        )
+        deviations = Spread(*self._spread).deviations(rows, counts)
+        self._refuse_nan(deviations)
+        return scores, deviations
 
     def _scorer(self) -> RatingScorer:
         return RatingScorer(*self._sides(), self.intercept_, Penalties(*self._penalties), self._limits[1])
@@ -177,12 +197,14 @@ class MatrixFactorization(Serving, RegressorMixin, BaseEstimator):  # type: igno
             lists = Lists(*state["_user_lists"])
             if lists.well_formed():
                 state["_item_counts"] = lists.packed().occurrences(len(state["item_ids_"]))
-        return state
+        return state | {"_spread": None} if found < 3 and "_user_lists" in state else state
 
     def _check(self) -> None:
         super()._check()
         if hasattr(self, "_item_lists") and not Lists(*self._item_lists).well_formed():
             raise damaged(self, "its lists of ratings are out of range")
+        if getattr(self, "_spread", None) and (np.ndim(noise := self._spread[0]) != 1 or len(noise) == 0):
+            raise damaged(self, "it has lost its users' noise")
 
     def _keep(self, users: Side, items: Side, limits: tuple[float, float]) -> None:
         self.user_ids_, self.user_factors_, self.user_biases_ = users.ids, users.factors, users.biases

@@ -16,7 +16,8 @@ _LARGEST_ALPHA = 1e6
 class Recipe(NamedTuple):
     n_factors: int
     settings: Settings
-    solver: type[Solver]
+    # None for the Gibbs sampler.
+    solver: type[Solver] | None
     biases: bool
     seed: int
 
@@ -26,7 +27,9 @@ def as_recipe(estimator: Any) -> Recipe:
     alpha = unless_auto(estimator.alpha, "alpha", as_number)
     rate = unless_auto(estimator.learning_rate, "learning_rate", partial(as_number, positive=True))
     n_epochs = unless_auto(estimator.n_epochs, "n_epochs", as_count)
-    as_choice(estimator.solver, "solver", tuple(SOLVERS))
+    as_choice(estimator.solver, "solver", (*SOLVERS, "gibbs"))
+    if estimator.solver == "gibbs" and alpha is not None:
+        raise ValueError("solver='gibbs' learns its own priors, so alpha must be 'auto'")
     biases = as_flag(estimator.biases, "biases")
     if n_factors == 0 and not biases:
         raise ValueError("n_factors=0 with biases=False leaves nothing to fit")
@@ -34,4 +37,4 @@ def as_recipe(estimator: Any) -> Recipe:
     settings = Settings(
         alpha and min(alpha, _LARGEST_ALPHA), rate if estimator.solver == "sgd" else None, n_epochs
     )
-    return Recipe(n_factors, settings, SOLVERS[estimator.solver], biases, as_seed(estimator.random_state))
+    return Recipe(n_factors, settings, SOLVERS.get(estimator.solver), biases, as_seed(estimator.random_state))

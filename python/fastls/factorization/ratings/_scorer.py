@@ -41,7 +41,7 @@ class RatingScorer(NamedTuple):
         scores += self._levels(users)[:, None]
         return places, scores
 
-    def best_for(self, items: Codes, values: NDArray[Any] | None, request: Request) -> Ranked:
+    def best_for(self, items: Codes, values: NDArray[Any] | None, times: Any, request: Request) -> Ranked:
         ratings = np.full(len(items), self.highest_rating) if values is None else values
         history = Lists.one(items, np.subtract(ratings, self.intercept, dtype=np.float64).astype(np.float32))
         factors, bias = ridge_rows("user", history, self.items, self.penalties)

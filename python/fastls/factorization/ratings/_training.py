@@ -11,6 +11,7 @@ from fastls._output._progress import Progress
 from fastls._output._warnings import warn
 from fastls.factorization.ratings._biases import Biases
 from fastls.factorization.ratings._blocks import ITEMS, USERS, Part, Units, choose_units, sort_ratings
+from fastls.factorization.ratings._gibbs import BYTES_PER_RATING, USUAL_SWEEPS, Spread, sample
 from fastls.factorization.ratings._recipe import Recipe
 from fastls.factorization.ratings._schedule import Schedule, Settings, search, without_search
 from fastls.factorization.ratings._side import Penalties, Side
@@ -38,6 +39,7 @@ class Trained(NamedTuple):
     schedule: Schedule
     loss_curve: list[float]
     names: tuple[str, ...] | None
+    spread: Spread | None
 
 
 class _Solution(NamedTuple):
@@ -47,6 +49,7 @@ class _Solution(NamedTuple):
     least_penalty: float
     schedule: Schedule
     losses: list[float]
+    spread: Spread | None = None
 
 
 def train(X: Any, y: Any, recipe: Recipe) -> Trained:
@@ -63,12 +66,14 @@ def train(X: Any, y: Any, recipe: Recipe) -> Trained:
     splits, validated = _sorted_splits(ratings, units, recipe)
     del ratings  # Its codes would add a third to the peak memory.
 
-    if recipe.n_factors == 0:
+    mean = (units.mean - units.centre) / units.scale
+    start = Start(recipe.n_factors, recipe.biases, mean, limits[0] == limits[1], recipe.seed)
+    if recipe.solver is None:
+        solution = _sample(splits[0], start, recipe.settings.n_epochs or USUAL_SWEEPS)
+    elif recipe.n_factors == 0:
         solution = _fit_biases(splits[0], recipe.settings)
     else:
-        mean = (units.mean - units.centre) / units.scale
-        start = Start(recipe.n_factors, recipe.biases, mean, limits[0] == limits[1], recipe.seed)
-        solution = _fit_factors(splits, validated, start, recipe)
+        solution = _fit_factors(splits, validated, start, recipe.solver, recipe.settings)
 
     for axis in USERS, ITEMS:
         solution.factors[axis] = solution.factors[axis][:, : recipe.n_factors] * math.sqrt(units.scale)
@@ -82,13 +87,17 @@ def train(X: Any, y: Any, recipe: Recipe) -> Trained:
     )
     sides = list(map(Side, ids, solution.factors, solution.biases, lists))
     loss_curve = [math.sqrt(loss) * units.scale for loss in solution.losses]
-    return Trained(sides, penalties, units, limits, solution.schedule, loss_curve, names)
+    spread = solution.spread and solution.spread.scaled(units.scale)
+    return Trained(sides, penalties, units, limits, solution.schedule, loss_curve, names, spread)
 
 
 def _peak_bytes(ratings: Ratings, recipe: Recipe) -> float:
     """The blocks and the lists of ratings, and the factors both in training and as they are kept."""
     n_ids = len(ratings.pairs.users.labels) + len(ratings.pairs.items.labels)
-    return recipe.solver.bytes_per_rating * len(ratings.values) + 8.0 * n_ids * (recipe.n_factors + 16)
+    for_rating, for_factor = (
+        (recipe.solver.bytes_per_rating, 8.0) if recipe.solver else (BYTES_PER_RATING, 32.0)
+    )
+    return for_rating * len(ratings.values) + for_factor * n_ids * (recipe.n_factors + 16)
 
 
 def _sorted_splits(
@@ -96,7 +105,7 @@ def _sorted_splits(
 ) -> tuple[list["_native.core.RatingBlocks"], bool]:
     """Copies that each hold out other ratings, or one copy if there is no search; and which of the two."""
     count = len(ratings.values)
-    if recipe.settings.need_search and recipe.n_factors > 0 and count >= _LEAST_FOR_SEARCH:
+    if recipe.solver and recipe.settings.need_search and recipe.n_factors > 0 and count >= _LEAST_FOR_SEARCH:
         n_splits = int(np.clip(round(_HELD_OUT_WANTED / (_HELD_OUT_SHARE * count)), 1, _MOST_SPLITS))
         splits = [sort_ratings(ratings, units, _HELD_OUT_SHARE, recipe.seed ^ i) for i in range(n_splits)]
         # Repeats of a pair stay together, so a table of few pairs may fall wholly on one side.
@@ -122,20 +131,30 @@ def _fit_biases(blocks: "_native.core.RatingBlocks", settings: Settings) -> _Sol
     return _Solution(factors, biases.values, biases.penalties, LEAST_PENALTY, schedule, losses)
 
 
+def _sample(blocks: "_native.core.RatingBlocks", start: Start, n_sweeps: int) -> _Solution:
+    factors, biases, bias_penalties, penalty, losses, spread = sample(blocks, start, n_sweeps)
+    return _Solution(
+        factors, biases, bias_penalties, penalty, Schedule(0, 0.0, 0.0, n_sweeps), losses, spread
+    )
+
+
 def _fit_factors(
-    splits: list["_native.core.RatingBlocks"], validated: bool, start: Start, recipe: Recipe
+    splits: list["_native.core.RatingBlocks"],
+    validated: bool,
+    start: Start,
+    method: type[Solver],
+    settings: Settings,
 ) -> _Solution:
-    settings = recipe.settings
     for caution in _CAUTIONS[:1] if settings.learning_rate else _CAUTIONS:
         try:
             if not validated:
-                schedule = without_search(settings, recipe.solver.usual_epochs, caution)
+                schedule = without_search(settings, method.usual_epochs, caution)
             else:
                 with Progress("validating", None, "epoch") as progress:
-                    solvers = [recipe.solver(blocks, Part.TRAINING, start) for blocks in splits]
+                    solvers = [method(blocks, Part.TRAINING, start) for blocks in splits]
                     schedule = search(settings, solvers, caution, progress)
                     solvers.clear()
-            return _follow(schedule, recipe.solver(splits[0], Part.ALL, start))
+            return _follow(schedule, method(splits[0], Part.ALL, start))
         except Diverged:
             continue
     raise ValueError(

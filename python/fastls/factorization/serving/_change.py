@@ -75,7 +75,7 @@ class Change:
 
     def with_lists(self, noun: str, lists: Lists, rows: Rows, new: Lists) -> Lists:
         """The lists `rows` are replaced by `new`, which is written behind all others."""
-        # Lists that move leave gaps, which are closed once they take half the room.
+        # Lists that move leave unused entries, which are dropped once they take half the room.
         if lists.chosen(rows).lengths.any() and len(lists.others) > 2 * lists.lengths.sum():
             lists = lists.packed()
         return Lists(

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from fastls import _native
+
 Floats: TypeAlias = NDArray[np.float32]
 Codes: TypeAlias = NDArray[np.int32]
 Offsets: TypeAlias = NDArray[np.int64]
@@ -16,7 +18,10 @@ _COUNTED_AT_ONCE = 1 << 15
 
 
 class Lists(NamedTuple):
-    """List j is `others[starts[j]:ends[j]]` with its `values`. Lists may leave gaps."""
+    """Sparse rows: list j is `others[starts[j]:ends[j]]` with its `values`.
+
+    Packed lists follow each other and fill their arrays. Other lists may leave entries unused.
+    """
 
     starts: Offsets
     ends: Offsets
@@ -24,14 +29,18 @@ class Lists(NamedTuple):
     values: Floats
 
     @classmethod
-    def empty(cls) -> "Lists":
-        return cls(
-            np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.float32)
-        )
+    def empty(cls, count: int = 0) -> "Lists":
+        return cls.bounded(np.zeros(count + 1, np.int64), np.empty(0, np.int32), np.empty(0, np.float32))
+
+    @classmethod
+    def of_dense(cls, matrix: Floats) -> "Lists":
+        filled = matrix != 0
+        bounds = np.append(0, np.count_nonzero(filled, axis=1).cumsum())
+        return cls.bounded(bounds, filled.nonzero()[1].astype(np.int32), matrix[filled])
 
     @classmethod
     def bounded(cls, bounds: Offsets, others: Codes, values: Floats) -> "Lists":
-        """Lists that follow each other without gaps."""
+        """Packed lists."""
         return cls(bounds[:-1], bounds[1:], others[: bounds[-1]], values[: bounds[-1]])
 
     @classmethod
@@ -71,7 +80,7 @@ class Lists(NamedTuple):
         return Lists(starts, np.where(filled, self.ends[rows], starts), self.others, self.values)
 
     def packed(self, rows: NDArray[Any] | slice = slice(None)) -> "Lists":
-        """A copy of some lists, without gaps."""
+        """A packed copy of some lists."""
         starts = self.starts[rows]
         counts = self.ends[rows] - starts
         ends = counts.cumsum()
@@ -79,8 +88,21 @@ class Lists(NamedTuple):
         entries += np.arange(len(entries))
         return Lists(ends - counts, ends, self.others[entries], self.values[entries])
 
+    def transposed(self, n_others: int) -> "Lists":
+        """For each code, the numbers of the lists that hold it, in rising order."""
+        return Lists.bounded(*_native.core.transpose_lists(*self, n_others))
+
+    def where(self, wanted: NDArray[np.bool_]) -> "Lists":
+        """Some entries of packed lists."""
+        bounds = np.flatnonzero(wanted).searchsorted(np.append(0, self.ends))
+        return Lists.bounded(bounds, self.others[wanted], self.values[wanted])
+
+    def totals(self, n_others: int) -> NDArray[np.float64]:
+        """The sum of each code's values in packed lists."""
+        return np.bincount(self.others, self.values, n_others).astype(np.float64, copy=False)
+
     def occurrences(self, n_others: int) -> Offsets:
-        """How often each code occurs in lists that have no gaps."""
+        """How often each code occurs in packed lists."""
         counts = np.zeros(n_others, np.int64)
         # In parts, since NumPy first copies the codes to 64 bits.
         size = max(n_others, _COUNTED_AT_ONCE)

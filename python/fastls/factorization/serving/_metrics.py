@@ -23,13 +23,20 @@ class Relevant(NamedTuple):
 
     @classmethod
     def of(cls, keys: NDArray[np.int64]) -> "Relevant":
-        keys = np.unique(keys)
+        keys = np.sort(keys)
+        keys = keys[np.diff(keys, prepend=-1) > 0]
         return cls(keys, *np.unique(keys >> 32, return_counts=True))
+
+    def holds(self, keys: NDArray[np.int64]) -> NDArray[np.bool_]:
+        return np.asarray(self.keys.take(self.keys.searchsorted(keys), mode="clip") == keys)
+
+    def without(self, keys: NDArray[np.int64]) -> "Relevant":
+        places = self.keys.searchsorted(keys[self.holds(keys)]) if len(self.keys) else keys[:0]
+        return Relevant.of(np.delete(self.keys, places))
 
     def scores(self, found: Codes) -> dict[str, NDArray[np.float64]]:
         """The scores of `queries`, each of which has a row of `found` items."""
-        wanted, n = pair_keys(self.queries[:, None], found), found.shape[1]
-        hits = self.keys.take(self.keys.searchsorted(wanted), mode="clip") == wanted
+        hits, n = self.holds(pair_keys(self.queries[:, None], found)), found.shape[1]
         discounts = 1 / np.log2(np.arange(n) + 2)
         ideal = discounts.cumsum()[np.minimum(self.counts, n) - 1]
         return {

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastls._inputs import as_count, as_flag, check_features, is_sparse, remember_features
 from fastls._inputs.keys._ratings import Pairs, as_pairs, as_ratings
-from fastls._inputs.keys._vocabulary import UNKNOWN, Vocabulary
+from fastls._inputs.keys._vocabulary import UNKNOWN
 from fastls._stored import Stored, damaged, require_shapes
 from fastls.factorization.serving._change import Batch, Change
 from fastls.factorization.serving._lists import Codes, Lists, Offsets
@@ -24,7 +24,7 @@ from fastls.factorization.serving._requests import (
     holds_pairs,
 )
 from fastls.factorization.serving._top_n import Ranked, Request, Scorer, in_batches
-from fastls.factorization.serving._workspace import Workspace
+from fastls.factorization.serving._workspace import Ids, Workspace
 
 
 class Serving(Stored):
@@ -48,6 +48,9 @@ class Serving(Stored):
         """Held-out pairs, and which of them count."""
         return as_ratings(X, None).pairs if is_sparse(X) else as_pairs(X), slice(None)
 
+    def _checked_times(self, times: Any, n_rows: int, X: Any) -> NDArray[np.float64]:
+        raise ValueError("this model was fitted without times, so it has no use for them: leave times out")
+
     def recommend(
         self,
         users: Any,
@@ -67,11 +70,13 @@ class Serving(Stored):
         n : int, default 10
             Items for each user.
         exclude_seen : bool, default True
-            Whether to leave out the items that the user had in `fit` or `partial_fit`.
+            Whether to leave out the items that the user had in `fit` or `partial_fit`. If not, a
+            `Recommender` that was fitted with times ranks them by how likely they are to be taken again.
         items : sequence of ids, optional
             Choose only among these. Unknown ids are left out, with a warning.
         exclude : sequence of ids, or (user, item) pairs, optional
-            Items that nobody may get, or that the user of each pair may not.
+            Items that nobody may get, or that the user of each pair may not. The columns of a frame are
+            matched to those of the fit by name.
         min_count : int, optional
             Leave out items with fewer ratings or, in a `Recommender`, fewer users.
 
@@ -88,8 +93,8 @@ class Serving(Stored):
         excluded = Lists(*self._user_lists).chosen(rows, (rows != UNKNOWN) & exclude_seen)
         exclude = list(exclude) if isinstance(exclude, Iterator) else exclude
         if holds_pairs(exclude, item_index):
-            excluded, exclude = excluded.joined(as_banned_pairs(exclude, query, item_index)), None
-        request = Request(excluded, self._candidates(items, "items", min_count, exclude), n)
+            excluded, exclude = excluded.joined(as_banned_pairs(exclude, query, user_index, item_index)), None
+        request = Request(excluded, self._candidates(items, "items", min_count, exclude), n, not exclude_seen)
         return self._as_ids(in_batches(scorer.best, rows, request, "user"), single)
 
     def recommend_for(
@@ -101,6 +106,7 @@ class Serving(Stored):
         items: Any = None,
         exclude: Any = None,
         min_count: int | None = None,
+        times: Any = None,
     ) -> tuple[NDArray[Any], NDArray[np.float64]]:
         """Find the best items for somebody whom the model does not know.
 
@@ -108,11 +114,13 @@ class Serving(Stored):
 
         Parameters
         ----------
-        history : sequence of item ids, or a dict from item ids to ratings or strengths
+        history : sequence of item ids, or a dict or series from item ids to ratings or strengths
             An item of a plain sequence counts as the highest rating, or as one event of the median strength.
             Unknown items are ignored, with a warning if no other is left.
         n, exclude_seen, items, exclude, min_count
             As in `recommend`. `exclude` takes item ids only.
+        times : sequence of dates or numbers, optional
+            One for each item, for a `Recommender` that was fitted with times. By default all are one basket.
 
         Returns
         -------
@@ -124,10 +132,13 @@ class Serving(Stored):
         if holds_pairs(exclude, index):
             raise ValueError("exclude must hold item ids here, not pairs: the history has no user id")
         rows, values = as_history(history, index)
+        known = rows != UNKNOWN
+        when = None if times is None else self._checked_times(times, len(rows), history)[known]
+        rows, values = rows[known], None if values is None else values[known]
         seen = Lists.one(rows, np.ones(len(rows), np.float32)).chosen(slice(None), exclude_seen)
-        request = Request(seen, self._candidates(items, "items", min_count, exclude), n)
+        request = Request(seen, self._candidates(items, "items", min_count, exclude), n, not exclude_seen)
         nobody = np.array([UNKNOWN], np.int32)
-        rank = (lambda _, part: scorer.best_for(rows, values, part)) if len(rows) else scorer.best
+        rank = (lambda _, part: scorer.best_for(rows, values, when, part)) if len(rows) else scorer.best
         return self._as_ids(in_batches(rank, nobody, request, "user"), True)
 
     def similar_items(
@@ -151,7 +162,7 @@ class Serving(Stored):
         items, similarities : ndarray of shape (len(items), n), or (n,) for one id
             Nearest first, from 1 to −1, and padded as in `recommend`. The similarity is the cosine of two
             items' factors. For "ease" it is their partial correlation, and for "popularity" the cosine of
-            their sets of users.
+            their sets of users. For an item without events it is the cosine of their features.
         """
         scorer, index, n = self._scorer(), self._indexes()[1], as_count(n, "n")
         query, single = as_query(items, index, "items")
@@ -171,18 +182,20 @@ class Serving(Stored):
         self._refuse_nan(scores)
         return (found[0], scores[0]) if single else (found, scores)
 
-    def _ranking_scores(self, X: Any, y: Any, n: int) -> dict[str, float]:
+    def _ranking_scores(self, X: Any, y: Any, n: int, exclude_seen: bool) -> dict[str, float]:
         scorer, n_items = self._scorer(), len(self.item_ids_)
         pairs, counted = self._test_pairs(X, y)
         users, items = self._batches(pairs)
         # Unknown items get numbers past the model's, so that each is a miss of its own.
         numbers = np.where(items.found == UNKNOWN, n_items + np.arange(len(items.found)), items.found)
         keys = pair_keys(pairs.users.codes, numbers[pairs.items.codes])[counted]
-        seen = Lists(*self._user_lists).chosen(users.found, users.found != UNKNOWN)
-        relevant = Relevant.of(keys[~np.isin(keys, pair_keys(*seen.entries()[:2]))])
+        seen = Lists(*self._user_lists).chosen(users.found, (users.found != UNKNOWN) & exclude_seen)
+        relevant = Relevant.of(keys).without(pair_keys(*seen.entries()[:2]))
         if len(relevant.queries) == 0:
             raise ValueError("X has no pair that is new to the model: score on pairs that were held out")
-        request = Request(seen.chosen(relevant.queries), np.arange(n_items, dtype=np.int32), n)
+        request = Request(
+            seen.chosen(relevant.queries), np.arange(n_items, dtype=np.int32), n, not exclude_seen
+        )
         found = in_batches(scorer.best, users.found[relevant.queries], request, "user")[0]
         means = {name: float(each.mean()) for name, each in relevant.scores(found).items()}
         return means | {"coverage": len(np.unique(found[found >= 0])) / n_items}
@@ -195,8 +208,11 @@ class Serving(Stored):
         self._workspace = Workspace()
         remember_features(self, 2, names)
 
-    def _indexes(self) -> tuple[Vocabulary, Vocabulary]:
-        return self._workspace.index("user", self.user_ids_), self._workspace.index("item", self.item_ids_)
+    def _indexes(self) -> tuple[Ids, Ids]:
+        user, item = getattr(self, "feature_names_in_", (None, None))
+        return self._workspace.index("user", self.user_ids_, user), self._workspace.index(
+            "item", self.item_ids_, item
+        )
 
     def _batches(self, pairs: Pairs) -> tuple[Batch, Batch]:
         """The users and the items of `pairs`, once its columns are seen to be the fitted ones."""
@@ -244,12 +260,13 @@ class Serving(Stored):
         return tags
 
 
-def ranking_scores(model: Serving, X_test: Any, y_test: Any = None, *, n: int = 10) -> dict[str, float]:
+def ranking_scores(
+    model: Serving, X_test: Any, y_test: Any = None, *, n: int = 10, exclude_seen: bool = True
+) -> dict[str, float]:
     """Judge a model's top-n lists by the pairs that were held out from it.
 
     Each user of `X_test` gets the list of `recommend`, and each of their distinct test items is relevant.
-    Pairs that the model has seen are ignored, since it leaves them out of its lists. An unknown user gets the
-    best items overall, and an unknown item is a miss.
+    An unknown user gets the best items overall, and an unknown item is a miss.
 
     Parameters
     ----------
@@ -262,6 +279,9 @@ def ranking_scores(model: Serving, X_test: Any, y_test: Any = None, *, n: int = 
         0. Ratings make no difference.
     n : int, default 10
         The length of the lists.
+    exclude_seen : bool, default True
+        If True, the lists leave out each user's own items, and test pairs that the model has seen are
+        ignored. If False, repeats are in the lists and count as hits.
 
     Returns
     -------
@@ -282,4 +302,4 @@ def ranking_scores(model: Serving, X_test: Any, y_test: Any = None, *, n: int = 
             f"model must be a Recommender or a MatrixFactorization, not {type(model).__name__}: of a search, "
             "pass its best_estimator_"
         )
-    return model._ranking_scores(X_test, y_test, as_count(n, "n"))
+    return model._ranking_scores(X_test, y_test, as_count(n, "n"), as_flag(exclude_seen, "exclude_seen"))

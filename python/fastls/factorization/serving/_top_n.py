@@ -20,11 +20,15 @@ _TABLE_CELLS, _LANES = 1 << 22, 64
 
 
 class Request(NamedTuple):
-    """The best `n` of the `candidates`, which are items' rows. Each query has a list of `excluded` items."""
+    """The best `n` of the `candidates`, which are items' rows. Each query has a list of `excluded` items.
+
+    `repeats` says that those do not include all of a user's own items.
+    """
 
     excluded: Lists
     candidates: Codes
     n: int
+    repeats: bool = False
 
     def part(self, queries: NDArray[Any] | slice) -> "Request":
         return self._replace(excluded=self.excluded.chosen(queries))
@@ -36,20 +40,34 @@ class Scorer(Protocol):
     def best(self, users: Codes, request: Request) -> Ranked:
         """The best items for these users, some of whom may be UNKNOWN."""
 
-    def best_for(self, items: Codes, values: NDArray[Any] | None, request: Request) -> Ranked:
-        """The best items for one new user who has these, with the caller's values or as a plain basket."""
+    def best_for(
+        self, items: Codes, values: NDArray[Any] | None, times: NDArray[np.float64] | None, request: Request
+    ) -> Ranked:
+        """The best items for one new user who has these, with any values and times that were given."""
 
     def nearest(self, items: Codes, request: Request) -> Ranked:
         """The items most like these."""
 
 
+def empty_ranking(n_queries: int, n: int) -> Ranked:
+    return np.empty((n_queries, n), np.int32), np.empty((n_queries, n))
+
+
+def parts_of(count: int, size: int) -> list[slice]:
+    return [slice(first, first + size) for first in range(0, count, size)]
+
+
+def table_rows(n_items: int) -> int:
+    """The most queries in one table of scores."""
+    return max(_TABLE_CELLS // n_items // _LANES, 1) * _LANES
+
+
 def in_batches(rank: Callable[[Codes, Request], Ranked], rows: Codes, request: Request, unit: str) -> Ranked:
     """The result holds the items' rows, not their places among the candidates."""
     _native.core.require_memory(20.0 * len(rows) * request.n, "the ranked items")
-    places, scores = np.empty((len(rows), request.n), np.int32), np.empty((len(rows), request.n))
+    places, scores = empty_ranking(len(rows), request.n)
     with Progress("ranking", len(rows), unit) as progress:
-        for first in range(0, len(rows), _BATCH):
-            batch = slice(first, first + _BATCH)
+        for batch in parts_of(len(rows), _BATCH):
             found, scores[batch] = rank(rows[batch], request.part(batch))
             filled = found >= 0
             found[filled] = request.candidates[found[filled]]
@@ -78,19 +96,25 @@ def as_cosines(ranked: Ranked) -> Ranked:
     return places, np.clip(scores, -1, 1, out=scores, where=places >= 0)
 
 
-def by_table(
-    table: Floats, scales: Floats, biases: Floats, request: Request, *, transposed: bool = False
-) -> Ranked:
-    """For query q, item i scores table[q, i] · scales[i] + biases[i]."""
-    starts, ends, excluded, _ = request.excluded
+def by_table(table: Floats, scales: Floats, biases: Floats, request: Request) -> Ranked:
+    """For query q, item i scores table[q, i] · scales[i] + biases[i]. The table may lie by columns."""
+    (starts, ends, excluded, _), transposed = request.excluded, not table.flags.c_contiguous
     return _native.core.top_n_given(
-        table, transposed, scales, biases, starts, ends, excluded, request.candidates, request.n
+        table.T if transposed else table,
+        transposed,
+        scales,
+        biases,
+        starts,
+        ends,
+        excluded,
+        request.candidates,
+        request.n,
     )
 
 
-def in_parts(rank: Callable[[slice, Request], Ranked], n_items: int, request: Request) -> Ranked:
-    """Calls `rank` on so few queries at a time that their table of scores stays small."""
-    count, size = len(request.excluded.starts), max(_TABLE_CELLS // n_items // _LANES, 1) * _LANES
-    parts = (slice(first, first + size) for first in range(0, count, size))
-    places, scores = zip(*(rank(part, request.part(part)) for part in parts), strict=True)
-    return np.concatenate(places), np.concatenate(scores)
+def in_slices(rank: Callable[[slice, Request], Ranked], size: int, request: Request) -> Ranked:
+    """Calls `rank` on so many queries at a time."""
+    places, scores = empty_ranking(len(request.excluded.starts), request.n)
+    for part in parts_of(len(places), size):
+        places[part], scores[part] = rank(part, request.part(part))
+    return places, scores

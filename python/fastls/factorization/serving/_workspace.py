@@ -12,15 +12,24 @@ from fastls._inputs.keys._vocabulary import Vocabulary
 _GROWTH, _LEAST_SPARE_ROWS = 1.25, 64
 
 
+class Ids(Vocabulary):
+    """The model's users or items. `column` is the name that they had in X, if any."""
+
+    def __init__(self, labels: NDArray[Any], name: str, column: str | None) -> None:
+        super().__init__(labels, name)
+        self.column = column
+
+
 class Workspace:
     def __init__(self) -> None:
-        self._indexes: dict[str, Vocabulary] = {}
+        self.cache: dict[str, Any] = {}
+        self._indexes: dict[str, Ids] = {}
         self._rooms: dict[str, NDArray[Any]] = {}
 
-    def index(self, noun: str, ids: NDArray[Any]) -> Vocabulary:
+    def index(self, noun: str, ids: NDArray[Any], column: str | None) -> Ids:
         index = self._indexes.get(noun)
         if index is None or index.labels is not ids:
-            index = self._indexes[noun] = Vocabulary(ids, noun)
+            index = self._indexes[noun] = Ids(ids, noun, column)
         return index
 
     def appended(self, name: str, array: NDArray[Any], rows: NDArray[Any]) -> NDArray[Any]:
