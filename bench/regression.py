@@ -132,7 +132,8 @@ def _beside_fixest(data: Any, cases: list[tuple[str, str, str, float]]) -> Itera
 
 
 def _same_numbers(ours: Any, theirs: Any) -> str:
-    return close(1e-5)(ours.ravel() / theirs, np.ones(len(theirs)))
+    """fixest counts slopes that are not identified in K, which moves the errors in their fifth digit."""
+    return close(1e-4)(ours.ravel() / theirs, np.ones(len(theirs)))
 
 
 def fixest_flights(quick: bool) -> Iterator[Race]:
