@@ -135,7 +135,7 @@ def uneven_fit(n, p):
 def panel_fit(formula, options, n, periods):
     rows = np.arange(n)
     data = pd.DataFrame(noise(n, 3), columns=["y", "x", "z"]).assign(firm=rows // periods, t=rows % periods)
-    return partial(fastls.ols, formula, data, **options)
+    return partial(fastls.ols, formula, data.astype({"t": "string[pyarrow]"} if "x | firm + t" in formula else {}), **options)
 
 
 def formula_fit(n, levels):

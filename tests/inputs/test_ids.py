@@ -29,6 +29,14 @@ def test_integers_are_numbered_by_first_appearance(isa, data, dtype, step):
     assert keys[codes].tolist() == column.tolist()
 
 
+@given(st.lists(st.none() | st.text("ab\0é", max_size=10), min_size=1), st.integers(0, 3), st.booleans())
+def test_arrow_text_is_numbered_as_a_list_is(values, skipped, in_pandas):
+    column = pa.chunked_array([pa.array(["skipped"] * skipped + values[:9], pa.string())[skipped:], values[9:]][: 1 + (len(values) > 9)], pa.string())
+    found = as_ids(pd.Series(column, dtype="string[pyarrow]") if in_pandas else column, "ids", allow_missing=True)
+    wanted = as_ids(values, "ids", allow_missing=True)
+    assert (found.labels.tolist(), found.codes.tolist()) == (wanted.labels.tolist(), wanted.codes.tolist())
+
+
 @pytest.mark.parametrize("spacing", [1, 2**40])
 def test_many_ids(isa, spacing):
     column = np.random.default_rng(0).integers(-5000, 5000, 30_000) * spacing

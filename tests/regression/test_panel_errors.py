@@ -30,13 +30,16 @@ def panel(seed=0, firms=24, years=9, kept=0.85):
     seed=st.integers(0, 2**32),
     cov=st.sampled_from(["HAC", "Driscoll-Kraay"]),
     lags=st.integers(0, 6),
-    time=st.sampled_from(["year", "uneven", "date", "text"]),
+    time=st.sampled_from(["year", "uneven", "date", "text", "ordered", "decade^digit"]),
 )
 def test_serial_errors_are_their_definitions_in_any_order_of_rows(isa, seed, cov, lags, time):
     data = panel(seed)
     data = data.assign(
         uneven=data.t**2 / 4,
         date=pd.to_datetime({"year": 2001, "month": 1 + data.t, "day": 1}),
+        ordered=pd.Categorical.from_codes(data.t, list("zyxabcpqr"), ordered=True),
+        decade=data.t // 4,
+        digit=data.t % 4,
         text=data.year.map("{}Q1".format),
     )
     fit = fastls.ols(

@@ -50,7 +50,6 @@ struct Absorber::State {
   std::vector<Term> terms;
   std::vector<Index> first_terms;  // Of each factor.
   std::optional<Passes> passes;
-  std::optional<SortedRows> sorted;
 
   // What depends on the weights.
   const double* weights = nullptr;
@@ -58,6 +57,7 @@ struct Absorber::State {
   Index heaviest = 0;
   bool uneven = false;
   std::vector<std::vector<double>> bases;
+  std::optional<SortedRows> sorted;
   std::optional<Schur> schur;
 
   void remove_block(const Table& columns, Index first, Columns z, double tolerance, const Removed* start,
@@ -92,7 +92,6 @@ Absorber::Absorber(std::vector<Factor> factors, Index rows, Team& team) : state_
     if (factor.constant && s.carrier < 0) s.carrier = f;
   }
   s.passes.emplace(s.terms, rows, team);
-  if (count > 1) s.sorted.emplace(s.terms, s.factors[s.eliminated].width(), rows, team);
 }
 
 Absorber::~Absorber() = default;
@@ -116,7 +115,7 @@ void Absorber::set_weights(const double* weights, Team& team) {
   team.run(static_cast<Index>(s.factors.size()), [&](Index f, int) {
     s.bases[f] = orthogonalise(s.factors[f], &s.terms[s.first_terms[f]], s.rows, weights, team);
   });
-  if (s.sorted) s.sorted->update(weights, team);
+  if (s.factors.size() > 1) s.sorted.emplace(s.terms, s.factors[s.eliminated].width(), s.rows, weights, team);
   s.schur.emplace(s.terms, s.sorted ? &*s.sorted : nullptr);
 }
 

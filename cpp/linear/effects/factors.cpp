@@ -8,6 +8,8 @@ namespace fastls::effects {
 namespace {
 
 constexpr Index kRowsInPoll = 1 << 16;
+// A sample of the rows often connects all levels, even if the last of them occurs only at the end.
+constexpr Index kSampleStep = 31;
 
 class DisjointSets {
  public:
@@ -88,12 +90,15 @@ ConnectedGroups connected_groups(const Factor& first, const Factor& second, Inde
   ConnectedGroups found{0, std::vector<std::int32_t>(first.levels), std::vector<std::int32_t>(second.levels)};
   std::vector<std::int32_t> met(first.levels, -1);
   DisjointSets sets(second.levels);
-  for (Index i = 0, apart = second.levels; i < rows; ++i) {
-    if (i % kRowsInPoll == 0) team.poll();
-    if (weights && !(weights[i] > 0)) continue;
-    const std::int32_t level = second.codes[i], last = std::exchange(met[first.codes[i]], level);
-    if (last != level && last >= 0) apart -= sets.join(last, level);
-    if (apart == 1) return found.count = 1, found;
+  Index apart = second.levels;
+  for (const Index step : {kSampleStep, Index{1}}) {
+    for (Index i = 0; i < rows; i += step) {
+      if (i % kRowsInPoll == 0) team.poll();
+      if (weights && !(weights[i] > 0)) continue;
+      const std::int32_t level = second.codes[i], last = std::exchange(met[first.codes[i]], level);
+      if (last != level && last >= 0) apart -= sets.join(last, level);
+      if (apart == 1) return found.count = 1, found;
+    }
   }
   std::vector<std::int32_t> numbers(second.levels, -1);
   for (Index a = 0; a < first.levels; ++a) {

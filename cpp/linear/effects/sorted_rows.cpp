@@ -14,64 +14,60 @@ bool has_values(const Term& term) { return !term.values.empty(); }
 
 }  // namespace
 
-// out[place · stride] = value(row), by a stable counting sort.
-template <class T, class Value>
-void SortedRows::sort(Value value, T* out, Index stride, Team& team) const {
-  std::vector<Index> next = starts_;
-  const std::int32_t* const codes = terms_[0].codes;
-  for (Index first = 0; first < rows_; first += kRowsInPoll) {
-    team.poll();
-    const Index end = std::min(rows_, first + kRowsInPoll);
-    if (in_order_) {
-      for (Index i = first; i < end; ++i) out[i * stride] = value(i);
-    } else {
-      for (Index i = first; i < end; ++i) out[next[codes[i]]++ * stride] = value(i);
-    }
+SortedRows::SortedRows(const std::vector<Term>& terms, Index eliminated, Index rows, const double* weights, Team& team)
+    : terms_(terms), eliminated_(eliminated), others_(static_cast<Index>(terms.size()) - eliminated), size_(terms[0].first),
+      starts_(terms[0].levels + 1) {
+  const std::int32_t* const codes = terms[0].codes;
+  Index uneven = 0;
+  for (Index i = 0; weights && i < rows; ++i) uneven += (weights[i] != 0) & (weights[i] != 1);
+  if (uneven == 0 && !has_values(terms[0])) {
+    for (Index g = 0; g < terms[0].levels; ++g) starts_[g + 1] = static_cast<Index>(terms[0].squares[g]);
+  } else {
+    for (Index i = 0; i < rows; ++i) starts_[codes[i] + 1] += !weights || weights[i] != 0;
   }
-}
-
-SortedRows::SortedRows(const std::vector<Term>& terms, Index eliminated, Index rows, Team& team)
-    : terms_(terms),
-      eliminated_(eliminated),
-      others_(static_cast<Index>(terms.size()) - eliminated),
-      rows_(rows),
-      size_(terms[0].first),
-      in_order_(std::is_sorted(terms[0].codes, terms[0].codes + rows)),
-      starts_(terms[0].levels + 1),
-      columns_(rows * others_) {
-  for (Index i = 0; i < rows; ++i) ++starts_[terms[0].codes[i] + 1];
   std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
-  for (Index t = 0; t < others_; ++t) {
-    const auto first = static_cast<std::int32_t>(terms[eliminated + t].first);
-    sort([first, codes = terms[eliminated + t].codes](Index i) { return first + codes[i]; }, &columns_[t],
-         others_, team);
-  }
-  Index parts = kMostParts;
-  while (parts > 1 && parts * size_ * kRowsForImage > rows) parts /= 2;
-  for (Index part = 0; part < parts; ++part)
-    parts_.push_back(std::lower_bound(starts_.begin(), starts_.end(), part * rows / parts) - starts_.begin());
-  parts_.push_back(terms[0].levels);
-}
+  rows_ = starts_.back();
 
-void SortedRows::update(const double* weights, Team& team) {
-  weights_ = weights;
-  if (weights && !in_order_) {
-    sorted_weights_.resize(rows_);
-    sort([weights](Index i) { return weights[i]; }, sorted_weights_.data(), 1, team);
-    weights_ = sorted_weights_.data();
-  }
-  // A constant among the eliminated terms comes first, and needs no values.
-  const Term *const slopes = terms_.data() + !has_values(terms_[0]), *const others =
-                                                                         terms_.data() + eliminated_;
-  const auto copy = [&](const Term* terms, Index count, Buffer<double>& out) {
-    if (std::none_of(terms, terms + count, has_values)) return;
-    out.assign(rows_ * count, 1);
-    for (Index t = 0; t < count; ++t) {
-      if (has_values(terms[t]))
-        sort([values = terms[t].values.data()](Index i) { return values[i]; }, &out[t], count, team);
+  // A stable counting sort, which calls copy(row, place).
+  const auto sort = [&](auto copy) {
+    std::vector<Index> next = starts_;
+    for (Index first = 0; first < rows; first += kRowsInPoll) {
+      team.poll();
+      for (Index i = first, end = std::min(rows, first + kRowsInPoll); i < end; ++i) {
+        // The bound holds unless another thread writes to the caller's weights.
+        if ((!weights || weights[i] != 0) && next[codes[i]] < rows_) copy(i, next[codes[i]]++);
+      }
     }
   };
-  copy(slopes, others - slopes, own_values_), copy(others, others_, values_);
+  const auto sort_values = [&](const double* values, double* out, Index stride) {
+    sort([=](Index i, Index place) { out[place * stride] = values[i]; });
+  };
+  const auto sort_slopes = [&](const Term* first, Index count, Buffer<double>& out) {
+    if (std::none_of(first, first + count, has_values)) return;
+    out.assign(rows_ * count, 1);
+    for (Index t = 0; t < count; ++t) {
+      if (has_values(first[t])) sort_values(first[t].values.data(), out.data() + t, count);
+    }
+  };
+  // A constant among the eliminated terms comes first, and needs no values.
+  const Term *const slopes = terms.data() + !has_values(terms[0]), *const others = terms.data() + eliminated;
+  team.run(4, [&](Index task, int) {
+    if (task == 0) columns_.resize(rows_ * others_);
+    for (Index t = 0; task == 0 && t < others_; ++t) {
+      sort([out = columns_.data() + t, stride = others_, first = others[t].first, own = others[t].codes](Index i, Index place) {
+        out[place * stride] = static_cast<std::int32_t>(first + own[i]);
+      });
+    }
+    if (task == 1 && uneven > 0) weights_.resize(rows_), sort_values(weights, weights_.data(), 1);
+    if (task == 2) sort_slopes(slopes, others - slopes, own_values_);
+    if (task == 3) sort_slopes(others, others_, values_);
+  });
+
+  Index parts = kMostParts;
+  while (parts > 1 && parts * size_ * kRowsForImage > rows_) parts /= 2;
+  for (Index part = 0; part < parts; ++part)
+    parts_.push_back(std::lower_bound(starts_.begin(), starts_.end(), part * rows_ / parts) - starts_.begin());
+  parts_.push_back(terms[0].levels);
 }
 
 // One vector of lanes. Unless it is zero, kOthers is the number of other terms, and no term is a slope.
@@ -82,7 +78,7 @@ void SortedRows::eliminate_levels(Index first, Index end, const double* x, const
               levels = terms_[0].levels;
   const Index constants = kOthers ? 1 : !has_values(terms_[0]), slopes = own - constants;
   const std::int32_t* const columns = columns_.data();
-  const double *const weights = weights_, *const own_values = own_values_.data();
+  const double *const weights = weights_.empty() ? nullptr : weights_.data(), *const own_values = own_values_.data();
   const double* const values = kOthers || values_.empty() ? nullptr : values_.data();
   const auto fitted = [=](Index i) FASTLS_INLINE_LAMBDA {
     Doubles sum = Doubles::load(x + columns[i * others] * kBlock);
@@ -136,7 +132,7 @@ void SortedRows::eliminate(const double* x, const double* sides, double* image, 
   team.run(parts, [&](Index part, int) {
     double* const own = part == 0 || !image ? image : &images_[(part - 1) * size];
     if (own) std::fill_n(own, size, 0.0);
-    const Index step = ceil_div(kRowsInPoll * terms_[0].levels, rows_);
+    const Index step = ceil_div(kRowsInPoll * terms_[0].levels, rows_ + 1);
     for (Index g = parts_[part]; g < parts_[part + 1]; g += step) {
       team.poll();
       for (Index j = 0; j < width; j += Doubles::kLanes) {

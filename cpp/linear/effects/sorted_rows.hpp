@@ -7,11 +7,8 @@ namespace fastls::effects {
 
 class SortedRows {
  public:
-  // The first `eliminated` terms are that factor's. The terms must outlive this.
-  SortedRows(const std::vector<Term>& terms, Index eliminated, Index rows, Team& team);
-
-  // Takes the weights, which may be null, and the terms' present values.
-  void update(const double* weights, Team& team);
+  // The first `eliminated` terms are that factor's, and must outlive this. Rows of weight zero are left out.
+  SortedRows(const std::vector<Term>& terms, Index eliminated, Index rows, const double* weights, Team& team);
 
   // With γ = Λ⁻¹(sides − C x): writes A x + Cᵀγ to `image`, and γ to `solved`, which may be `sides`. All are
   // blocks, of which only the first `width` lanes count. Null `sides` are zeros, and a null output is
@@ -26,22 +23,19 @@ class SortedRows {
   Index entries() const { return rows_ * others_; }
 
  private:
-  template <class T, class Value>
-  void sort(Value value, T* out, Index stride, Team& team) const;
   template <int kOthers>
   void eliminate_levels(Index first, Index end, const double* x, const double* sides, double* image,
                         double* solved) const;
   void add_row(Index row, double factor, RowSum& sum) const;
-  double weight(Index row) const { return weights_ ? weights_[row] : 1; }
+  double weight(Index row) const { return weights_.empty() ? 1 : weights_[row]; }
 
   const std::vector<Term>& terms_;
-  Index eliminated_, others_, rows_, size_;
-  bool in_order_;
+  Index eliminated_, others_, rows_ = 0, size_;
   std::vector<Index> starts_, parts_;  // Each level's first row, and each part's first level.
   // Row-major: the other terms' columns and, if any is a slope, their values; the eliminated terms' values.
   Buffer<std::int32_t> columns_;
-  Buffer<double> values_, own_values_, sorted_weights_;
-  const double* weights_ = nullptr;
+  Buffer<double> values_, own_values_;
+  Buffer<double> weights_;  // Empty if all are ones.
   Block images_;  // One for each part.
 };
 

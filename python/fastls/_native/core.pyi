@@ -168,6 +168,9 @@ def with_complement(moments: Moments, first: int, count: int, /) -> Moments: ...
 
 # ids
 
+def encode_text(
+    offsets: NDArray[np.int64], text: NDArray[np.uint8], missing: NDArray[np.uint8] | None, /
+) -> tuple[NDArray[np.int64], NDArray[np.int32]]: ...
 def encode_integers(values: NDArray[Any], /) -> tuple[NDArray[np.int64], NDArray[np.int32]]: ...
 
 # linear

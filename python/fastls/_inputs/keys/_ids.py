@@ -28,7 +28,7 @@ def encode(column: Any, argument: str) -> Encoded:
     if not (missing := _missing(labels)).any():
         return _narrowed(labels) if isinstance(column, (list, tuple, range)) else labels, codes
     places = np.append(np.where(missing, -1, (~missing).cumsum() - 1), -1).astype(np.int32)
-    return _narrowed(labels[~missing]), places[codes]
+    return _narrowed(labels[~missing]), places.take(codes)
 
 
 def object_array(values: Iterable[Any]) -> NDArray[Any]:
@@ -136,9 +136,29 @@ def _narrowed(labels: NDArray[Any]) -> NDArray[Any]:
 def _encode_pandas(column: Any, argument: str) -> Encoded:
     if isinstance(column.dtype, np.dtype) and sys.modules["pandas"].api.types.infer_dtype(column) != "string":
         return _encode_array(np.asarray(column), argument)
-    # Text, categories and nullable numbers: pandas numbers these without making an object for each row.
+    if getattr(column.dtype, "storage", None) == "pyarrow" and column.dtype.type is str and len(column):
+        import pyarrow as pa
+
+        return _encode_text(pa.array(column.array))
+    # Other text, categories and nullable numbers: pandas numbers these without an object for each row.
     codes, labels = column.factorize()
     return np.array(labels.to_numpy()), codes.astype(np.int32)
+
+
+def _encode_text(column: Any) -> Encoded:
+    """Arrow text, read in place. Arrow's own dictionary takes four times as long."""
+    import pyarrow as pa
+
+    text = column.cast(pa.large_string())
+    if isinstance(text, pa.ChunkedArray):
+        text = text.chunk(0) if text.num_chunks == 1 else text.combine_chunks()
+    _, offsets, data = text.buffers()
+    firsts, codes = _native.core.encode_text(
+        np.frombuffer(offsets, np.int64, len(text) + 1, 8 * text.offset),
+        np.frombuffer(data or b"", np.uint8),
+        np.asarray(text.is_null()).view(np.uint8) if text.null_count else None,
+    )
+    return text.take(firsts).to_numpy(zero_copy_only=False), codes
 
 
 def _encode_series(series: Any, argument: str) -> Encoded:
@@ -165,6 +185,8 @@ def _encode_series(series: Any, argument: str) -> Encoded:
         first_rows = rows.select(nw.col("row").min().over("key"))["row"]
         firsts, codes = _native.core.encode_integers(np.asarray(first_rows, np.int64))
         return object_array(series[firsts].to_list()), codes
+    if dtype == nw.String:
+        return _encode_text(series.to_native())
     encoded = series.to_native().dictionary_encode().combine_chunks()
     indices, codes = _encode_array(np.asarray(encoded.indices), argument)
     # An Arrow dictionary may hold a value twice, or a null.

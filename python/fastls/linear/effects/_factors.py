@@ -116,6 +116,11 @@ class WeightedFactors:
         identified: NDArray[np.bool_] = self.squares[f][:, own.constant + list(own.variables).index(j)] > 0
         return identified
 
+    def count_levels(self, way: Factor) -> int:
+        """As the function does, but at once for one of these factors."""
+        own = [f for f, each in enumerate(self.factors) if each.factor.codes is way.codes and each.constant]
+        return int(np.count_nonzero(self.seen(own[0]))) if own else count_levels(way, self.weights)
+
     def nested_in(self, clusters: list[Factor]) -> list[int]:
         """The factors whose every level lies within a cluster of some one way."""
         return [

@@ -54,7 +54,7 @@ class Design(Stored):
     features, targets: the products that give their columns. The first `n_instrumented` features are
     instrumented. numbers: the variables that arguments such as `offset` name. cells: for each set of crossed
     variables, the combinations of levels that the fit saw. dense: whether products are built as dense
-    columns, in the order that format 2 had.
+    columns, in the order that format 2 had. first_stage: the controls and then the instruments, if any.
     """
 
     _format = 3
@@ -70,6 +70,7 @@ class Design(Stored):
     cells: dict[Term, NDArray[np.intp]] = field(default_factory=dict)
     n_instrumented: int = 0
     dense: bool = False
+    first_stage: list[Block] = field(default_factory=list)
 
     @property
     def slope_keys(self) -> list[str]:
@@ -103,7 +104,8 @@ class Design(Stored):
                     if not quiet:
                         warn(f"{describe_unseen(self.label(key), 'data', unseen)}, whose rows get NaN")
         for keys, seen in self.cells.items():
-            lacking |= ~np.isin(crossed_cells([coded[key] for key in keys]), seen)
+            if coded.keys() >= set(keys):
+                lacking |= ~np.isin(crossed_cells([coded[key] for key in keys]), seen)
         rows = np.flatnonzero(~lacking) if lacking.any() else None
         coded = {key: take(each, rows) for key, each in coded.items()}
         return self.table("data", self.features, coded, n_rows if rows is None else len(rows)), rows

@@ -110,7 +110,7 @@ class ModelFrame:
             parts.effects,
             self.numbers,
         )
-        for block in design.features:
+        for block in design.features + instruments:
             crossed = tuple(key for key, _ in block if key in codings)
             if len(crossed) > 1 and crossed not in design.cells:
                 cells = crossed_cells([values[key] for key in crossed])
@@ -137,6 +137,7 @@ class ModelFrame:
             extras["slopes"] = table("slopes", _plain_blocks(design.slope_keys))
         if instrumented:
             design.n_instrumented = table("data", instrumented).n_columns
+            design.first_stage = design.features[len(instrumented) :] + instruments
             extras["instruments"] = table("instruments", instruments)
             if not design.n_instrumented:
                 raise ValueError("the instrumented term has only one level in the rows that are fitted")

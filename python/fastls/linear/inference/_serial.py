@@ -67,9 +67,13 @@ def _periods(time: Factor, counted: NDArray[np.intp]) -> tuple[NDArray[np.int32]
     """Each row's rank among the distinct times of the rows that count, and how many those are."""
     seen = np.flatnonzero(np.bincount(time.codes[counted]))
     if time.labels.dtype.kind in "OUS":
-        _require_order(time.labels[seen].tolist(), time.name)
+        labels = time.labels.tolist()
+        # Single labels rise, unless an ordered categorical gave them an order of its own.
+        if type(labels[0]) is tuple or labels == sorted(labels):
+            _require_order(time.labels[seen].tolist(), time.name)
+            seen = seen[np.argsort(time.labels[seen])]
     ranks = np.zeros(len(time.labels), np.int32)
-    ranks[seen[np.argsort(time.labels[seen])]] = np.arange(len(seen))
+    ranks[seen] = np.arange(len(seen))
     return ranks[time.codes], len(seen)
 
 

@@ -1,5 +1,6 @@
 """Two-stage least squares."""
 
+from dataclasses import replace
 from functools import partial
 from itertools import compress
 
@@ -58,13 +59,20 @@ def two_stage(sample: Sample, design: Design, cov: CovarianceType) -> Fit:
     for j, name in enumerate(instrumented):
         first, errors, own_effects, own_notes = with_effects(stages.first(j), *firsts[j], notes)
         first_stages[name] = Fit(
-            first.coef, first.intercept, errors, first.layout, own_effects, None, own_notes
+            first.coef, first.intercept, errors, first.layout, own_effects, _first_design(design, j), own_notes
         )
     all_notes.insert(
         0, f"Instrumented: {_listed(instrumented, False)}. Instruments: {_listed(instruments, False)}."
     )
     tests = diagnostics.tests(first_stages)
     return Fit(solution.coef, solution.intercept, inference, sample.layout, effects, design, all_notes, tests)
+
+
+def _first_design(design: Design, j: int) -> Design:
+    """Its target is instrumented column j, if each of those is a term of its own."""
+    targets = [block for block in design.features if block not in design.first_stage]
+    targets = targets[j : j + 1] if len(targets) == design.n_instrumented else targets
+    return replace(design, features=design.first_stage, targets=targets, n_instrumented=0, first_stage=[])
 
 
 def _unidentified(inference: Inference, names: tuple[str, ...], columns: slice) -> str:
