@@ -136,13 +136,16 @@ std::vector<std::int64_t> encode_integers(const Column& values, Index count, std
   return encode(values, count, team, HashMap(), codes);
 }
 
-std::vector<std::int64_t> encode_text(const std::int64_t* offsets, const char* bytes, Index size, const std::uint8_t* missing, Index count, std::int32_t* codes) {
-  if (count >= std::numeric_limits<std::int32_t>::max()) throw std::invalid_argument("text ids take under 2**31 rows");
+std::vector<std::int64_t> encode_text(const std::int64_t* offsets, const char* bytes, Index size,
+                                      const std::uint8_t* missing, Index count, std::int32_t* codes) {
+  if (count >= std::numeric_limits<std::int32_t>::max())
+    throw std::invalid_argument("text ids take under 2**31 rows");
   // Up to seven bytes and their length are their own key. Longer text has a hash, with its top bit set.
   constexpr std::uint64_t kMissing = std::uint64_t{8} << 56, kHashed = std::uint64_t{1} << 63;
   const auto word = [&](Index at, Index length) {
     std::uint64_t value = 0;
-    if (at + 8 <= size) return load_unaligned<std::uint64_t>(bytes + at) & ((std::uint64_t{1} << 8 * length) - 1);
+    if (at + 8 <= size)
+      return load_unaligned<std::uint64_t>(bytes + at) & ((std::uint64_t{1} << 8 * length) - 1);
     if (length > 0) std::memcpy(&value, bytes + at, length);
     return value;
   };
@@ -153,7 +156,8 @@ std::vector<std::int64_t> encode_text(const std::int64_t* offsets, const char* b
   for (Index i = 0; i < count; ++i) {
     if (i % kBatch == 0) team.poll();
     const std::int64_t begin = offsets[i], end = offsets[i + 1];
-    if (begin < 0 || end < begin || end > size) throw std::invalid_argument("an offset of the text is out of range");
+    if (begin < 0 || end < begin || end > size)
+      throw std::invalid_argument("an offset of the text is out of range");
     const std::string_view text(bytes + begin, end - begin);
     std::uint64_t key = missing && missing[i] ? kMissing
                         : text.size() < 8     ? word(begin, end - begin) | std::uint64_t{text.size()} << 56

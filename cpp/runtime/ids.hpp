@@ -12,8 +12,10 @@ namespace fastls {
 // Returns the row where each first appears. The column must hold signed integers, of any width.
 std::vector<std::int64_t> encode_integers(const Column& values, Index count, std::int32_t* codes);
 
-// The same for text in Arrow's layout: row i has the bytes from offsets[i] up to offsets[i + 1]. The rows that
-// `missing` marks, unless it is null, are one further value. Throws if an offset lies outside the `size` bytes.
-std::vector<std::int64_t> encode_text(const std::int64_t* offsets, const char* bytes, Index size, const std::uint8_t* missing, Index count, std::int32_t* codes);
+// The same for text in Arrow's layout: row i has the bytes from offsets[i] up to offsets[i + 1]. The rows
+// that `missing` marks, unless it is null, are one further value. Throws if an offset lies outside the `size`
+// bytes.
+std::vector<std::int64_t> encode_text(const std::int64_t* offsets, const char* bytes, Index size,
+                                      const std::uint8_t* missing, Index count, std::int32_t* codes);
 
 }  // namespace fastls

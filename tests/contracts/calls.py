@@ -135,7 +135,7 @@ def uneven_fit(n, p):
 def panel_fit(formula, options, n, periods):
     rows = np.arange(n)
     data = pd.DataFrame(noise(n, 3), columns=["y", "x", "z"]).assign(firm=rows // periods, t=rows % periods)
-    return partial(fastls.ols, formula, data.astype({"t": "string[pyarrow]"} if "x | firm + t" in formula else {}), **options)
+    return partial(fastls.ols, formula, data.assign(name=data.t.astype("string[pyarrow]")), **options)
 
 
 def formula_fit(n, levels):
@@ -342,7 +342,7 @@ CALLS = {
     "lstsq, effects": Call(clustered_fit, (30, 2, 6), (40 * K, 9, 400), (M, 20, 4), (M, 2 * K, 4), 1.0),
     "lstsq, effects, uneven weights": Call(uneven_fit, (30, 2), (8 * K, 9), (M, 20), (M, 2 * K), 1.0),
     "ols, jackknife": Call(
-        partial(panel_fit, "y ~ x | firm + t", {"cov": "CRV3", "cluster": "firm"}),
+        partial(panel_fit, "y ~ x | firm + name", {"cov": "CRV3", "cluster": "firm"}),
         (40, 4),
         (40 * K, 20),
         (200 * K, 300),

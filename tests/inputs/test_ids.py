@@ -31,8 +31,15 @@ def test_integers_are_numbered_by_first_appearance(isa, data, dtype, step):
 
 @given(st.lists(st.none() | st.text("ab\0é", max_size=10), min_size=1), st.integers(0, 3), st.booleans())
 def test_arrow_text_is_numbered_as_a_list_is(values, skipped, in_pandas):
-    column = pa.chunked_array([pa.array(["skipped"] * skipped + values[:9], pa.string())[skipped:], values[9:]][: 1 + (len(values) > 9)], pa.string())
-    found = as_ids(pd.Series(column, dtype="string[pyarrow]") if in_pandas else column, "ids", allow_missing=True)
+    column = pa.chunked_array(
+        [pa.array(["skipped"] * skipped + values[:9], pa.string())[skipped:], values[9:]][
+            : 1 + (len(values) > 9)
+        ],
+        pa.string(),
+    )
+    found = as_ids(
+        pd.Series(column, dtype="string[pyarrow]") if in_pandas else column, "ids", allow_missing=True
+    )
     wanted = as_ids(values, "ids", allow_missing=True)
     assert (found.labels.tolist(), found.codes.tolist()) == (wanted.labels.tolist(), wanted.codes.tolist())
 

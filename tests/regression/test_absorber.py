@@ -87,13 +87,15 @@ def test_long_chains_and_uneven_weights_leave_the_exact_residuals(isa, shape, le
     first, second = links(shape, levels, rng)
     w = 10 ** rng.uniform(0, decades, 2 * len(first))
     keys, residuals, z = with_known_residuals(first, second, w, rng)
-    x = rng.normal(size=len(z))
-    fit = fastls.lstsq(x, z + 2 * x, absorb=keys, sample_weight=w)
-    # The coefficient is not exactly 2, so x's own residuals are taken back out.
-    alone = fastls.lstsq(np.zeros(len(z)), np.c_[z, x], absorb=keys, sample_weight=w)
-    left = alone.residuals(np.zeros(len(z)), np.c_[z, x], absorb=keys)
-    assert_allclose(left[:, 0], residuals, atol=1e-7 if decades > 3 else 1e-8)
-    assert_allclose(fit.residuals(x, z + 2 * x, absorb=keys), left @ [1, 2 - fit.coef[0]], atol=1e-7)
+    # One column varies only between the two rows of a pair, and is orthogonal to the residuals. The effects
+    # span the other.
+    x = residuals * rng.normal(size=len(first)).repeat(2)
+    x -= residuals * (w * x @ residuals) / (w * residuals @ residuals)
+    X = np.c_[x, np.sin(keys[0]) + np.cos(keys[1])]
+    fit = fastls.lstsq(X, z + 2 * x, absorb=keys, sample_weight=w)
+    assert fit.summary().identified.tolist() == [True, False]
+    assert fit.coef[0] == pytest.approx(2, rel=1e-11)
+    assert_allclose(fit.residuals(X, z + 2 * x, absorb=keys), residuals, atol=1e-8)
 
 
 def test_small_variation_beside_huge_effects_keeps_its_digits(isa):
@@ -102,6 +104,16 @@ def test_small_variation_beside_huge_effects_keeps_its_digits(isa):
     huge = rng.integers(0, 10**13, 30)[keys].sum(axis=1)
     found, wanted = fastls.lstsq(x + huge, y - huge, absorb=keys), fastls.lstsq(x, y, absorb=keys)
     assert_allclose([found.coef, found.stderr], [wanted.coef, wanted.stderr], rtol=1e-4)
+
+
+@pytest.mark.parametrize("scale", [1e-250, 1e250])
+def test_the_units_of_the_weights_do_not_matter(isa, scale):
+    rng = np.random.default_rng(0)
+    (x, y, w), keys = rng.random((3, 300)), rng.integers(0, 9, (300, 2))
+    found, wanted = (fastls.lstsq(x, y, absorb=keys, sample_weight=each) for each in (w * scale, w))
+    assert_allclose([found.coef, found.stderr], [wanted.coef, wanted.stderr], rtol=1e-10)
+    with pytest.raises(ValueError, match="less extreme units"):
+        fastls.lstsq(x, y * scale, absorb=keys)
 
 
 def test_singletons_go_one_after_another(isa):

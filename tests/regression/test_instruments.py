@@ -91,7 +91,9 @@ def test_the_fit_and_its_diagnostics_are_their_definitions(seed, kind, count, ab
     )
     assert_allclose(fit.residuals(data) * root[:, 0], e, atol=1e-9)
     assert_allclose(fit.first_stages["d0"].coef[-3:], first[:3, 0], atol=1e-10)
-    assert_allclose(fit.first_stages[names[-1]].residuals(data) * root[:, 0], (D - W @ first)[:, -1], atol=1e-9)
+    assert_allclose(
+        fit.first_stages[names[-1]].residuals(data) * root[:, 0], (D - W @ first)[:, -1], atol=1e-9
+    )
 
     # Kleibergen and Paap's statistic, from the singular vectors of the whitened first stages.
     V, Zc = D - W @ first, Z - C @ np.linalg.lstsq(C, Z)[0]

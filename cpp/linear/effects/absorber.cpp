@@ -14,6 +14,8 @@ using Sums = Passes::Sums;
 constexpr double kSweepNoise = 0x1p-46, kIterationNoise = 200;
 // A column that keeps less than this share of its squares is swept again, to keep the digits of what is left.
 constexpr double kCancelled = 1e-6;
+// Below these squares, those of a column's rounding would underflow.
+constexpr double kLeastSquares = 1e-270;
 // Past this ratio of the mean weight to the least, a small weighted error says too little about light rows.
 constexpr double kUneven = 1e4;
 // Refinement on the rows ends after so many steps that do not halve its change. By then that must be below
@@ -150,6 +152,9 @@ void Absorber::State::remove_block(const Table& columns, Index first, Columns z,
   Lanes squares{}, raw{}, enough{};
   for (Index j = 0; j < z.count; ++j) {
     if (!std::isfinite(swept.squares[j])) throw NotFinite();
+    if (swept.largest[j] > 0 && swept.squares[j] < kLeastSquares)
+      throw std::invalid_argument(
+          "the sums of squares underflow float64: bring X, y and the weights to less extreme units");
     const double mean = carrier >= 0 ? swept.total[j] / total_weight : 0;
     squares[j] = std::max(swept.squares[j] - swept.total[j] * mean, 0.0);
     raw[j] = std::hypot(std::sqrt(squares[j]), std::sqrt(total_weight) * (shifts[j] + mean));
@@ -166,7 +171,6 @@ void Absorber::State::remove_block(const Table& columns, Index first, Columns z,
       enough[j] = std::max(square(tolerance) * measure[j], square(0x1p-52) * squares[j]);
     if ((uneven && exacting && several) || !schur->solve(swept.sums, z.count, enough, team)) {
       swept = refine(z, effects, team);
-      measure = swept.squares;
       break;
     }
     Block step = std::move(swept.sums);

@@ -97,7 +97,8 @@ void Schur::apply(const double* block, double* out, Team& team) {
 Lanes Schur::scaled_squares(const double* block) const {
   Lanes sums{};
   for (Index a = 0; a < size_; ++a) {
-    for (Index j = 0; j < kBlock; ++j) sums[j] += square(block[a * kBlock + j]) * inverse_diagonal_[a];
+    for (Index j = 0; j < kBlock; ++j)
+      sums[j] += block[a * kBlock + j] * inverse_diagonal_[a] * block[a * kBlock + j];
   }
   return sums;
 }
@@ -179,7 +180,7 @@ Schur::Stop Schur::iterate(double* residual, double* solution, const Lanes& enou
       madd(lengths, Doubles::load(d + e), Doubles::load(x + e)).store(x + e);
       const Doubles left = Doubles::load(r + e) - lengths * Doubles::load(q + e);
       left.store(r + e);
-      return left * left * inverses[a];
+      return left * inverses[a] * left;
     });
     for (Index j = 0; j < kBlock; ++j) carry[j] = size[j] > 0 && length[j] > 0 ? next[j] / size[j] : 0;
     size = next;

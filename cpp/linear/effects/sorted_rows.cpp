@@ -14,8 +14,12 @@ bool has_values(const Term& term) { return !term.values.empty(); }
 
 }  // namespace
 
-SortedRows::SortedRows(const std::vector<Term>& terms, Index eliminated, Index rows, const double* weights, Team& team)
-    : terms_(terms), eliminated_(eliminated), others_(static_cast<Index>(terms.size()) - eliminated), size_(terms[0].first),
+SortedRows::SortedRows(const std::vector<Term>& terms, Index eliminated, Index rows, const double* weights,
+                       Team& team)
+    : terms_(terms),
+      eliminated_(eliminated),
+      others_(static_cast<Index>(terms.size()) - eliminated),
+      size_(terms[0].first),
       starts_(terms[0].levels + 1) {
   const std::int32_t* const codes = terms[0].codes;
   Index uneven = 0;
@@ -54,9 +58,8 @@ SortedRows::SortedRows(const std::vector<Term>& terms, Index eliminated, Index r
   team.run(4, [&](Index task, int) {
     if (task == 0) columns_.resize(rows_ * others_);
     for (Index t = 0; task == 0 && t < others_; ++t) {
-      sort([out = columns_.data() + t, stride = others_, first = others[t].first, own = others[t].codes](Index i, Index place) {
-        out[place * stride] = static_cast<std::int32_t>(first + own[i]);
-      });
+      sort([out = columns_.data() + t, stride = others_, first = others[t].first, own = others[t].codes](
+               Index i, Index place) { out[place * stride] = static_cast<std::int32_t>(first + own[i]); });
     }
     if (task == 1 && uneven > 0) weights_.resize(rows_), sort_values(weights, weights_.data(), 1);
     if (task == 2) sort_slopes(slopes, others - slopes, own_values_);
@@ -66,7 +69,8 @@ SortedRows::SortedRows(const std::vector<Term>& terms, Index eliminated, Index r
   Index parts = kMostParts;
   while (parts > 1 && parts * size_ * kRowsForImage > rows_) parts /= 2;
   for (Index part = 0; part < parts; ++part)
-    parts_.push_back(std::lower_bound(starts_.begin(), starts_.end(), part * rows_ / parts) - starts_.begin());
+    parts_.push_back(std::lower_bound(starts_.begin(), starts_.end(), part * rows_ / parts) -
+                     starts_.begin());
   parts_.push_back(terms[0].levels);
 }
 
@@ -78,7 +82,8 @@ void SortedRows::eliminate_levels(Index first, Index end, const double* x, const
               levels = terms_[0].levels;
   const Index constants = kOthers ? 1 : !has_values(terms_[0]), slopes = own - constants;
   const std::int32_t* const columns = columns_.data();
-  const double *const weights = weights_.empty() ? nullptr : weights_.data(), *const own_values = own_values_.data();
+  const double *const weights = weights_.empty() ? nullptr : weights_.data(), *const own_values =
+                                                                                  own_values_.data();
   const double* const values = kOthers || values_.empty() ? nullptr : values_.data();
   const auto fitted = [=](Index i) FASTLS_INLINE_LAMBDA {
     Doubles sum = Doubles::load(x + columns[i * others] * kBlock);

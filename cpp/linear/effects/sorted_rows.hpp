@@ -36,7 +36,7 @@ class SortedRows {
   Buffer<std::int32_t> columns_;
   Buffer<double> values_, own_values_;
   Buffer<double> weights_;  // Empty if all are ones.
-  Block images_;  // One for each part.
+  Block images_;            // One for each part.
 };
 
 }  // namespace fastls::effects

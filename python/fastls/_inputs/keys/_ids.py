@@ -139,7 +139,7 @@ def _encode_pandas(column: Any, argument: str) -> Encoded:
     if getattr(column.dtype, "storage", None) == "pyarrow" and column.dtype.type is str and len(column):
         import pyarrow as pa
 
-        return _encode_text(pa.array(column.array))
+        return _encode_text(pa.array(getattr(column, "array", column)))
     # Other text, categories and nullable numbers: pandas numbers these without an object for each row.
     codes, labels = column.factorize()
     return np.array(labels.to_numpy()), codes.astype(np.int32)

@@ -97,7 +97,9 @@ class _Clusters(NamedTuple):
     def of(cls, cov: CovarianceType, rows: Within) -> _Clusters:
         ways, weights = rows.sample.keys["cluster"], rows.sample.weights
         cov.check_ways(len(ways))
-        counts = [rows.absorbed.count_levels(way) if rows.absorbed else count_levels(way, weights) for way in ways]
+        counts = [
+            rows.absorbed.count_levels(way) if rows.absorbed else count_levels(way, weights) for way in ways
+        ]
         require_clusters([way.name for way in ways], counts)
         nested = rows.absorbed.nested_in(ways) if rows.absorbed else []
         return cls(ways, counts, nested, rows.absorbed.dof_beyond(nested) if rows.absorbed else 0)

@@ -59,7 +59,13 @@ def two_stage(sample: Sample, design: Design, cov: CovarianceType) -> Fit:
     for j, name in enumerate(instrumented):
         first, errors, own_effects, own_notes = with_effects(stages.first(j), *firsts[j], notes)
         first_stages[name] = Fit(
-            first.coef, first.intercept, errors, first.layout, own_effects, _first_design(design, j), own_notes
+            first.coef,
+            first.intercept,
+            errors,
+            first.layout,
+            own_effects,
+            _first_design(design, j),
+            own_notes,
         )
     all_notes.insert(
         0, f"Instrumented: {_listed(instrumented, False)}. Instruments: {_listed(instruments, False)}."
