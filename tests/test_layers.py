@@ -22,7 +22,7 @@ PYTHON_LEVELS = {
         "instruments",
         "selection",
         "penalised",
-        "descent",
+        "descent glm",
         ".",
     ],
     # Recommending
@@ -51,7 +51,9 @@ CPP_LEVELS = {
         "inference",
         "batched selection descent penalised",
         "effects",
+        "glm",
     ],
+    "cpp/linear/glm": ["rows", "steps", "."],
     "cpp/factorization": [".", "ratings ranking"],
     "cpp/kernels": [".", "sparse"],
     "cpp/linear/moments": [".", "combining"],

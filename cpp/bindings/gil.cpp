@@ -34,10 +34,16 @@ struct HeldGil {
 ReleasedGil::ReleasedGil() { release_gil(); }
 ReleasedGil::~ReleasedGil() { take_gil(); }
 
-void check_signals() {
+void with_gil(const std::function<void()>& work) {
   if (!released_state) return;
   const HeldGil held;
-  if (PyErr_CheckSignals() != 0) throw pybind11::error_already_set();
+  work();
+}
+
+void check_signals() {
+  with_gil([] {
+    if (PyErr_CheckSignals() != 0) throw pybind11::error_already_set();
+  });
 }
 
 }  // namespace fastls::bindings

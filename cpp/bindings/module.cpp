@@ -8,6 +8,7 @@ void register_ranking(pybind11::module_& module);
 void register_top_n(pybind11::module_& module);
 void register_fmlp(pybind11::module_& module);
 void register_frames(pybind11::module_& module);
+void register_glm(pybind11::module_& module);
 void register_ids(pybind11::module_& module);
 void register_many(pybind11::module_& module);
 void register_effects(pybind11::module_& module);
@@ -27,6 +28,7 @@ PYBIND11_MODULE(core, module) {
   register_many(module);
   register_choosing(module);
   register_penalised(module);
+  register_glm(module);
   register_descent(module);
   register_fmlp(module);
   register_ids(module);

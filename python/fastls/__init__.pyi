@@ -22,6 +22,12 @@ from .linear._ols import ols as ols
 from .linear._table import table as table
 from .linear.descent._adaline import Adaline as Adaline
 from .linear.descent._perceptron import Perceptron as Perceptron
+from .linear.glm._glm import glm as glm
+from .linear.glm._logistic import LogisticRegression as LogisticRegression
+from .linear.glm._logistic_cv import LogisticRegressionCV as LogisticRegressionCV
+from .linear.glm._regressors import GammaRegressor as GammaRegressor
+from .linear.glm._regressors import PoissonRegressor as PoissonRegressor
+from .linear.glm._regressors import TweedieRegressor as TweedieRegressor
 from .linear.penalised._cv import ElasticNetCV as ElasticNetCV
 from .linear.penalised._cv import LassoCV as LassoCV
 from .linear.penalised._estimators import ElasticNet as ElasticNet

@@ -310,7 +310,80 @@ TALL = (2 * M, K)
 BROAD = (21 * K, 20 * K)
 ADALINE = fastls.Adaline(n_epochs=1, random_state=0)
 
+
+def generalised_fit(model, n, p):
+    y = target(n)
+    if n <= 10 * M:
+        y = np.digitize(y, [0] if model.get_params().get("l1_ratio") else [0, 1]) + 1
+    return partial(model.fit, table(n, p), y)
+
+
+def chunked_fit(n, p):
+    import dask.array
+
+    def coefficients(X, y):
+        # Dask's own pool of threads hangs after a fork.
+        with dask.config.set(scheduler="synchronous"):
+            return fastls.PoissonRegressor().fit(dask.array.from_array(X, (n // 2, p), name=False), y).coef_
+
+    return partial(coefficients, table(n, p), target(n) ** 2)
+
+
+def likelihood_fit(formula, family, n, levels):
+    data = categorical_frame(n, levels).assign(y=np.rint(target(n) ** 2), k=np.arange(n) // 4 % levels)
+    return partial(fastls.glm, formula, data, family, cov="HC1")
+
+
 CALLS = {
+    "glm": Call(
+        partial(likelihood_fit, "y ~ x + g", "negative_binomial"),
+        (40, 3),
+        (20 * K, 9),
+        (300 * K, 2 * K),
+        None,
+        1.0,
+    ),
+    "glm, effects": Call(
+        partial(likelihood_fit, "I(y > 0) ~ x | g + k", "binomial"),
+        (60, 3),
+        (20 * K, 9),
+        (2 * M, 300 * K),
+        None,
+        1.0,
+    ),
+    "LogisticRegression": Call(
+        partial(generalised_fit, fastls.LogisticRegression()), (30, 3), (9 * K, 20), TALL, (K * M, 3)
+    ),
+    "LogisticRegression, lasso": Call(
+        partial(generalised_fit, fastls.LogisticRegression(C=3, l1_ratio=1)),
+        (6, 20),
+        (200, 2 * K),
+        (4 * K, 9 * K),
+        (K, M),
+        1.0,
+    ),
+    "LogisticRegressionCV": Call(
+        partial(generalised_fit, fastls.LogisticRegressionCV(Cs=2, cv=2)),
+        (30, 3),
+        (3 * K, 9),
+        (90 * K, K),
+        None,
+        0.5,
+    ),
+    "PoissonRegressor": Call(
+        partial(generalised_fit, fastls.PoissonRegressor()), (30, 3), (9 * K, 20), TALL, None
+    ),
+    "PoissonRegressor, Dask": Call(chunked_fit, (30, 3), (20 * K, 20), (20 * K, K), None, 0.5),
+    "GammaRegressor": Call(
+        partial(generalised_fit, fastls.GammaRegressor()), (30, 3), (20 * K, 20), TALL, None
+    ),
+    "TweedieRegressor, wide": Call(
+        partial(generalised_fit, fastls.TweedieRegressor(power=1.5)),
+        (6, 20),
+        (200, 2 * K),
+        (100 * K, 50 * K),
+        None,
+    ),
     "lstsq": Call(weighted_fit, (30, 3), (40 * K, 20), TALL, BROAD),
     "lstsq, many columns": Call(partial(series_fit, "white"), (40, 20), (K, 300), TALL, BROAD),
     "lstsq, refined": Call(

@@ -183,7 +183,30 @@ def of_sampler(stored):
 
 
 # Each file's name, how its object is made, and the list of answers that it gives.
+def separated_fit():
+    data = frame().assign(y=np.rint(Y**2) * (_STEPS % 3 > 0), years=_STEPS)
+    return fastls.glm("y ~ x + kind", data, "poisson", exposure="years", cluster="shop")
+
+
+def of_glm(fit):
+    means = np.nan_to_num(fit.predict(frame().assign(years=2)), nan=-1)
+    return [means, fit.coef, fit.stderr[0], fit.deviance, fit.aic, fit.r2]
+
+
+def of_generalised_model(model):
+    return [model.predict(NEW), model.coef_, model.intercept_]
+
+
 SPECIMENS = {
+    "Fit-glm": (separated_fit, of_glm),
+    "LogisticRegression": (lambda: fastls.LogisticRegression().fit(X, _STEPS % 3), of_generalised_model),
+    "LogisticRegressionCV": (
+        lambda: fastls.LogisticRegressionCV(Cs=2, cv=2).fit(X, Y > 0),
+        of_generalised_model,
+    ),
+    "PoissonRegressor": (lambda: fastls.PoissonRegressor().fit(X, Y**2), of_generalised_model),
+    "GammaRegressor": (lambda: fastls.GammaRegressor().fit(X, Y**2), of_generalised_model),
+    "TweedieRegressor": (lambda: fastls.TweedieRegressor(power=1.5).fit(X, Y**2), of_generalised_model),
     "Fit": (
         lambda: fastls.ridge(X, np.c_[Y, Y**2], [0, 2], fit_intercept=True, sample_weight=_STEPS),
         of_fit,

@@ -1,5 +1,6 @@
 """The compiled module. cpp/bindings/ has one file for each section."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
@@ -238,6 +239,73 @@ def survives_subtraction(part: Moments, whole: Moments, /) -> bool: ...
 def reopen_moments(
     moments: Moments, coef: _Doubles, rss: _Doubles, alpha: float | _Doubles, fit_intercept: bool, /
 ) -> Moments | None: ...
+
+# glm
+
+# The distribution, the link, the power and the classes: see cpp/linear/glm/rows/family.hpp.
+_Family: TypeAlias = tuple[str, str, float, int]
+# The pairs (l1, l2) that are added to the total loss.
+_Penalties: TypeAlias = Sequence[tuple[float, float]]
+# It is told the number of new steps, a few times a second.
+_Advance: TypeAlias = Callable[[int], None]
+# The coefficients as fits x (features + 1) x classes; each fit's steps; and the slopes' last step, which has
+# no rows unless a fit diverged.
+GlmPath: TypeAlias = tuple[_Doubles, NDArray[np.intp], _Doubles]
+
+class GlmOptimum(TypedDict):
+    """See Optimum in cpp/linear/glm/fit.hpp."""
+
+    separation: _Doubles
+    response: _Doubles
+    information: _Doubles
+    deviance: float
+    null_deviance: float
+    log_likelihood: float
+    theta: float
+    steps: int
+
+def glm_paths(
+    x: _Table,
+    jobs: Sequence[tuple[NDArray[Any], NDArray[Any] | None, _Family, bool, _Doubles, _Penalties]],
+    advance: _Advance,
+    /,
+) -> list[GlmPath]:
+    """A job has y, the weights, the family, fit_intercept, the means of y and the penalties."""
+
+def glm_chunk(
+    x: _Table,
+    y: NDArray[Any],
+    weights: NDArray[Any] | None,
+    family: _Family,
+    shift: _Doubles,
+    coef: _Doubles,
+    /,
+) -> tuple[_Doubles, _Doubles, list[Moments]]:
+    """The gradient, the totals and the Hessian, all of which can be added to those of other chunks."""
+
+def glm_path_of_chunks(
+    make_pass: Callable[[_Doubles], tuple[_Doubles, _Doubles, Sequence[Moments]]],
+    rows: int,
+    shift: _Doubles,
+    problem: tuple[_Family, bool, _Doubles, _Penalties],
+    advance: _Advance,
+    /,
+) -> GlmPath: ...
+def glm_optimum(
+    x: _Table,
+    y: NDArray[Any],
+    weights: NDArray[Any] | None,
+    offsets: NDArray[Any] | None,
+    factors: list[Factor],
+    family: _Family,
+    fit_intercept: bool,
+    means: _Doubles,
+    advance: _Advance,
+    /,
+) -> GlmOptimum: ...
+def drop_separated_levels(
+    y: NDArray[Any], family: _Family, factors: list[Factor], kept: NDArray[np.uint8], /
+) -> int: ...
 
 # robust
 

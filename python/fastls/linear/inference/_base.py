@@ -160,6 +160,13 @@ class Inference:
         count: Doubles = self.n_rows - self.residual_dof()
         return count
 
+    def interval(
+        self, linear: Doubles, variance: Doubles, level: float, new: bool
+    ) -> tuple[Doubles, Doubles]:
+        """For the mean of y, or a `new` y, from the linear predictor and its variance by row and target."""
+        reach = self.critical_value(level) * np.sqrt(variance + new * self.scale() ** 2)
+        return linear - reach, linear + reach
+
     # Statistics, and the words of a summary
 
     def figures(self) -> dict[str, str]:
@@ -241,7 +248,9 @@ def r_squared(rss: Any, total: Doubles) -> Doubles:
 
 def critical_t(dof: Any, level: float) -> Doubles:
     """The t within which ±t holds `level` of Student's law. SciPy 1.12's `stdtrit` has only nine digits."""
-    from scipy.special import betainccinv, betaincinv
+    from scipy.special import betainccinv, betaincinv, erfinv
 
+    if np.all(np.isinf(dof)):
+        return np.full(np.shape(dof), np.sqrt(2) * erfinv(level))
     t: Doubles = np.sqrt(dof * betaincinv(0.5, dof / 2, level) / betainccinv(dof / 2, 0.5, level))
     return t

@@ -16,10 +16,21 @@ from fastls.linear.inference._kinds import (
     Selected,
     Unavailable,
 )
+from fastls.linear.inference._likelihood import Likelihood, RobustLikelihood
 from fastls.linear.inference._sandwich import Sandwich
 
 _KINDS: dict[str, type[Inference]] = {
-    each.kind: each for each in (Classical, Sandwich, Selected, Precomputed, Unavailable, ActiveSet)
+    each.kind: each
+    for each in (
+        Classical,
+        Sandwich,
+        Selected,
+        Precomputed,
+        Unavailable,
+        ActiveSet,
+        Likelihood,
+        RobustLikelihood,
+    )
 }
 
 

@@ -16,6 +16,7 @@ from fastls.linear.effects._effects import Effects
 from fastls.linear.inference._base import Inference
 from fastls.linear.inference._instruments import InstrumentTests
 from fastls.linear.inference._kinds import classical_inference
+from fastls.linear.inference._likelihood import Likelihood
 from fastls.linear.inference._stored import fit_inference_of_format_1, inference_of_format_2, load_inference
 from fastls.linear.results._inferred import Inferred, as_level
 from fastls.linear.results._new_rows import NewRows, new_rows
@@ -146,14 +147,17 @@ class Fit(Stored, Inferred):
         """Kleibergen and Paap's F under the fit's errors, or Cragg and Donald's under classical ones."""
         return self._instruments.strength if self._instruments else None
 
-    def predict(self, X: Any, *, absorb: Any = None) -> Doubles:
+    def predict(self, X: Any, *, absorb: Any = None, kind: str = "mean") -> Doubles:
         """The fitted values for new rows, which must have the columns of the fit.
 
         After `ols`, X is a frame with the formula's columns, and an incomplete row gets NaN. After
         `lstsq` with absorbed effects, `absorb` has the new rows' keys. A row whose effects
         have no estimate gets NaN: one with an unseen level, or with two levels that no rows connect.
+        After `glm`, X also holds any offset and exposure, and ``kind="link"`` gives the linear predictor.
         """
-        return self._fitted(self._new_rows(X, absorb))
+        link = as_choice(kind, "kind", ("mean", "link")) == "link"
+        linear = self._fitted(self._new_rows(X, absorb))
+        return linear if link else self._inference.inverse_link(linear)[0]
 
     def residuals(self, X: Any, y: Any = None, *, absorb: Any = None) -> Doubles:
         """y less `predict`. After `ols`, the frame holds y too."""
@@ -161,7 +165,10 @@ class Fit(Stored, Inferred):
         targets = rows.targets(y, self._design)
         if targets.shape[1] != np.size(self.rss):
             raise ValueError(f"y has {targets.shape[1]} target(s), but the fit has {np.size(self.rss)}")
-        return targets.reshape(len(targets), *self.coef.shape[1:]) - self._fitted(rows)
+        return (
+            targets.reshape(len(targets), *self.coef.shape[1:])
+            - self._inference.inverse_link(self._fitted(rows))[0]
+        )
 
     def interval(
         self, X: Any, *, level: float = 0.95, kind: str = "prediction", absorb: Any = None
@@ -194,8 +201,9 @@ class Fit(Stored, Inferred):
                 x, own = self._effects.about_levels(x, levels[block])
             terms = np.c_[np.ones(len(block)), x]
             variances[block] = own + np.transpose([each.variances(terms) for each in covariances])
-        reach = inference.critical_value(level) * np.sqrt(rows.spread(variances) + new * scale**2)
-        return fitted - reach.reshape(fitted.shape), fitted + reach.reshape(fitted.shape)
+        variances = rows.spread(variances)
+        lower, upper = inference.interval(fitted.reshape(variances.shape), variances, level, new)
+        return lower.reshape(fitted.shape), upper.reshape(fitted.shape)
 
     def summary(self, level: float = 0.95) -> Summary:
         """The coefficients with their standard errors, t and p values and intervals of this level, and R².
@@ -247,6 +255,8 @@ class Fit(Stored, Inferred):
         values = rows.spread(fitted_values(rows.x, self.coef, self.intercept))
         if self._effects:
             values += self._effects.total(rows.factors, rows.extras.get("slopes")).reshape(values.shape)
+        if isinstance(self._inference, Likelihood):
+            values += rows.offsets(self._inference.separating)
         return values
 
     def _linear_predictor(self, data: Any) -> tuple[Data | None, Doubles]:

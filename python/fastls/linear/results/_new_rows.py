@@ -11,7 +11,7 @@ from fastls._inputs import Doubles, Header, Table, as_table, as_targets, check_f
 from fastls._inputs._parts import Positions, take_rows
 from fastls.linear.data._sample import NO_KEYS
 from fastls.linear.effects._effects import Effects
-from fastls.linear.results._predict import with_unseen_rows
+from fastls.linear.results._predict import fitted_values, with_unseen_rows
 
 if TYPE_CHECKING:
     from fastls._inputs.keys._factors import Factor
@@ -39,6 +39,18 @@ class NewRows(NamedTuple):
         every = np.full((self.n_rows, *values.shape[1:]), np.nan)
         every[self.complete] = values
         return every
+
+    def offsets(self, separating: Doubles) -> Doubles:
+        """What a `glm` adds to each linear predictor: NaN where a separating combination is not zero."""
+        exposure = self.extras.get("exposure", np.ones(1))
+        if (exposure < 0).any():
+            raise ValueError(f"the exposure must not be negative, but it is at row {(exposure < 0).argmax()}")
+        with np.errstate(divide="ignore"):
+            offsets: Doubles = self.extras.get("offset", 0.0) + np.log(exposure)
+        if not len(separating):
+            return offsets
+        values = self.spread(fitted_values(self.x, separating[:, 1:].T, separating[:, 0]))
+        return np.where((np.abs(values) > 1).any(axis=1), np.nan, offsets)
 
     def targets(self, y: Any, design: Design | None) -> Doubles:
         if design and self.data and y is None:

@@ -42,6 +42,8 @@ class Summary(Stored):
     _targets: tuple[str, ...] = ()
     # Without them, each target lists the coefficients that are not zero.
     _has_errors: bool = True
+    # The heading of `t`: "z" if the tests are by the normal distribution.
+    _statistic: str = "t"
 
     def to_frame(self) -> Any:
         """A pandas frame of coef, stderr, t, p, lower and upper, by name (or by target and name)."""
@@ -58,7 +60,15 @@ class Summary(Stored):
         values = np.stack(columns, axis=-1).reshape(len(self.names), len(self._titles), len(columns))
         for target, title in enumerate(self._titles):
             rows: list[Sequence[str]] = [
-                ["", *_COLUMNS[:4], f"{50 - 50 * self._level:.6g}%", f"{50 + 50 * self._level:.6g}%"]
+                [
+                    "",
+                    "coef",
+                    "stderr",
+                    self._statistic,
+                    "p",
+                    f"{50 - 50 * self._level:.6g}%",
+                    f"{50 + 50 * self._level:.6g}%",
+                ]
             ]
             for name, (coef, error, t, p, lower, upper, known) in zip(
                 self.names, values[:, target], strict=True
@@ -121,4 +131,5 @@ def summarise(
         _level=level,
         _targets=targets,
         _has_errors=inference.has_errors,
+        _statistic="z" if inference.has_errors and np.isinf(inference.test_dof()).all() else "t",
     )

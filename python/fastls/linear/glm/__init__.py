@@ -1,0 +1,1 @@
+"""Generalised linear models: `glm`, and the logistic, Poisson, gamma and Tweedie estimators."""
