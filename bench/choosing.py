@@ -92,6 +92,19 @@ def folds(quick: bool) -> Iterator[Race]:
     )
 
 
+def rare_dummies(quick: bool) -> Iterator[Figure]:
+    rng, n = np.random.default_rng(0), 2000 if quick else 5000
+    levels = np.append(np.arange(60), rng.integers(60, 200, n - 60))
+    X = np.c_[np.eye(200)[levels], rng.standard_normal((n, 10))]
+    y = X @ rng.standard_normal(210) + rng.standard_normal(n)
+    scaled, plain = (
+        partial(fastls.RidgeCV().fit, X * np.append(unit, np.ones(209)), y) for unit in (1e-3, 1)
+    )
+    ratio = statistics.median(seconds(scaled) / seconds(plain) for _ in range(7))
+    case = f"`RidgeCV()`, {n:,} × 210 with 60 dummies of one row, one of them times 0.001"
+    yield Figure(case, ratio, "times the same unscaled", at_most=3)
+
+
 def subsets(quick: bool) -> Iterator[Figure]:
     rng = np.random.default_rng(0)
     places = np.arange(30)
@@ -105,4 +118,10 @@ def subsets(quick: bool) -> Iterator[Figure]:
         yield Figure(f"`BestSubset`, 30 columns, {name}", time, "s", at_most=1)
 
 
-PARTS = {"tall": tall, "many_targets": many_targets, "folds": folds, "subsets": subsets}
+PARTS = {
+    "tall": tall,
+    "many_targets": many_targets,
+    "folds": folds,
+    "rare_dummies": rare_dummies,
+    "subsets": subsets,
+}

@@ -26,6 +26,7 @@ TOPICS = [
     "regression",
     "choosing",
     "lasso",
+    "text",
     "many_fits",
     "descent",
     "ratings",

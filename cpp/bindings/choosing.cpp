@@ -153,6 +153,31 @@ void register_choosing(py::module_& module) {
     return errors;
   });
 
+  module.def("pivotal_errors", [](py::handle x, py::handle y, py::handle weights, const Moments& moments,
+                                  const Array<double>& alphas, bool fit_intercept, const Array<double>& basis,
+                                  const Array<double>& filters, const Array<double>& loadings,
+                                  const Array<double>& least_slack) {
+    require_filled(moments);
+    const Rows rows = to_rows(x, y, weights);
+    require_columns(rows, moments);
+    require_shape(basis, {moments.features, -1}, "basis");
+    const Index fits = alphas.size(), rank = basis.shape(1), k = moments.targets;
+    const std::vector<double> penalties = to_alphas(alphas, fits);
+    require(fits > 0, "there must be an alpha");
+    require_shape(filters, {fits, rank}, "filters");
+    require_shape(loadings, {rank, k}, "loadings");
+    require_shape(least_slack, {fits}, "the least slacks");
+    require_memory(8.0 * fits * rows.count() * k, "the held-out errors");
+    Array<double> errors({fits, rows.count(), k});
+    const SharedFits shared{fits,         rank,           nullptr,
+                            basis.data(), filters.data(), loadings.data(),
+                            nullptr,      std::nullopt,   least_slack.data()};
+    without_gil([&, out = errors.mutable_data()] {
+      pivotal_errors(moments, fit_intercept, penalties, rows, shared, out);
+    });
+    return errors;
+  });
+
   module.def("squares_on_moments", [](const Moments& moments, const Array<double>& coef,
                                       const Array<double>& hi, const Array<double>& lo, bool last_resort) {
     require_filled(moments);

@@ -66,8 +66,6 @@ py::dict from_fit(Fit fit) {
   found["method"] = name_of(fit.method);
   found["rows"] = fit.rows;
   found["moments"] = fit.method == Method::iterative ? py::none() : py::cast(std::move(fit.moments));
-  found["converged"] = fit.converged;
-  found["minimum_norm"] = fit.minimum_norm;
   return found;
 }
 

@@ -15,6 +15,7 @@ void register_effects(pybind11::module_& module);
 void register_runtime(pybind11::module_& module);
 void register_moments(pybind11::module_& module);
 void register_linear(pybind11::module_& module);
+void register_sparse(pybind11::module_& module);
 void register_choosing(pybind11::module_& module);
 void register_penalised(pybind11::module_& module);
 
@@ -26,6 +27,7 @@ PYBIND11_MODULE(core, module) {
   register_frames(module);
   register_effects(module);
   register_many(module);
+  register_sparse(module);
   register_choosing(module);
   register_penalised(module);
   register_glm(module);

@@ -82,6 +82,19 @@ def iterative_fit(n, p, k, alpha):
     return partial(fastls.ridge, sparse_table(n, p, 2), target(n, k), alpha)
 
 
+def iterative_validation(n, p):
+    # Each row is unsorted, as from a text vectorizer.
+    X = sparse_table(n, p, 2)
+    X = scipy.sparse.csr_array(
+        (X.data, (p - 1 - X.indices).astype(np.int32), X.indptr.astype(np.int32)), X.shape
+    )
+    return partial(fastls.RidgeCV(cv=2).fit, X, target(n))
+
+
+def rare_dummies(n, p):
+    return partial(fastls.RidgeCV().fit, np.c_[table(n, p), np.eye(n, 2) * [1e-4, 1]], target(n))
+
+
 def refused_fit(n, p):
     series = noise(n + p - 1)
     series[-n // 2 :] = np.nan
@@ -446,7 +459,7 @@ CALLS = {
         iterative_fit,
         (9, 2100, 1, 1.0),
         (80 * K, 2100, 1, 1e3),
-        (50 * K, 50 * K, 50, 1e-9),
+        (500 * K, 500 * K, 8, 1e-9),
         (9, K * M, 1, 1.0),
     ),
     "Fit.predict": Call(linear_prediction, (30, 3, 4), (30 * K, 20, 4), (4 * M, 20 * K, 3), (K * M, 3, 4)),
@@ -459,6 +472,8 @@ CALLS = {
     "RidgeCV, overlapping folds": Call(
         partial(fit, fastls.RidgeCV(cv=ShuffleSplit(2, random_state=0))), (30, 3), (9 * K, 40), TALL, BROAD
     ),
+    "RidgeCV, rare dummies": Call(rare_dummies, (30, 3), (9 * K, 20), (30 * K, 700), None, 0.5),
+    "RidgeCV, iterative": Call(iterative_validation, (2100, 2100), (20 * K, 2100), (M, 500 * K), None, 1.0),
     "RidgeCV, wide and repeated": Call(repeated_row, (6, 20), (60, K), (3 * K, 4 * K), None, 0.5),
     "RidgeCV, wide": Call(partial(fit, fastls.RidgeCV()), (6, 20), (60, 3 * K), (3 * K, 4 * K), (K, M), 0.5),
     "Lasso": Call(partial(fit, fastls.Lasso(0.01)), (30, 3), (9 * K, 40), TALL, BROAD),

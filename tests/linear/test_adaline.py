@@ -107,3 +107,11 @@ def test_in_a_pipeline_and_a_search():
     X = normal(60, 2)
     search = GridSearchCV(make_pipeline(PolynomialFeatures(), Adaline()), {"adaline__alpha": [100, 0]}, cv=2)
     assert search.fit(X, X[:, 0] * X[:, 1]).best_params_ == {"adaline__alpha": 0}
+
+
+def test_automatic_steps_that_do_not_converge_are_an_error(monkeypatch):
+    monkeypatch.setattr("fastls.linear.descent._adaline.MOST_EPOCHS", 3)
+    X = np.random.default_rng(0).normal(size=(40, 20))
+    with pytest.raises(ValueError, match=r"not converged.*Ridge"):
+        Adaline().fit(X, X[:, 0] ** 2)
+    assert len(Adaline(n_epochs=3).fit(X, X[:, 0] ** 2).loss_curve_) == 3

@@ -161,9 +161,8 @@ def test_a_million_levels_are_fitted_iteratively_or_refused_with_the_size():
     X = pd.DataFrame({"id": pd.Categorical(np.arange(1_000_000))})
     y = np.arange(1_000_000.0) % 7
     assert_allclose(fastls.ridge(X, y, 1.0).predict(X), y / 2)
-    for call in fastls.Moments().update, fastls.RidgeCV().fit:
-        with pytest.raises(MemoryError, match="GB"):
-            call(X, y)
+    with pytest.raises(MemoryError, match="GB"):
+        fastls.Moments().update(X, y)
 
 
 @pytest.mark.parametrize("p", [150, 250, 420])

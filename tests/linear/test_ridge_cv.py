@@ -16,8 +16,9 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastls
 from alike import assert_alike
+from fastls import _native
 from fastls._inputs import _parts
-from fastls.linear.selection import _errors, _ridge_cv
+from fastls.linear.selection import _errors, _scores
 from reference import choosing as reference
 
 pytestmark = pytest.mark.filterwarnings("ignore:the best alpha lies on the edge")
@@ -171,7 +172,7 @@ def test_every_storage_gives_the_same(cv, p, density):
 @pytest.mark.parametrize(("cv", "per_target"), [(None, False), (None, True), (3, False)])
 @pytest.mark.parametrize("shape", [(40, 5, None), (40, 5, 7), (15, 30, 2)])
 def test_agrees_with_its_namesake(monkeypatch, scoring, cv, per_target, shape):
-    monkeypatch.setattr(_ridge_cv, "_MOST_PREDICTIONS", 100)
+    monkeypatch.setattr(_scores, "_MOST_VALUES", 100)
     X, y = data(*shape)
     per_target &= y.ndim > 1  # With a scorer, scikit-learn fails on one target.
     ours, theirs = (
@@ -271,3 +272,25 @@ def test_in_a_pipeline_and_a_search():
     grid = {"ridgecv__cv": [None, 3]}
     search = model_selection.GridSearchCV(make_pipeline(StandardScaler(), fastls.RidgeCV()), grid).fit(X, y)
     assert search.score(X, y) == pytest.approx(fastls.LinearRegression().fit(X, y).score(X, y), abs=0.05)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-3, 1e-6, 1e5])
+@pytest.mark.parametrize("fit_intercept", [True, False])
+def test_rare_dummies_share_one_exact_factor_among_their_alphas(isa, monkeypatch, unit, fit_intercept):
+    X, y = data(60, 3, 2)
+    X = np.c_[X, np.eye(9)[np.append(np.arange(6), np.arange(54) % 3 + 6)][:, 1:]] * [
+        unit,
+        1,
+        1,
+        unit,
+        *[1] * 7,
+    ]
+    options = {
+        "alphas": np.geomspace(1e-16, 1e3, 39),
+        "weights": 1 + np.arange(60) % 3,
+        "fit_intercept": fit_intercept,
+    }
+    found = errors(X, y, **options)
+    quick = _native.core.pivotal_errors
+    monkeypatch.setattr(_native.core, "pivotal_errors", lambda *given: quick(*given) * np.nan)
+    assert_allclose(found, errors(X, y, **options), rtol=5e-7)

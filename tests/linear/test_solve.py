@@ -9,7 +9,6 @@ import scipy.sparse
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.exceptions import ConvergenceWarning
 
 import fastls
 from reference import linear as reference
@@ -197,12 +196,6 @@ def test_dual_and_iterative_fits_ignore_extreme_units(storage, powers):
 def test_conjugate_gradients_refuse_a_column_whose_squares_vanish():
     with pytest.raises(ValueError, match=r"column 0 .* too small"):
         fastls.lstsq(scipy.sparse.eye_array(3, 2100) * 1e-200, [1, 2, 3])
-
-
-def test_conjugate_gradients_warn_if_they_do_not_converge():
-    second_differences = scipy.sparse.diags_array([1.0, -2, 1], offsets=[0, -1, -2], shape=(2102, 2100))
-    with pytest.warns(ConvergenceWarning, match="did not converge"):
-        fastls.ridge(second_differences, np.random.default_rng(0).standard_normal(2102), 1e-20)
 
 
 def test_a_fit_is_plain_and_independent_of_its_input():

@@ -1,262 +1,289 @@
-// Conjugate gradients on (XcᵀW Xc + αI) β = XcᵀW yc, where the centring of a sparse X is never carried out:
-// Xc v = X v − meansᵀv.
-#include <algorithm>
-#include <string>
-#include <tuple>
-
+// The iterations of SparseRidge. Symbols as in sparse_ridge.hpp; D is the diagonal
+// of the Gram matrix, and a gradient's size is gᵀM⁻¹g for the preconditioner M.
+#include "kernels/cholesky.hpp"
 #include "kernels/vectors.hpp"
-#include "linear/methods/compressed.hpp"
-#include "linear/methods/fit.hpp"
-#include "runtime/memory.hpp"
+#include "linear/methods/sparse_ridge.hpp"
+#include "linear/solve/ladder.hpp"
 #include "runtime/random.hpp"
 
 namespace fastls {
 namespace {
 
-using Vector = std::vector<double>;
-
-// The preconditioned residual's share of its start. A singular system diverges soon after 1e-14.
-constexpr double kTolerance = 1e-12;
-// Enough for a scaled X whose condition is a few hundred.
-constexpr int kMostIterations = 5000;
-// Below this, a sum of squares has terms that are no longer normal numbers.
-constexpr double kLeastSquares = 1e-290;
+// With more columns than rows, many eigenvalues equal alpha, and scaling by D + α would spread them out. A
+// multiple of alpha that grows with the columns for each row keeps rare columns alike, and saves steps.
+constexpr double kDiagonalAlphas = 1, kAlphasForWidth = 4, kMostAlphas = 20;
+// The fullest columns are preconditioned as one block, which saves a third of the steps on text. The share of
+// its diagonal that is added keeps dependent columns from mattering.
+constexpr Index kBlockColumns = 384;
+constexpr double kBlockDamping = 1e-2;
+// The columns in one task of a step's vector operations. Their vectors stay in the cache between two loops.
+constexpr Index kColumnsInTask = 4096;
+// Whether a factor would be quicker is asked this often. With one, a round takes at most as many steps.
+constexpr Index kStepsInRound = 200;
+// The rounding of a gradient leaves it about this size beside the rss: with the diagonal, and with a factor,
+// whose damping amplifies it.
+constexpr double kDiagonalNoise = 1e-30, kFactorNoise = 1e-21;
+// With a factor: the most rounds, what each should gain, and the share of the first size at which a
+// refinement may stagnate.
+constexpr int kMostRounds = 20;
+constexpr double kRoundGain = 1e-8, kStagnant = 1e-16;
 // A null direction keeps a standard normal part of a planted vector, whose square is below this once in
 // 10,000.
 constexpr double kRecovered = 1e-8;
-// A column's zeros count if they have over this share of the weight. Less may be the rounding of two sums.
-constexpr double kLeastZeroWeight = 1e-12;
-// A chunk's entries for each column, to hide the merge of its p sums; and the fewest that repay a task.
-constexpr Index kEntriesPerColumn = 8, kFewestEntries = 65536;
+// Each damped solve shrinks all but the null space by the damping over the eigenvalue.
+constexpr int kInverseIterations = 8;
+// A minimum-norm solution is reached when a step is below the first share of it, and may raise the rss by
+// the second.
+constexpr double kNormTolerance = 1e-11, kRssTolerance = 1e-9;
+constexpr int kMostNormSteps = 1000;
 
-double dot(const Vector& a, const Vector& b) {
+double dot(const std::vector<double>& a, const std::vector<double>& b) {
   return fastls::dot(a.data(), b.data(), static_cast<Index>(a.size()));
 }
 
-// The power of two that brings a column's largest value among the rows that count near 1. The iteration takes
-// squares and products of y and the weights, which in the caller's units may overflow or vanish.
-double unit_scale(const Column& column, const Rows& rows) {
-  double largest = 0;
-  for (Index i = 0; i < rows.count(); ++i) {
-    if (!rows.weights || (*rows.weights)[i] > 0) largest = std::max(largest, std::abs(column[i]));
-  }
-  return unit_for(largest);
+void add(std::vector<double>& y, double factor, const std::vector<double>& x) {
+  add_multiple(y.data(), factor, x.data(), static_cast<Index>(y.size()));
 }
-
-// y · scale − level.
-struct Target {
-  const Column& y;
-  double scale, level;
-};
-
-class Problem {
- public:
-  // `rounding` is, for each column, what its root mean square about the mean must exceed to count.
-  Problem(const Rows& rows, bool fit_intercept, const Vector& rounding, Team& team)
-      : means(rows.x.cols),
-        squares(rows.x.cols),
-        weight_scale(rows.weights ? unit_scale(*rows.weights, rows) : 1),
-        rows_(rows),
-        x_(*rows.x.sparse),
-        team_(team),
-        workers_(team.size()) {
-    const Index p = rows.x.cols, chunk_entries = std::max(kEntriesPerColumn * p, kFewestEntries);
-    for (Index i = 0; i < rows.count(); ++i) {
-      if (i == 0 || x_.starts[i] - x_.starts[bounds_.back()] >= chunk_entries) bounds_.push_back(i);
-      total_weight += weight(i);
-      counted += weight(i) > 0;
-    }
-    bounds_.push_back(rows.count());
-    if (fit_intercept) {
-      means = column_sums([](Index, double x) { return x; });
-      for (double& mean : means) mean /= total_weight;
-    }
-    const Vector stored = column_sums([](Index, double) { return 1.0; });
-    squares = column_sums([&](Index j, double x) { return (x - means[j]) * (x - means[j]); });
-    refuse_vanished_columns(stored);
-    // The means are plain sums, whose own rounding grows with the rows.
-    const double spacing = 0x1p-53 * std::sqrt(static_cast<double>(counted)) * 16;
-    for (Index j = 0; j < p; ++j) {
-      const double offset = means[j] * means[j];
-      if (total_weight - stored[j] > kLeastZeroWeight * total_weight)
-        squares[j] += (total_weight - stored[j]) * offset;
-      if (!std::isfinite(squares[j])) throw NotFinite();
-      if (squares[j] <= total_weight * square(std::max(spacing * std::abs(means[j]), rounding[j])))
-        squares[j] = 0;
-    }
-  }
-
-  double weight(Index i) const { return rows_.weights ? (*rows_.weights)[i] * weight_scale : 1; }
-
-  // XcᵀW r and Σ w r², for r = Xc v − target; without one, r = Xc v.
-  std::pair<Vector, double> gradient(const Vector& v, const Target* target = nullptr) {
-    const Index p = rows_.x.cols;
-    const double shift = dot(means, v);
-    Vector out = over_rows(2, [&](Index i, Index start, const double* x, Index count, double* sums) {
-      double r = target ? target->level - target->y[i] * target->scale - shift : -shift;
-      for (Index e = 0; e < count; ++e) r += x[e] * v[x_.columns[start + e]];
-      const double wr = weight(i) * r;
-      for (Index e = 0; e < count; ++e) sums[x_.columns[start + e]] += wr * x[e];
-      sums[p] += wr;
-      sums[p + 1] += wr * r;
-    });
-    const double rss = out[p + 1];
-    for (Index j = 0; j < p; ++j) out[j] = squares[j] > 0 ? out[j] - means[j] * out[p] : 0;
-    out.resize(p);
-    return {std::move(out), rss};
-  }
-
-  // The best iterate, and whether it met the tolerance. Only without scaling does it stay in the row space.
-  std::pair<Vector, bool> solve(Vector residual, double alpha, bool scaled) {
-    const Index p = rows_.x.cols;
-    Vector solution(p), best(p), direction(p), preconditioned(p);
-    double first = 0, previous = 0, lowest = 0;
-    for (int iteration = 0; iteration < kMostIterations; ++iteration) {
-      double size = 0;
-      for (Index j = 0; j < p; ++j) {
-        const double jacobi = squares[j] > 0 ? residual[j] / (squares[j] + alpha) : 0;
-        preconditioned[j] = scaled ? jacobi : residual[j];
-        size += jacobi * residual[j];
-      }
-      if (iteration == 0) first = lowest = size;
-      if (size <= kTolerance * kTolerance * first) return {solution, true};
-      if (size < lowest) {
-        lowest = size;
-        best = solution;
-      }
-      const double current = dot(residual, preconditioned), carry = iteration > 0 ? current / previous : 0;
-      previous = current;
-      for (Index j = 0; j < p; ++j) direction[j] = preconditioned[j] + carry * direction[j];
-      Vector image = gradient(direction).first;
-      add_multiple(image.data(), alpha, direction.data(), p);
-      const double curvature = dot(direction, image);
-      if (!(curvature > 0)) break;
-      add_multiple(solution.data(), current / curvature, direction.data(), p);
-      add_multiple(residual.data(), -current / curvature, image.data(), p);
-    }
-    return {best, false};
-  }
-
-  // The number of non-constant columns if they are independent: only then is a random vector recovered.
-  Index rank_if_full() {
-    const Index p = rows_.x.cols, varying = p - std::count(squares.begin(), squares.end(), 0.0);
-    if (varying > counted) return Solution::kUnknownRank;
-    Random random(0);
-    Vector planted(p);
-    for (Index j = 0; j < p; ++j) planted[j] = squares[j] > 0 ? random.normal() / std::sqrt(squares[j]) : 0;
-    const Vector found = solve(gradient(planted).first, 0, true).first;
-    double missed = 0;
-    for (Index j = 0; j < p; ++j) missed += (found[j] - planted[j]) * (found[j] - planted[j]) * squares[j];
-    return missed < kRecovered ? varying : Solution::kUnknownRank;
-  }
-
-  Vector means, squares;  // Σ w (x − mean)² is zero for a column that is constant to within rounding.
-  double weight_scale, total_weight = 0;
-  Index counted = 0;
-
- private:
-  struct Worker {
-    Vector sums, values;
-  };
-
-  // A column whose squares underflow would pass for a constant one.
-  void refuse_vanished_columns(const Vector& stored) {
-    const auto vanished = [&](Index j) {
-      return stored[j] > 0 && squares[j] + means[j] * means[j] * total_weight < kLeastSquares;
-    };
-    bool any = false;
-    for (Index j = 0; j < rows_.x.cols; ++j) any |= vanished(j);
-    if (!any) return;
-    const Vector filled = column_sums([](Index, double x) { return x != 0; });
-    for (Index j = 0; j < rows_.x.cols; ++j) {
-      if (!vanished(j) || filled[j] == 0) continue;
-      throw std::invalid_argument("column " + std::to_string(j) +
-                                  " of the sparse X is too small to square in float64: rescale it");
-    }
-  }
-
-  // Calls add(row, its first entry, its values, their count, sums) for every row; there are p + `extra` sums.
-  template <class Add>
-  Vector over_rows(Index extra, Add add) {
-    Vector total(rows_.x.cols + extra);
-    team_.reduce(
-        static_cast<Index>(bounds_.size()) - 1,
-        [&](Index chunk, int id) {
-          Worker& worker = workers_[id];
-          worker.sums.assign(total.size(), 0);
-          worker.values.resize(rows_.x.cols);
-          for (Index i = bounds_[chunk]; i < bounds_[chunk + 1]; ++i) {
-            const Index start = x_.starts[i], count = x_.starts[i + 1] - start;
-            x_.values.read(start, count, worker.values.data());
-            add(i, start, worker.values.data(), count, worker.sums.data());
-          }
-        },
-        [&](Index, int id) {
-          add_multiple(total.data(), 1.0, workers_[id].sums.data(), static_cast<Index>(total.size()));
-        });
-    return total;
-  }
-
-  // Σ w · term(j, x) over each column's stored entries.
-  template <class Term>
-  Vector column_sums(Term term) {
-    return over_rows(0, [&](Index i, Index start, const double* x, Index count, double* sums) {
-      const double w = weight(i);
-      for (Index e = 0; e < count; ++e) sums[x_.columns[start + e]] += w * term(x_.columns[start + e], x[e]);
-    });
-  }
-
-  const Rows& rows_;
-  const SparseRows& x_;
-  Team& team_;
-  std::vector<Index> bounds_;
-  std::vector<Worker> workers_;
-};
 
 }  // namespace
 
-Fit fit_iteratively(const Rows& given, const std::vector<double>& alphas, bool fit_intercept) {
-  const Index p = given.x.cols, k = given.y.cols;
-  Team team(100 * static_cast<double>(given.x.entries()));
-  require_memory(8.0 * static_cast<double>(p) * static_cast<double>(12 + 2 * team.size() + 2 * k),
-                 "the coefficients");
-  const bool unpenalised = std::count(alphas.begin(), alphas.end(), 0.0) > 0;
-  const Vector offsets = fit_intercept ? far_offsets(given) : Vector(p);
-  const bool shifted = std::count(offsets.begin(), offsets.end(), 0.0) < p;
-  Vector rounding = shifted && unpenalised ? given.x.epsilons() : Vector(p);
-  for (Index j = 0; j < p; ++j) rounding[j] *= kRoundings * std::abs(offsets[j]);
-  std::optional<CompressedRows> copy;
-  if (shifted || !given.x.sparse) copy.emplace(given.x, offsets, team);
-  const Rows rows{copy ? copy->view() : given.x, given.y, given.weights};
-  Problem problem(rows, fit_intercept, rounding, team);
-  Fit out{Method::iterative, Solution(p, k), problem.counted, {}};
-  const Index rank = unpenalised ? problem.rank_if_full() : Solution::kUnknownRank;
+void SparseRidge::set_alpha(double alpha) {
+  system_.set_alpha(alpha);
+  inverse_diagonal_ = system_.squares;
+  const double width = static_cast<double>(system_.squares.size()) / static_cast<double>(system_.counted);
+  const double multiple = std::min(kDiagonalAlphas + kAlphasForWidth * width, kMostAlphas);
+  for (double& each : inverse_diagonal_) each = each > 0 ? 1 / (each + multiple * system_.alpha) : 0;
 
-  for (Index t = 0; t < k; ++t) {
-    const Column& y = rows.y.columns[t];
-    const double scale = unit_scale(y, rows), alpha = alphas[t] * problem.weight_scale;
-    DoubleDouble total = 0.0;
-    for (Index i = 0; i < rows.count(); ++i) total += problem.weight(i) * y[i] * scale;
-    if (!std::isfinite(total.hi)) throw NotFinite();
-    const Target target{y, scale, fit_intercept ? total.hi / problem.total_weight : 0};
-    Vector side = problem.gradient(Vector(p), &target).first;
-    for (double& entry : side) entry = -entry;
-
-    const bool singular = alphas[t] == 0 && rank == Solution::kUnknownRank;
-    auto [coef, converged] = problem.solve(side, alpha, !singular);
-    if (singular && !converged) {
-      std::tie(coef, converged) = problem.solve(side, 0, true);
-      out.minimum_norm = false;
-    }
-    out.converged &= converged;
-    for (Index j = 0; j < p; ++j) out.solution.coef[j * k + t] = coef[j] / scale;
-    out.solution.intercept[t] = (target.level - dot(problem.means, coef) - dot(offsets, coef)) / scale;
-    out.solution.rss[t] = std::ldexp(problem.gradient(coef, &target).second,
-                                     -2 * std::ilogb(scale) - std::ilogb(problem.weight_scale));
-    out.solution.rank[t] = rank;
+  // The block need not follow later changes of the weights. It is of no use where alpha dominates.
+  block_factor_.clear();
+  if (alpha == 0 || static_cast<Index>(system_.squares.size()) < 2 * kBlockColumns) return;
+  if (*std::max_element(system_.squares.begin(), system_.squares.end()) < 10 * system_.alpha) return;
+  if (!block_) block_ = system_.leading_gram(kBlockColumns);
+  if ((block_factor_ = *block_).empty()) return;
+  for (Index j = 0; j < kBlockColumns; ++j) {
+    double& entry = block_factor_[j * (kBlockColumns + 1)];
+    entry += kBlockDamping * entry + multiple * system_.alpha;
   }
-  out.solution.require_finite();
-  return out;
+  const Vector least(kBlockColumns);
+  if (!blocked_cholesky(block_factor_.data(), kBlockColumns, kBlockColumns, least.data(), team_).empty())
+    block_factor_.clear();
+}
+
+// Replaces the diagonal's part of `out` by the block's, and returns what that adds to the gradient's size.
+double SparseRidge::precondition_block(const Vector& gradient, Vector& out) const {
+  if (block_factor_.empty()) return 0;
+  const auto size = [&] {
+    return std::inner_product(out.begin(), out.begin() + kBlockColumns, gradient.begin(), 0.0);
+  };
+  const double before = size();
+  for (Index j = 0; j < kBlockColumns; ++j) out[j] = inverse_diagonal_[j] > 0 ? gradient[j] : 0;
+  cholesky_solve(block_factor_.data(), kBlockColumns, kBlockColumns, out.data());
+  return size() - before;
+}
+
+// Returns the gradient's size. Without a preconditioner, that is still measured by the diagonal.
+double SparseRidge::precondition(Preconditioner kind, const Vector& gradient, Vector& out) const {
+  out.resize(gradient.size());
+  if (kind == Preconditioner::factor) {
+    system_.solve_factored(out = gradient);
+  } else {
+    for (std::size_t j = 0; j < out.size(); ++j) out[j] = gradient[j] * inverse_diagonal_[j];
+    precondition_block(gradient, out);
+  }
+  const double size = dot(gradient, out);
+  for (std::size_t j = 0; kind == Preconditioner::none && j < out.size(); ++j)
+    out[j] = inverse_diagonal_[j] > 0 ? gradient[j] : 0;
+  return size;
+}
+
+// Conjugate gradients, until the size is `enough`. Returns false if they stall, or a factor takes over.
+bool SparseRidge::iterate(Preconditioner kind, Vector& x, Vector& gradient, double enough, const Stop& stop) {
+  const auto cols = static_cast<Index>(x.size());
+  Vector direction(cols), scaled, image;
+  // Calls work(first column, count), and adds up the pairs that it returns.
+  const auto over_columns = [&](auto work) {
+    std::vector<std::pair<double, double>> sums(ceil_div(cols, kColumnsInTask));
+    team_.run(static_cast<Index>(sums.size()), [&](Index task, int) {
+      sums[task] = work(task * kColumnsInTask, std::min(kColumnsInTask, cols - task * kColumnsInTask));
+    });
+    std::pair<double, double> total{0, 0};
+    for (const auto& each : sums) total.first += each.first, total.second += each.second;
+    return total;
+  };
+  double size = precondition(kind, gradient, scaled), previous = 0;
+  for (Index step = 0; !(size <= enough); ++step, ++steps_) {
+    if (step == stop.most_steps) return false;
+    if (stop.may_factor && step > 0 && step % kStepsInRound == 0 &&
+        system_.factor_within(static_cast<double>(step) * system_.step_nanoseconds()))
+      return false;
+    const double current = kind == Preconditioner::none ? dot(gradient, scaled) : size;
+    const double carry = step > 0 ? current / previous : 0, alpha = system_.alpha, root = std::sqrt(alpha);
+    previous = current;
+    const auto [shift, penalty] = over_columns([&, carry, root](Index first, Index count) {
+      double *const d = &direction[first], *const z = &scaled[first];
+      for (Index j = 0; j < count; ++j) d[j] = carry * d[j] - z[j], z[j] = root * d[j];
+      return std::pair(fastls::dot(&system_.means[first], d, count), fastls::dot(z, z, count));
+    });
+    const GramProduct::Totals<double> totals = system_.multiply(direction, shift, nullptr, image);
+    const double length = current / (totals.squares + penalty), sum = totals.sum;
+    if (!(length > 0 && length < HUGE_VAL)) return false;
+    size = over_columns([&, length, alpha, sum](Index first, Index count) {
+             const double *const d = &direction[first], *const q = &image[first],
+                                 *const m = &system_.means[first];
+             double *const g = &gradient[first], *const z = &scaled[first];
+             add_multiple(&x[first], length, d, count);
+             for (Index j = 0; j < count; ++j) g[j] += length * (q[j] + alpha * d[j] - m[j] * sum);
+             for (Index j = 0; j < count; ++j) z[j] = g[j] * inverse_diagonal_[first + j];
+             return std::pair(fastls::dot(g, z, count), 0.0);
+           }).first;
+    size = kind == Preconditioner::diagonal ? size + precondition_block(gradient, scaled)
+                                            : precondition(kind, gradient, scaled);
+  }
+  return true;
+}
+
+// Without a factor. If it fails, x stays as it was.
+bool SparseRidge::descend(Preconditioner kind, Vector& x, const double* target, const Stop& stop) {
+  if (system_.factored()) return false;
+  Vector next = x, gradient, scaled;
+  const double rss = system_.gradient(x, target, gradient), first = precondition(kind, gradient, scaled);
+  const double floor = square(stop.of_residuals) + (system_.alpha == 0 ? kDiagonalNoise : 0);
+  if (!iterate(kind, next, gradient, std::max(square(stop.of_gradient) * first, floor * rss), stop))
+    return false;
+  x.swap(next);
+  return true;
+}
+
+// With the factor. Each round starts from the rows' own residuals, so the normal equations lose no digits.
+bool SparseRidge::refine(Vector& x, const double* target, const Stop& stop) {
+  Vector gradient, scaled;
+  double first = 0, previous = HUGE_VAL;
+  for (int round = 0; round < kMostRounds; ++round) {
+    const double rss = system_.gradient(x, target, gradient);
+    const double size = precondition(Preconditioner::factor, gradient, scaled);
+    first = round == 0 ? size : first;
+    const double enough = std::max(square(stop.of_gradient) * first, kFactorNoise * rss);
+    if (size <= enough || (size <= kStagnant * first && 4 * size > previous)) {
+      add(x, -1, scaled);
+      return true;
+    }
+    previous = size;
+    iterate(Preconditioner::factor, x, gradient, std::max(enough, kRoundGain * size),
+            {0, 0, kStepsInRound, false});
+  }
+  return false;
+}
+
+bool SparseRidge::minimise(Vector& x, const double* target, const Stop& stop) {
+  return descend(Preconditioner::diagonal, x, target, stop) ||
+         (stop.may_factor && system_.factor_within(HUGE_VAL) && refine(x, target, stop));
+}
+
+// The projection that is orthogonal in a diagonal metric near D.
+bool SparseRidge::project_on_null_space(Vector& v) {
+  Vector explained(v.size());
+  if (descend(Preconditioner::diagonal, explained, system_.fitted(v).data(), {})) {
+    add(v, -1, explained);
+    return true;
+  }
+  if (!system_.factor_within(HUGE_VAL)) return false;
+  for (int round = 0; round < kInverseIterations; ++round) {
+    for (std::size_t j = 0; j < v.size(); ++j) v[j] *= system_.damping[j];
+    system_.solve_factored(v);
+  }
+  return true;
+}
+
+// From any solution: conjugate gradients on ‖x‖² within the null space, preconditioned by that projection.
+bool SparseRidge::minimise_norm(Vector& x, const double* target) {
+  Vector gradient = x, direction(x.size()), unused;
+  const double rss = system_.gradient(x, target, unused), explained = system_.gradient(x, nullptr, unused);
+  double previous = 0;
+  for (int step = 0; step < kMostNormSteps; ++step) {
+    const bool factored = system_.factored();
+    const Vector& metric = factored ? system_.damping : system_.squares;
+    Vector scaled(x.size());
+    for (std::size_t j = 0; j < x.size(); ++j)
+      scaled[j] = system_.squares[j] > 0 ? gradient[j] / metric[j] : 0;
+    if (!project_on_null_space(scaled)) return false;
+    if (factored != system_.factored()) return minimise_norm(x, target);
+    // An iterative projection errs in proportion to what it removes, so that part is dropped for good.
+    for (std::size_t j = 0; !factored && j < x.size(); ++j) gradient[j] = scaled[j] * metric[j];
+    const double size = dot(gradient, scaled), carry = step > 0 ? size / previous : 0;
+    previous = size;
+    for (std::size_t j = 0; j < x.size(); ++j) direction[j] = carry * direction[j] - scaled[j];
+    const double length = size / dot(direction, direction);
+    if (!(size * length > square(kNormTolerance) * dot(x, x)))
+      return system_.gradient(x, target, unused) <= rss + kRssTolerance * (rss + kRssTolerance * explained);
+    add(x, length, direction), add(gradient, length, direction);
+  }
+  return false;
+}
+
+// Only independent columns let a random vector be recovered from its fitted values.
+Index SparseRidge::rank() {
+  if (rank_) return *rank_;
+  set_alpha(0);
+  const Vector& squares = system_.squares;
+  const auto varying = std::count_if(squares.begin(), squares.end(), [](double each) { return each > 0; });
+  if (varying > system_.counted) return *(rank_ = Solution::kUnknownRank);
+  Random random(0);
+  Vector planted = squares, found(squares.size());
+  for (double& each : planted) each = each > 0 ? random.normal() / std::sqrt(each) : 0;
+  minimise(found, system_.fitted(planted).data(), {});
+  double missed = 0;
+  for (std::size_t j = 0; j < found.size(); ++j) missed += square(found[j] - planted[j]) * squares[j];
+  return *(rank_ = missed < kRecovered ? varying : Solution::kUnknownRank);
+}
+
+SparseRidge::Outcome SparseRidge::solve(const Column& y, double alpha, const Stop& stop, double* coef) {
+  const bool singular = alpha == 0 && rank() == Solution::kUnknownRank;
+  set_alpha(alpha);
+  const SparseSystem& s = system_;
+  const auto rows = static_cast<Index>(s.weights.size()), p = static_cast<Index>(s.offsets.size());
+
+  // The target is (y − offset) · scale − level. A large integer is rounded only after the subtraction, and
+  // the scale keeps squares from overflowing or vanishing.
+  Index counted = 0;
+  while (s.full_weights[s.product.positions[counted]] == 0) ++counted;
+  const double offset = s.fit_intercept && y.rounds() ? y[counted] : 0;
+  Vector read(rows), target(rows);
+  y.read_less(offset, 0, rows, read.data());
+  double largest = 0;
+  for (Index i = 0; i < rows; ++i) {
+    const Index at = s.product.positions[i];
+    target[at] = s.full_weights[at] > 0 ? read[i] : 0;
+    largest = std::max(largest, std::fabs(target[at]));
+  }
+  const double scale = unit_for(largest);
+  DoubleDouble total = 0.0;
+  for (Index i = 0; i < rows; ++i) accumulate(total, DoubleDouble(s.weights[i] * (target[i] *= scale)));
+  if (!std::isfinite(total.hi)) throw NotFinite();
+  const double level = s.fit_intercept ? static_cast<double>(total) / s.total_weight : 0;
+  for (double& each : target) each -= level;
+
+  // Only without a preconditioner does an iteration from zero stay in the row space.
+  Vector x(s.sources.size());
+  for (std::size_t j = 0; j < x.size(); ++j)
+    x[j] = s.squares[j] > 0 && !singular ? coef[s.sources[j]] * scale : 0;
+  steps_ = 0;
+  const bool converged = (singular && descend(Preconditioner::none, x, target.data(), stop)) ||
+                         (minimise(x, target.data(), stop) && (!singular || minimise_norm(x, target.data())));
+
+  // A row's residual is its error here, times the share of its weight that the elimination left.
+  Vector errors = s.fitted(x);
+  double rss = 0;
+  for (Index i = 0; i < rows; ++i) {
+    errors[i] = target[i] - errors[i];
+    if (s.weights[i] > 0) rss += s.weights[i] * errors[i] * errors[i] * (s.weights[i] / s.full_weights[i]);
+  }
+  std::fill_n(coef, p, 0.0);
+  for (std::size_t j = 0; j < x.size(); ++j) coef[s.sources[j]] = x[j];
+  for (const auto& [j, i, value] : s.singletons) coef[j] = value * (s.weights[i] / s.alpha) * errors[i];
+  const double intercept =
+      (level - dot(s.means, x) - fastls::dot(s.offsets.data(), coef, p)) / scale + offset;
+  for (Index j = 0; j < p; ++j) coef[j] /= scale;
+  return {intercept, std::ldexp(rss, -2 * std::ilogb(scale) - std::ilogb(s.weight_scale)), steps_, converged};
 }
 
 }  // namespace fastls

@@ -11,6 +11,19 @@ namespace {
 // A column that its weights bring below this has lost digits to underflow.
 constexpr double kLeastValue = 1e-300;
 
+// Subtracts the anchor row from a block of a sparse table of large integers, before they are rounded.
+void shift_entries(const Table& table, Index at, Index width, Index anchor, double* block, double* offsets) {
+  const SparseRows& x = *table.sparse;
+  std::copy_n(block + anchor * width, width, offsets);
+  for (Index i = 0; i < table.rows; ++i) {
+    double* const row = block + i * width;
+    for (Index j = 0; j < width; ++j) row[j] = -offsets[j];
+    for (Index e = x.starts[i]; e < x.starts[i + 1] && x.columns[e] < at + width; ++e) {
+      if (const Index j = x.columns[e] - at; j >= 0) x.values.read_less(offsets[j], e, 1, row + j);
+    }
+  }
+}
+
 }  // namespace
 
 RowWeights::RowWeights(const Rows& rows, bool fit_intercept) {
@@ -46,6 +59,8 @@ Reflected::Reflected(const Table& table, const RowWeights& weights, Team& team)
       offsets[j] = scratch[id][weights.anchor * width + j];
       table.columns[at + j].read_less(offsets[j], 0, table.rows, &scratch[id][j], width);
     }
+    if (weights.anchor >= 0 && table.sparse && table.sparse->values.rounds())
+      shift_entries(table, at, width, weights.anchor, scratch[id].data(), offsets);
     reflect(table, scratch[id].data(), at, width, weights);
     for (Index j = 0; j < width; ++j) means[at + j] += offsets[j];
   });

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "linear/methods/pilot.hpp"
+#include "linear/methods/sparse_ridge.hpp"
 
 namespace fastls {
 namespace {
@@ -43,6 +44,34 @@ Fit fit_primal(const Rows& rows, const std::vector<double>& alphas, bool fit_int
   return {Method::primal, std::move(solution), moments.rows, std::move(exact ? *exact : moments)};
 }
 
+// In place of a direct fit: the tolerance, the fewest columns, the range of steps that the direct fit's time
+// must pay for, and the least alpha beside a column's squares, which bounds the condition.
+constexpr double kDirectTolerance = 1e-15, kLeastQuickAlpha = 1e-5;
+constexpr Index kLeastQuickColumns = 512, kLeastQuickSteps = 80, kMostQuickSteps = 250;
+// Held-out scores have six digits when the gradient is this small beside the residuals.
+constexpr double kScoreTolerance = 1e-8;
+constexpr Index kMostScoreSteps = 5000;
+
+double iteration_nanoseconds(const Rows& rows) { return 100 * static_cast<double>(rows.x.entries()); }
+
+std::optional<Fit> solve_targets(SparseRidge& ridge, const Rows& rows, const std::vector<double>& alphas,
+                                 const SparseRidge::Stop& stop) {
+  const Index p = rows.x.cols, k = rows.y.cols;
+  require_memory(16.0 * static_cast<double>(p) * static_cast<double>(k), "the coefficients");
+  Fit out{Method::iterative, Solution(p, k), ridge.system().counted, {}};
+  const bool unpenalised = std::count(alphas.begin(), alphas.end(), 0.0) > 0;
+  out.solution.rank.assign(k, unpenalised ? ridge.rank() : Solution::kUnknownRank);
+  for (Index t = 0; t < k; ++t) {
+    std::vector<double> coef(p);
+    const SparseRidge::Outcome found = ridge.solve(rows.y.columns[t], alphas[t], stop, coef.data());
+    if (!found.converged) return std::nullopt;
+    for (Index j = 0; j < p; ++j) out.solution.coef[j * k + t] = coef[j];
+    out.solution.intercept[t] = found.intercept, out.solution.rss[t] = found.rss;
+  }
+  out.solution.require_finite();
+  return out;
+}
+
 }  // namespace
 
 Method choose_method(const Table& x, bool unpenalised) {
@@ -64,6 +93,64 @@ Fit fit(const Rows& rows, const std::vector<double>& alphas, bool fit_intercept)
   if (method == Method::iterative) return fit_iteratively(rows, alphas, fit_intercept);
   if (method == Method::dual && !rows.x.sparse) return fit_dual(rows, alphas, fit_intercept);
   return fit_primal(rows, alphas, fit_intercept);
+}
+
+Fit fit_iteratively(const Rows& rows, const std::vector<double>& alphas, bool fit_intercept) {
+  Team team(iteration_nanoseconds(rows));
+  SparseRidge ridge(rows, fit_intercept, *std::min_element(alphas.begin(), alphas.end()), team);
+  if (std::optional<Fit> found = solve_targets(ridge, rows, alphas, {})) return std::move(*found);
+  throw std::invalid_argument(
+      "the fit did not converge: the columns of X are too nearly dependent for conjugate gradients, and too "
+      "many for a factor. Give a larger alpha, or drop rare or redundant columns");
+}
+
+std::optional<Fit> fit_if_iterating_is_quicker(const Rows& rows, const std::vector<double>& alphas,
+                                               bool fit_intercept) {
+  const double least = *std::min_element(alphas.begin(), alphas.end());
+  if (!rows.x.sparse || rows.x.cols < kLeastQuickColumns || least == 0) return std::nullopt;
+  if (choose_method(rows.x, false) != Method::primal) return std::nullopt;
+  const double step = 2.0 * static_cast<double>((rows.x.entries() + 2 * rows.count()) * rows.y.cols);
+  const double steps = (gather_nanoseconds(rows) + factor_nanoseconds(rows.x.cols)) / step;
+  if (steps < kLeastQuickSteps) return std::nullopt;
+  Team team(iteration_nanoseconds(rows));
+  // The direct fit has a wider range, and names whatever is wrong.
+  try {
+    SparseRidge ridge(rows, fit_intercept, least, team);
+    const Index most = static_cast<Index>(std::min<double>(steps, kMostQuickSteps));
+    std::optional<Fit> found = solve_targets(ridge, rows, alphas, {kDirectTolerance, 0, most, false});
+    const SparseSystem& system = ridge.system();
+    const auto bounded = [&](double each) { return kLeastQuickAlpha * each <= least * system.weight_scale; };
+    if (std::all_of(system.squares.begin(), system.squares.end(), bounded)) return found;
+  } catch (const std::invalid_argument&) {
+  }
+  return std::nullopt;
+}
+
+void iterate_path(const Rows& rows, const std::vector<double>& alphas, bool fit_intercept, double* coef,
+                  double* intercept) {
+  const Index p = rows.x.cols, k = rows.y.cols, fits = static_cast<Index>(alphas.size());
+  Team team(iteration_nanoseconds(rows));
+  SparseRidge ridge(rows, fit_intercept, alphas.back(), team);
+  std::fill_n(coef, fits * p * k, 0.0);
+  std::fill_n(intercept, fits * k, std::numeric_limits<double>::quiet_NaN());
+  std::vector<double> last(k * p);
+  for (Index a = 0; a < fits; ++a) {
+    for (Index t = 0; t < k; ++t) {
+      const SparseRidge::Outcome found =
+          ridge.solve(rows.y.columns[t], alphas[a], {1e-12, kScoreTolerance, kMostScoreSteps}, &last[t * p]);
+      if (!found.converged) return;
+      for (Index j = 0; j < p; ++j) coef[(a * p + j) * k + t] = last[t * p + j];
+      intercept[a * k + t] = found.intercept;
+    }
+  }
+}
+
+std::vector<double> sparse_column_squares(const Rows& rows, bool fit_intercept) {
+  Team team(iteration_nanoseconds(rows));
+  SparseSystem system(rows, fit_intercept, 0, team);
+  system.set_alpha(0);
+  for (double& each : system.squares) each /= system.weight_scale;
+  return std::move(system.squares);
 }
 
 }  // namespace fastls

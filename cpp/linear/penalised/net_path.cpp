@@ -15,6 +15,9 @@ constexpr Index kLeastFactored = 256;
 // The largest factor, for problems on which the iteration fails: 130 MB, and some seconds.
 constexpr Index kMostFactored = 4096;
 
+// An iteration that meets the optimality conditions to this share of l1 has held-out errors of eight digits.
+constexpr double kScoredOptimality = 1e-6;
+
 // Gives the quadratic in double-double, or null if there can be none.
 using ExactQuadratic = std::function<const Quadratic<DoubleDouble>*(Team&)>;
 
@@ -42,7 +45,9 @@ class TargetPath {
       const Columns& z = iterable->stored();
       most = std::clamp(2 * z.entries() / z.features, kLeastFactored, kMostFactored);
     }
-    if (directly(rounded, exact, most) != Ending::too_large) return ending_;
+    if (iterable && path_.start) take_start(rounded.columns);
+    // A start with fewer features than a factor can hold saves little.
+    if (start_.size() < most && directly(rounded, exact, most) != Ending::too_large) return ending_;
     iterate(*iterable, true);
     if (done_ < path_.fits && directly(rounded, exact, kMostFactored) == Ending::too_large)
       iterate(*iterable, false);
@@ -51,6 +56,13 @@ class TargetPath {
 
  private:
   Penalty penalty(Index place) const { return path_.penalties[order_[place] * k_ + target_]; }
+
+  void take_start(const ScaledColumns& columns) {
+    for (Index j = 0; j < columns.features; ++j) {
+      const double value = path_.start[j * k_ + target_] * (columns.target(target_).unit / columns[j].unit);
+      if (std::isnormal(value)) start_.features.push_back(j), start_.values.push_back(value);
+    }
+  }
 
   Ending directly(const Quadratic<double>& rounded, const ExactQuadratic& exact, Index most) {
     // Without l1 the promise is QR's accuracy, which takes double-double.
@@ -85,12 +97,14 @@ class TargetPath {
   void iterate(const ColumnQuadratic<double>& quadratic, bool fussy) {
     std::vector<Penalty> rest;
     for (Index place = done_; place < path_.fits; ++place) rest.push_back(penalty(place));
-    descend_orthants(quadratic, target_, path_.positive, rest, start_, team_, [&](const Iterate& found) {
-      if (!found.converged && fussy && found.u.size() < kMostFactored) return false;
-      if (!found.converged) ending_ = NetEnding::unconverged;
-      record(quadratic.columns, found.u, found.gradient, found.rss, found.steps);
-      return true;
-    });
+    const double tolerance = path_.only_scored ? kScoredOptimality : kOptimality;
+    descend_orthants(quadratic, target_, path_.positive, tolerance, rest, start_, team_,
+                     [&](const Iterate& found) {
+                       if (!found.converged && fussy && found.u.size() < kMostFactored) return false;
+                       if (!found.converged) ending_ = NetEnding::unconverged;
+                       record(quadratic.columns, found.u, found.gradient, found.rss, found.steps);
+                       return true;
+                     });
   }
 
   // Writes the next fit.

@@ -15,6 +15,10 @@ struct NetPath {
   // The results, in the caller's units: fits × p × k, which must start as zeros, and the others fits × k.
   double *coef, *intercept, *rss, *duality_gap;
   Index* steps;
+  // Null, or p × k coefficients near the first solution, from which a fit of Columns iterates.
+  const double* start = nullptr;
+  // Whether the fits are only to be scored on held-out rows, which needs fewer digits.
+  bool only_scored = false;
 };
 
 enum class NetEnding { solved, needs_exact_moments, unconverged };

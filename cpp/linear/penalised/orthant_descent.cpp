@@ -1,23 +1,24 @@
 #include "linear/penalised/orthant_descent.hpp"
 
-#include <array>
+#include "kernels/sparse/gram_product.hpp"
 
 namespace fastls {
 namespace {
 
 // Enough for a condition of about a million.
 constexpr Index kMostSteps = 10000;
-// All features are measured this often, and in between only those whose gradient was this near to l1.
-constexpr Index kStepsInRound = 24;
-constexpr double kNear = 0.95;
+// The steps move only a working set: the features in use, and those whose gradient was this near to l1.
+constexpr double kNear = 0.9;
+// All features are measured after this many steps, and then at doubling intervals up to the next figure.
+constexpr Index kFirstRound = 12, kLongestRound = 96;
+// A working set is made anew if a feature outside must enter, or if it could shrink to this share.
+constexpr double kShrunk = 0.6;
 // A stage on the way to the penalty only has to find most of the support.
 constexpr double kStageTolerance = 0.05;
 // A step that stopping at zero makes worse is shortened by this factor.
 constexpr double kShorter = 0.25;
-// The features or rows of one task. A product with X is summed in kParts parts, each with its own rows.
-constexpr Index kInTask = 1024, kParts = 2;
-// How many features ahead a pass asks for memory.
-constexpr Index kAhead = 6;
+// The features or rows of one task, and its rows in a product with dense columns.
+constexpr Index kInTask = 2048, kDenseRows = 64;
 
 template <class V>
 class Descent {
@@ -30,13 +31,12 @@ class Descent {
         target_(target),
         positive_(positive),
         team_(team),
-        all_(z_.features),
-        features_(z_.features),
-        gradient_(z_.features),
+        all_(indices_below(z_.features)),
+        all_u_(z_.features, 0.0),
+        all_gradient_(z_.features),
         wr_(z_.rows),
-        image_(kParts * z_.rows),
-        cut_(z_.rows, 0.0) {
-    std::iota(all_.begin(), all_.end(), 0);
+        cut_(z_.rows),
+        is_cut_(z_.rows) {
     const ScaledColumns& columns = quadratic.columns;
     double l1[V::kLanes], l2[V::kLanes];
     for (int i = 0; i < V::kLanes; ++i) {
@@ -47,235 +47,293 @@ class Descent {
     const ScaledPenalty heaviest(columns, target, penalties[0]);
     const auto idle = [&](Index j) { return columns[j].norm == 0 || heaviest.l1(j) == HUGE_VAL; };
     all_.erase(std::remove_if(all_.begin(), all_.end(), idle), all_.end());
-    for (Index i = 0; i < start.size(); ++i) features_[start.features[i]].u = start.values[i];
+    for (Index i = 0; i < start.size(); ++i) all_u_[start.features[i]] = start.values[i];
   }
 
-  void run() {
-    refresh(), measure(all_);
+  void run(double tolerance) {
+    measure_all();
     double fall = 0;
     for (const Index j : all_) {
-      const double bound = in_lane(l1(j), 0), pull = in_lane(gradient_[j] - l2(j) * features_[j].u, 0);
-      fall = bound > 0 ? std::max(fall, (positive_ ? pull : std::abs(pull)) / bound) : fall;
+      const double bound = in_lane(l1(j), 0), pull = in_lane(all_gradient_[j] - l2(j) * all_u_[j], 0);
+      fall = bound > 0 ? std::max(fall, (positive_ ? pull : std::fabs(pull)) / bound) : fall;
     }
     const V last = l1_;
     for (const double factor : stages_of(fall)) l1_ = last * factor, settle(kStageTolerance);
-    l1_ = last, settle(kOptimality / 2);
+    l1_ = last, settle(tolerance / 2);
   }
 
   Iterate result(int lane) const {
     Iterate out{{}, Buffer<double>(z_.features), in_lane(rss_, lane), steps_, in_lane(unsettled_, lane) == 0};
     for (const Index j : all_) {
-      const double u = in_lane(features_[j].u, lane);
-      out.gradient[j] = in_lane(gradient_[j], lane);
+      const double u = in_lane(all_u_[j], lane);
+      out.gradient[j] = in_lane(all_gradient_[j], lane);
       if (u != 0) out.u.features.push_back(j), out.u.values.push_back(u);
     }
     return out;
   }
 
  private:
+  // A member of the working set. The slope is that of the whole objective, downhill, and zero where the
+  // coefficient should stay zero.
   struct Feature {
-    // The slope is that of the whole objective, downhill, and zero where the coefficient should stay zero.
-    V u = 0.0, slope = 0.0, direction = 0.0;
+    V u, gradient, slope;
   };
-  struct Slopes {
-    V squares, cross, unsettled;
+  struct Constants {
+    Index column;
+    double unit, mean, squares, norm;
+  };
+  struct Sums {
+    V a = 0.0, b = 0.0, c = 0.0;
   };
 
   static bool any(V values) { return largest(abs(values)) > 0; }
   V l1(Index j) const { return l1_ * quadratic_.columns[j].unit; }
   V l2(Index j) const { return l2_ * quadratic_.columns[j].unit * quadratic_.columns[j].unit; }
-  V inverse_diagonal(Index j) const { return V(1.0) / (l2(j) + quadratic_.columns[j].squares); }
+  bool dense() const { return !z_[0].rows; }
+  Index size() const { return static_cast<Index>(working_.size()); }
 
-  // Calls add(place, sums) for each place below `count`, and returns the N sums.
-  template <int N, class Add>
-  std::array<V, N> sums_over(Index count, Add add) {
-    std::array<V, N> zeros;
-    zeros.fill(0.0);
-    Buffer<std::array<V, N>> parts(ceil_div(count, kInTask));
-    team_.run(static_cast<Index>(parts.size()), [&](Index task, int) {
-      std::array<V, N> sums = zeros;
-      for (Index i = task * kInTask; i < std::min(count, (task + 1) * kInTask); ++i) add(i, sums);
+  // Calls add(i, sums) for each i below `count`.
+  template <class Add>
+  Sums sum_over(Index count, Add add) {
+    const Index tasks = ceil_div(count, kInTask);
+    Buffer<Sums> parts(tasks);
+    team_.run(tasks, [&](Index task, int) {
+      Sums sums;
+      for (Index i = task * count / tasks, end = (task + 1) * count / tasks; i < end; ++i) add(i, sums);
       parts[task] = sums;
     });
-    for (const auto& part : parts) {
-      for (int n = 0; n < N; ++n) zeros[n] += part[n];
+    Sums total;
+    for (const Sums& part : parts) total.a += part.a, total.b += part.b, total.c += part.c;
+    return total;
+  }
+
+  V slope_of(V u, V gradient, double unit) const {
+    const V bound = l1_ * unit, pull = gradient - l2_ * unit * unit * u, up = pull - bound,
+            down = pull + bound;
+    const V from_zero = positive_ ? max(up, 0.0) : max(up, 0.0) + min(down, 0.0);
+    return select(less(0.0, u), up, select(less(u, 0.0), down, from_zero));
+  }
+
+  // 1 in the lanes where this slope is too steep.
+  V excess(V slope, double unit, double norm) const {
+    return select(less(max(l1_ * (unit * share_), noise_ * norm), abs(slope)), 1.0, 0.0);
+  }
+
+  // The residuals and every gradient anew, without the errors that the steps have left in them.
+  void measure_all() {
+    const Index y = z_.features + target_;
+    V level = quadratic_.mean(y), squares = square(quadratic_.columns[y].norm);
+    V* const r = wr_.data();
+    z_[y].for_each([=](Index i, double value) { r[i] = value; });
+    for (const Index j : all_) {
+      const V u = all_u_[j], term = u * quadratic_.columns[j].norm;
+      if (!any(u)) continue;
+      level -= u * quadratic_.mean(j), squares = madd(term, term, squares);
+      team_.poll();
+      z_[j].for_each([=](Index i, double value) { r[i] = madd(u, V(-value), r[i]); });
     }
-    return zeros;
+    rss_ = sum_over(z_.rows, [&](Index i, Sums& sums) {
+             const V error = r[i] - level;
+             r[i] = error * z_.weights[i], sums.a = madd(r[i], error, sums.a);
+           }).a;
+    noise_ = square_root(squares) * kFloat64Floor;
+    sum_over(static_cast<Index>(all_.size()),
+             [&](Index i, Sums&) { all_gradient_[all_[i]] = dot_column(all_[i], r); });
   }
 
-  // The feature at this place. Those of a working set lie too far apart for the processor to fetch in time.
-  Index ahead_of(const std::vector<Index>& features, Index place) const {
-    const Index next = features[std::min<std::size_t>(place + kAhead, features.size() - 1)];
-    if (next < z_.features) {
-      const Columns::Slice column = z_[next];
-      const Feature& f = features_[next];
-      simd::prefetch(&f.u), simd::prefetch(&f.slope), simd::prefetch(&f.direction);
-      simd::prefetch(&quadratic_.columns[next]);
-      for (Index e = 0; column.rows && e < std::min<Index>(column.count, 32); e += 8)
-        simd::prefetch(column.values + e), simd::prefetch(column.rows + e);
+  V dot_column(Index j, const V* v) const {
+    V total = 0.0, other = 0.0;
+    z_[j].for_each(
+        [&](Index row, double value) { total = madd(v[row], V(value), total), std::swap(total, other); });
+    return total + other;
+  }
+
+  // From fresh gradients: which lanes are unsettled, and the working set that they need.
+  void review() {
+    std::vector<Index> wanted;
+    bool enters = false;
+    unsettled_ = 0.0;
+    auto member = working_.begin();
+    for (const Index j : all_) {
+      const ScaledColumn& column = quadratic_.columns[j];
+      const V g = all_gradient_[j],
+              steep = excess(slope_of(all_u_[j], g, column.unit), column.unit, column.norm);
+      const bool inside = member != working_.end() && member->column == j;
+      member += inside, unsettled_ += steep;
+      if (!any(all_u_[j]) && !(largest((positive_ ? g : abs(g)) - l1(j) * kNear) > 0)) continue;
+      wanted.push_back(j);
+      enters |= !inside && any(steep + abs(all_u_[j]));
     }
-    return features[place];
+    if (!any(unsettled_)) return;
+    if (enters || static_cast<double>(wanted.size()) < kShrunk * static_cast<double>(size()))
+      set_working(wanted);
+    for (Index i = 0; i < size(); ++i) features_[i].gradient = all_gradient_[working_[i].column];
   }
 
-  // out += factor · z_j. Returns what centring would have taken from each row.
-  V add_column(Index j, V factor, V* out) const {
-    z_[j].for_each([=](Index i, double value) { out[i] = madd(factor, V(value), out[i]); });
-    return factor * quadratic_.mean(j);
+  void set_working(const std::vector<Index>& columns) {
+    working_.clear(), features_.clear();
+    for (const Index j : columns) {
+      const ScaledColumn& column = quadratic_.columns[j];
+      working_.push_back({j, column.unit, quadratic_.mean(j), column.squares, column.norm});
+      features_.push_back({all_u_[j], 0.0, 0.0});
+    }
+    for (Buffer<V>* each : {&direction_, &image_, &overshoot_, &overshoot_image_, &scaled_})
+      each->assign(size(), 0.0);
+    last_squares_ = 0.0;
+    if (dense()) return;
+
+    // Sparse columns are copied row by row, so that a pass touches only the few coefficients at random.
+    std::vector<Index> next(z_.rows);
+    for (const Index j : columns) z_[j].for_each([&](Index i, double) { ++next[i]; });
+    product_ = {};
+    product_ = GramProduct(next, size());
+    Sparse& matrix = product_.matrix;
+    weights_.resize(z_.rows);
+    for (Index i = 0; i < z_.rows; ++i)
+      next[i] = matrix.starts[product_.positions[i]], weights_[product_.positions[i]] = z_.weights[i];
+    for (std::int32_t number = 0; number < size(); ++number) {
+      z_[columns[number]].for_each(
+          [&](Index i, double value) { matrix.columns[next[i]] = number, matrix.values[next[i]++] = value; });
+    }
   }
 
-  // The first part of image_ becomes X · coef over these features, where coef(j, sums) may add to two sums.
-  // Returns those, and the image's weighted squares.
-  template <class Coef>
-  std::array<V, 3> multiply(const std::vector<Index>& features, Coef coef) {
-    const auto count = static_cast<Index>(features.size());
-    std::array<V, 3> parts[kParts], totals{0.0, 0.0, 0.0};
-    team_.run(kParts, [&](Index part, int) {
-      V* const out = &image_[part * z_.rows];
-      std::array<V, 3> sums{0.0, 0.0, 0.0};
-      std::fill_n(out, z_.rows, 0.0);
-      for (Index place = part * count / kParts; place < (part + 1) * count / kParts; ++place) {
-        if (place % kInTask == 0) team_.poll();
-        const Index j = ahead_of(features, place);
-        if (const V factor = coef(j, sums); any(factor)) sums[2] += add_column(j, factor, out);
+  // image_ = ZᵀW(Z·d − shift).
+  GramProduct::Totals<V> multiply_direction(V shift) {
+    if (!dense())
+      return product_.multiply(direction_.data(), shift, nullptr, weights_.data(), image_.data(), scratch_,
+                               team_);
+    V* const r = wr_.data();
+    team_.run(ceil_div(z_.rows, kDenseRows), [&](Index task, int) {
+      const Index first = task * kDenseRows, end = std::min(z_.rows, first + kDenseRows);
+      std::fill(r + first, r + end, -shift);
+      for (Index i = 0; i < size(); ++i) {
+        const V d = direction_[i];
+        const double* const values = z_[working_[i].column].values;
+        for (Index row = first; row < end; ++row) r[row] = madd(d, V(values[row]), r[row]);
       }
-      parts[part] = sums;
     });
-    for (const auto& part : parts) {
-      for (int n = 0; n < 3; ++n) totals[n] += part[n];
-    }
-    totals[2] = sums_over<1>(z_.rows, [&, level = totals[2]](Index i, auto& sums) {
-      V value = image_[i] - level;
-      for (Index part = 1; part < kParts; ++part) value += image_[part * z_.rows + i];
-      image_[i] = value;
-      sums[0] = madd(value * z_.weights[i], value, sums[0]);
-    })[0];
-    return totals;
+    const Sums totals = sum_over(z_.rows, [&](Index row, Sums& sums) {
+      const V weighted = r[row] * z_.weights[row];
+      sums.a += weighted, sums.b = madd(weighted, r[row], sums.b), r[row] = weighted;
+    });
+    sum_over(size(), [&](Index i, Sums&) { image_[i] = dot_column(working_[i].column, r); });
+    return {totals.a, totals.b};
   }
 
   // Until each slope is within this share of its l1.
   void settle(double share) {
     share_ = share, last_squares_ = 0.0;
-    bool fresh = true;
-    for (Index age = 0;; ++steps_, fresh = false) {
-      if (age++ % kStepsInRound == 0) fresh = true, refresh();
-      Slopes slopes = measure(fresh ? all_ : working_);
-      if (!fresh && sum(slopes.unsettled) == 0) fresh = true, age = 1, refresh(), slopes = measure(all_);
-      unsettled_ = slopes.unsettled;
-      if (fresh && (sum(unsettled_) == 0 || steps_ >= kMostSteps)) return;
-      if (fresh) choose_working_set();
-      // Polak and Ribière's weight of the last direction.
-      const V weight = select(less(0.0, last_squares_), (slopes.squares - slopes.cross) / last_squares_, 0.0);
-      last_squares_ = slopes.squares;
-      step(max(weight, 0.0));
+    for (Index round = kFirstRound;; round = std::min(2 * round, kLongestRound)) {
+      review();
+      if (!any(unsettled_) || steps_ >= kMostSteps) return;
+      for (const Index end = steps_ + round; ++steps_ < end && step();) team_.poll();
+      for (Index i = 0; i < size(); ++i) all_u_[working_[i].column] = features_[i].u;
+      measure_all();
     }
   }
 
-  // The residuals anew, without the errors that the steps have left in them.
-  void refresh() {
-    const Index y = z_.features + target_;
-    std::vector<Index> terms{y};
-    V squares = square(quadratic_.columns[y].norm);
-    for (const Index j : all_) {
-      if (!any(features_[j].u)) continue;
-      const V term = features_[j].u * quadratic_.columns[j].norm;
-      terms.push_back(j), squares = madd(term, term, squares);
-    }
-    rss_ = multiply(terms, [&](Index j, auto&) { return j == y ? V(1.0) : -features_[j].u; })[2];
-    for (Index i = 0; i < z_.rows; ++i) wr_[i] = image_[i] * z_.weights[i];
-    noise_ = square_root(squares) * kFloat64Floor;
-  }
-
-  Slopes measure(const std::vector<Index>& features) {
-    const auto sums = sums_over<3>(static_cast<Index>(features.size()), [&](Index place, auto& out) {
-      const Index j = ahead_of(features, place);
-      Feature& f = features_[j];
-      V g = 0.0, other = 0.0;
-      z_[j].for_each([&](Index i, double value) { g = madd(wr_[i], V(value), g), std::swap(g, other); });
-      g += other;
-      if (&features == &all_) gradient_[j] = g;
-      const V bound = l1(j), pull = g - l2(j) * f.u, up = pull - bound, down = pull + bound;
-      const V from_zero = positive_ ? max(up, 0.0) : max(up, 0.0) + min(down, 0.0);
-      const V slope = select(less(0.0, f.u), up, select(less(f.u, 0.0), down, from_zero));
-      const V scaled = slope * inverse_diagonal(j);
-      const V tolerance = max(bound * share_, noise_ * quadratic_.columns[j].norm);
-      out[0] = madd(scaled, slope, out[0]), out[1] = madd(scaled, f.slope, out[1]);
-      out[2] += select(less(tolerance, abs(slope)), 1.0, 0.0);
+  // Returns false if the working set has settled.
+  bool step() {
+    const Sums slopes = sum_over(size(), [&](Index i, Sums& sums) {
+      Feature& f = features_[i];
+      const Constants& c = working_[i];
+      const V slope = slope_of(f.u, f.gradient, c.unit);
+      const V scaled = scaled_[i] = slope / (l2_ * c.unit * c.unit + c.squares);
+      sums.a = madd(scaled, slope, sums.a), sums.b = madd(scaled, f.slope, sums.b);
+      sums.c += excess(slope, c.unit, c.norm);
       f.slope = slope;
     });
-    return {sums[0], sums[1], sums[2]};
-  }
+    if (!any(slopes.c)) return false;
 
-  void choose_working_set() {
-    working_.clear();
-    for (const Index j : all_) {
-      const Feature& f = features_[j];
-      if (any(f.u) || largest((positive_ ? gradient_[j] : abs(gradient_[j])) - l1(j) * kNear) > 0) {
-        working_.push_back(j);
-      } else {
-        features_[j].direction = 0.0;
-      }
-    }
-  }
-
-  // How far past zero a step of this length would take a coefficient.
-  V overshoot(Index j, V length) const {
-    const V u = features_[j].u, next = madd(length, features_[j].direction, u);
-    const V past = select(less(0.0, u), min(next, 0.0), select(less(u, 0.0), max(next, 0.0), 0.0));
-    return positive_ ? past : select(less(0.0, l1_), past, 0.0);
-  }
-
-  void step(V weight) {
-    const auto count = static_cast<Index>(working_.size());
-    const auto [descent, penalty, squares] = multiply(working_, [&](Index j, auto& sums) {
-      Feature& f = features_[j];
-      const V own = f.slope * inverse_diagonal(j);
-      const V d = f.direction = select(less(0.0, abs(f.u)), madd(weight, f.direction, own), own);
-      sums[0] = madd(d, f.slope, sums[0]), sums[1] = madd(d * l2(j), d, sums[1]);
-      return d;
+    // Polak and Ribière's weight of the last direction.
+    const V carry = max(select(less(0.0, last_squares_), (slopes.a - slopes.b) / last_squares_, 0.0), 0.0);
+    const Sums along = sum_over(size(), [&](Index i, Sums& sums) {
+      const Feature& f = features_[i];
+      const Constants& c = working_[i];
+      const V d = direction_[i] =
+          select(less(0.0, abs(f.u)), madd(carry, direction_[i], scaled_[i]), scaled_[i]);
+      sums.a = madd(d, f.slope, sums.a), sums.b = madd(d * l2_ * c.unit * c.unit, d, sums.b);
+      sums.c = madd(d, V(c.mean), sums.c);
     });
-    const V curvature = squares + penalty;
+    const GramProduct::Totals<V> totals = multiply_direction(along.c);
+    const V descent = along.a, curvature = totals.squares + along.b;
+
     // A lane that has settled stays where it is, and one that points uphill starts again.
-    const V moving = less(0.0, min(min(descent, curvature), unsettled_));
-    V length = select(moving, descent / curvature, 0.0), level = 0.0;
-    last_squares_ = select(moving, last_squares_, 0.0);
-    for (;;) {
-      const V rise = try_length(length, descent, curvature, level), worse = less(0.0, rise);
+    const V moving = less(0.0, min(min(descent, curvature), slopes.c));
+    V length = select(moving, descent / curvature, 0.0);
+    last_squares_ = select(moving, slopes.a, 0.0);
+    while (find_overshoots(length)) {
+      // With H = G + diag(l2), the slopes s and the overshoots e, the step t·d − e changes the objective by
+      // t (½ t dᵀHd − sᵀd) + sᵀe + eᵀH (½ e − t d).
+      V change = length * (length * curvature * 0.5 - descent) + overshoot_squares() * 0.5;
+      for (const Index i : crossing_) {
+        const Constants& c = working_[i];
+        const V e = overshoot_[i], own = l2(c.column) * (e * 0.5 - length * direction_[i]);
+        change += e * (features_[i].slope + own - length * (image_[i] - totals.sum * c.mean));
+      }
+      const V worse = less(0.0, change);
       if (!any(select(worse, 1.0, 0.0))) break;
       length = select(worse, length * kShorter, length), last_squares_ = select(worse, 0.0, last_squares_);
-      std::fill(cut_.begin(), cut_.end(), 0.0);
     }
-    sums_over<1>(count, [&](Index place, auto&) {
-      const Index j = working_[place];
-      V& u = features_[j].u;
-      u = select(less(0.0, abs(overshoot(j, length))), 0.0, madd(length, features_[j].direction, u));
+
+    const bool crossed = !crossing_.empty();
+    const V level = length * totals.sum - (crossed ? multiply_overshoots() : V(0.0));
+    sum_over(size(), [&](Index i, Sums&) {
+      Feature& f = features_[i];
+      f.u = madd(length, direction_[i], f.u);
+      f.gradient += level * working_[i].mean - length * image_[i];
+      if (crossed) f.u -= overshoot_[i], f.gradient += overshoot_image_[i];
     });
-    sums_over<1>(z_.rows, [&](Index i, auto&) {
-      wr_[i] -= (length * image_[i] - (std::exchange(cut_[i], 0.0) - level)) * z_.weights[i];
-    });
+    return true;
   }
 
-  // The change of the objective by the step t·d − e, where e are the overshoots. With H = G + diag(l2) and
-  // the slopes s, it is t (½ t dᵀHd − sᵀd) + sᵀe + eᵀH (½ e − t d). Leaves X·e in cut_, less its `level`.
-  V try_length(V length, V descent, V curvature, V& level) {
-    V change = length * (length * curvature * 0.5 - descent);
-    bool stopped = false;
-    level = 0.0;
-    std::vector<char> crosses(working_.size());
-    sums_over<1>(static_cast<Index>(working_.size()),
-                 [&](Index place, auto&) { crosses[place] = any(overshoot(working_[place], length)); });
-    for (std::size_t place = 0; place < working_.size(); ++place) {
-      if (!crosses[place]) continue;
-      const Index j = working_[place];
-      const V e = overshoot(j, length);
-      stopped = true;
-      level += add_column(j, e, cut_.data());
-      change += e * (features_[j].slope + l2(j) * (e * 0.5 - length * features_[j].direction));
+  // How far past zero a step of this length would take each coefficient. Returns whether it would take any.
+  bool find_overshoots(V length) {
+    crosses_.resize(size());
+    const V bounded = positive_ ? less(0.0, V(1.0)) : less(0.0, l1_);
+    sum_over(size(), [&](Index i, Sums&) {
+      const V u = features_[i].u, next = madd(length, direction_[i], u);
+      overshoot_[i] =
+          bounded & select(less(0.0, u), min(next, 0.0), select(less(u, 0.0), max(next, 0.0), 0.0));
+      crosses_[i] = any(overshoot_[i]);
+    });
+    crossing_.clear();
+    for (Index i = 0; i < size(); ++i) {
+      if (crosses_[i]) crossing_.push_back(i);
     }
-    if (!stopped) return 0.0;
-    return change + sums_over<1>(z_.rows, [&](Index i, auto& sums) {
-             const V e = cut_[i] - level;
-             sums[0] = madd(e * z_.weights[i], e * 0.5 - length * image_[i], sums[0]);
-           })[0];
+    return !crossing_.empty();
+  }
+
+  // eᵀG e. Few features cross, and they are mostly rare, so only their rows are read.
+  V overshoot_squares() {
+    for (const Index row : cut_rows_) is_cut_[row] = false;
+    cut_rows_.clear();
+    V shift = 0.0, squares = 0.0;
+    for (const Index i : crossing_) {
+      const V e = overshoot_[i];
+      shift = madd(e, V(working_[i].mean), shift);
+      z_[working_[i].column].for_each([&](Index row, double value) {
+        if (!is_cut_[row]) is_cut_[row] = true, cut_[row] = 0.0, cut_rows_.push_back(row);
+        cut_[row] = madd(e, V(value), cut_[row]);
+      });
+    }
+    for (const Index row : cut_rows_) squares = madd(cut_[row] * z_.weights[row], cut_[row], squares);
+    return squares - shift * shift * quadratic_.columns.weight;
+  }
+
+  // After that, overshoot_image_ = ZᵀW Z·e, to be centred by the Σ w Z·e that is returned.
+  V multiply_overshoots() {
+    V sum = 0.0;
+    for (const Index row : cut_rows_) sum += cut_[row] *= z_.weights[row];
+    if (dense()) {
+      sum_over(size(),
+               [&](Index i, Sums&) { overshoot_image_[i] = dot_column(working_[i].column, cut_.data()); });
+    } else {
+      std::fill(overshoot_image_.begin(), overshoot_image_.end(), V(0.0));
+      for (const Index row : cut_rows_)
+        product_.row(product_.positions[row]).add_to(overshoot_image_.data(), cut_[row]);
+    }
+    return sum;
   }
 
   const ColumnQuadratic<double>& quadratic_;
@@ -283,25 +341,35 @@ class Descent {
   Index target_;
   bool positive_;
   Team& team_;
-  std::vector<Index> all_, working_;
-  Buffer<Feature> features_;
-  Buffer<V> gradient_;  // As of the last time that all features were measured.
-  // For each row: w·r, X·direction in parts, and what stopping at zero takes from the step.
-  Buffer<V> wr_, image_, cut_;
-  V l1_, l2_, rss_, noise_, unsettled_, last_squares_ = 0.0;
+  V l1_, l2_, rss_ = 0.0, noise_ = 0.0, unsettled_ = 0.0, last_squares_ = 0.0;
   double share_ = 0;
   Index steps_ = 0;
+
+  // The features that can enter, and for every feature its coefficient and gradient as of measure_all().
+  std::vector<Index> all_;
+  Buffer<V> all_u_, all_gradient_, wr_;
+
+  std::vector<Constants> working_;
+  GramProduct product_;
+  std::vector<double> weights_;
+  Buffer<Feature> features_;
+  // The preconditioned slopes, the direction d and the overshoots e, with the products of the last two.
+  Buffer<V> scaled_, direction_, overshoot_, image_, overshoot_image_, scratch_;
+  // The features that cross zero, their rows, and Z·e on those.
+  std::vector<Index> crossing_, cut_rows_;
+  Buffer<V> cut_;
+  std::vector<char> crosses_, is_cut_;
 };
 
 // Solves as many penalties from `first` on as V has lanes. Returns false if `take` did.
 template <class V>
-bool descend_lanes(const ColumnQuadratic<double>& quadratic, Index target, bool positive,
+bool descend_lanes(const ColumnQuadratic<double>& quadratic, Index target, bool positive, double tolerance,
                    const std::vector<Penalty>& penalties, std::size_t& first, Support<double>& start,
                    Team& team, const std::function<bool(const Iterate&)>& take) {
   Penalty own[V::kLanes];
   for (int i = 0; i < V::kLanes; ++i) own[i] = penalties[std::min(first + i, penalties.size() - 1)];
   Descent<V> descent(quadratic, target, positive, own, start, team);
-  descent.run();
+  descent.run(tolerance);
   for (int i = 0; i < V::kLanes && first < penalties.size(); ++i, ++first) {
     Iterate found = descent.result(i);
     if (!take(found)) return false;
@@ -312,7 +380,7 @@ bool descend_lanes(const ColumnQuadratic<double>& quadratic, Index target, bool 
 
 }  // namespace
 
-void descend_orthants(const ColumnQuadratic<double>& quadratic, Index target, bool positive,
+void descend_orthants(const ColumnQuadratic<double>& quadratic, Index target, bool positive, double tolerance,
                       const std::vector<Penalty>& penalties, Support<double> start, Team& team,
                       const std::function<bool(const Iterate&)>& take) {
   using Pair = simd::VecWithin<double, 2>;
@@ -320,7 +388,7 @@ void descend_orthants(const ColumnQuadratic<double>& quadratic, Index target, bo
   require_memory(4.0 * sizeof(simd::Doubles) * static_cast<double>(z.rows + z.features), "the iterations");
   for (std::size_t first = 0; first < penalties.size();) {
     const auto descend = penalties.size() - first <= 2 ? descend_lanes<Pair> : descend_lanes<simd::Doubles>;
-    if (!descend(quadratic, target, positive, penalties, first, start, team, take)) return;
+    if (!descend(quadratic, target, positive, tolerance, penalties, first, start, team, take)) return;
   }
 }
 

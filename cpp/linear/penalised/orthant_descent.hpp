@@ -18,8 +18,8 @@ struct Iterate {
 };
 
 // Hands each penalty's result to `take` in order, for as long as that returns true. The penalties fall, and
-// `start` is near the first one's solution.
-void descend_orthants(const ColumnQuadratic<double>& quadratic, Index target, bool positive,
+// `start` is near the first one's solution. The optimality conditions hold to `tolerance` times l1.
+void descend_orthants(const ColumnQuadratic<double>& quadratic, Index target, bool positive, double tolerance,
                       const std::vector<Penalty>& penalties, Support<double> start, Team& team,
                       const std::function<bool(const Iterate&)>& take);
 

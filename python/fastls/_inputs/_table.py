@@ -203,6 +203,10 @@ def _sparse_table(matrix: Any, argument: str) -> Table:
         raise ValueError(f"{argument} must have one or two dimensions, but its shape is {shape}")
     rows = (matrix.reshape(-1, 1) if len(shape) == 1 else matrix).tocsr()
     if not rows.has_canonical_format:
+        # Text vectorizers leave rows of these types unsorted, and SciPy's sort takes longer than a fit.
+        usual = (rows.indptr.dtype, rows.indices.dtype, rows.dtype) == (np.int32, np.int32, np.float64)
+        if usual and (entries := _native.core.sorted_rows(rows.indptr, rows.indices, rows.data)):
+            return Table(argument, (np.ascontiguousarray(rows.indptr), *entries, rows.shape[1]), shape)
         rows = rows.copy()
         rows.sum_duplicates()
     indices = map(np.ascontiguousarray, (rows.indptr, rows.indices))

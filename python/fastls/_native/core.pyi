@@ -41,6 +41,22 @@ def stochastic_pass(
     /,
 ) -> tuple[_Doubles, float]: ...
 
+# sparse
+
+# The columns and values of a CSR matrix in order, or None if a row has a column twice.
+def sorted_rows(
+    starts: NDArray[np.int32], columns: NDArray[np.int32], values: _Doubles, /
+) -> tuple[NDArray[np.int32], _Doubles] | None: ...
+def fit_if_iterating_is_quicker(
+    x: _Table, y: _Table, weights: NDArray[Any] | None, alpha: float | _Doubles, fit_intercept: bool, /
+) -> RowsFit | None: ...
+def iterate_path(
+    x: _Table, y: _Table, weights: NDArray[Any] | None, alphas: _Doubles, fit_intercept: bool, /
+) -> tuple[_Doubles, _Doubles]: ...
+def sparse_column_squares(
+    x: _Table, y: _Table, weights: NDArray[Any] | None, fit_intercept: bool, /
+) -> _Doubles: ...
+
 # choosing
 
 # What an inverse of the Gram matrix is for: see precision.hpp. "anything" is in double-double.
@@ -95,6 +111,19 @@ def exact_errors(
     left_out: bool,
     /,
 ) -> _Doubles: ...
+def pivotal_errors(
+    x: _Table,
+    y: _Table,
+    weights: NDArray[Any] | None,
+    moments: Moments,
+    alphas: _Doubles,
+    fit_intercept: bool,
+    basis: _Doubles,
+    filters: _Doubles,
+    loadings: _Doubles,
+    least_slack: _Doubles,
+    /,
+) -> _Doubles: ...
 def squares_on_moments(
     moments: Moments, coef: _Doubles, centre: _Doubles, rest: _Doubles, last_resort: bool, /
 ) -> _Doubles | None: ...
@@ -117,7 +146,14 @@ class NetPath(TypedDict):
 class Columns: ...
 
 def columns_origin(columns: Columns, positive: bool, /) -> tuple[float, float, float, _Doubles]: ...
-def columns_path(columns: Columns, penalties: _Doubles, positive: bool, /) -> NetPath: ...
+def columns_paths(
+    problems: list[Columns],
+    penalties: _Doubles,
+    positive: bool,
+    starts: list[_Doubles | None],
+    only_scored: bool,
+    /,
+) -> list[NetPath]: ...
 def copy_columns(x: _Table, y: _Table, weights: NDArray[Any] | None, fit_intercept: bool, /) -> Columns: ...
 def net_origin(
     moments: Moments, fit_intercept: bool, positive: bool, /
@@ -189,8 +225,6 @@ class RowsFit(Solution):
     method: str
     rows: int
     moments: Moments | None
-    converged: bool
-    minimum_norm: bool
 
 class Statistics(TypedDict):
     rank: int

@@ -10,6 +10,7 @@ from fastls.linear.data._sample import Sample
 from fastls.linear.data._sums import Sums
 from fastls.linear.effects._absorb import frequencies_of, singleton_rows
 from fastls.linear.effects._factors import Slopes
+from fastls.linear.inference._deferred import iterate_first
 from fastls.linear.inference._estimate import estimate
 from fastls.linear.inference._kinds import classical_inference
 from fastls.linear.inference._options import CLASSICAL, CovarianceType
@@ -51,8 +52,12 @@ def regress(
         solution, inference, effects, notes = estimate(rows, fit_intercept, cov, slopes)
         inference.log_weights = _log_weights(rows, slopes, design)
         return Fit(solution.coef, solution.intercept, inference, solution.layout, effects, design, notes)
-    solution = solve(rows, as_alpha(alpha, rows.n_targets), fit_intercept)
-    inference = classical_inference(solution)
+    alpha = as_alpha(alpha, rows.n_targets)
+    if isinstance(rows, Sample) and (iterated := iterate_first(rows, alpha, fit_intercept)):
+        solution, inference = iterated
+    else:
+        solution = solve(rows, alpha, fit_intercept)
+        inference = classical_inference(solution)
     if isinstance(rows, Sample) and isinstance(alpha, float) and not alpha:
         inference.log_weights = _log_weights(rows, slopes, design)
     if cov.kind != "classical":

@@ -37,8 +37,8 @@ class Adaline(RegressorMixin, NeuronEstimator):  # type: ignore[misc]
         "auto" chooses the steps, and converges to the ridge solution. A number is a fixed step on the
         standardised columns: try 0.01 with "sgd" and 0.1 with "batch". Divergence raises a `ValueError`.
     n_epochs : "auto" or int, default "auto"
-        "auto" runs until convergence, and warns if that takes over 1000 epochs. A number is cut short only
-        where ``learning_rate="auto"`` has reached the solution.
+        "auto" runs until convergence. After 1000 epochs it raises `ValueError`, or with a fixed step warns.
+        A number is cut short only where ``learning_rate="auto"`` has reached the solution.
     fit_intercept : bool, default True
     shuffle : bool, default True
         Whether "sgd" takes the rows in a new random order in each epoch.
@@ -140,6 +140,11 @@ class Adaline(RegressorMixin, NeuronEstimator):  # type: ignore[misc]
         # The errors that an epoch met on its way say nothing of its last steps.
         if not auto and training.stochastic and not neuron.batch(centred, coef)[1] <= ceiling:
             raise _descent.diverged(rate)
+        if settle and len(curve) == MOST_EPOCHS and auto:
+            raise ValueError(
+                f"Adaline has not converged in {MOST_EPOCHS} epochs, as X has nearly dependent columns: "
+                "give a larger alpha, or n_epochs to stop early, or use Ridge for the exact solution"
+            )
         if settle and len(curve) == MOST_EPOCHS:
             message = (
                 f"Adaline has not converged in {MOST_EPOCHS} epochs: raise n_epochs or change learning_rate"

@@ -5,24 +5,20 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastls._inputs import Doubles, as_flag
-from fastls.linear.data._sample import Sample
+from fastls._inputs import as_flag
 from fastls.linear.penalised._estimators import NetModel
+from fastls.linear.penalised._folds import on_columns, on_grams
 from fastls.linear.penalised._grid import Grid, as_l1_ratio
-from fastls.linear.penalised._problem import NetProblem, OnColumns, OnMoments, has_gram
-from fastls.linear.selection._errors import HeldOut
-from fastls.linear.selection._folds import EachFold, Folds, gram_folds, summed_folds, validation_rows
-from fastls.linear.selection._scores import check_units
+from fastls.linear.penalised._problem import has_gram_for_folds
+from fastls.linear.selection._folds import gram_folds, summed_folds, validation_rows
 from fastls.linear.selection._validation import (
     DEFAULT_FOLDS,
     MSE,
     Choice,
     Curve,
     Validated,
-    cross_validate,
     splits,
 )
-from fastls.linear.solving._problem import Dual, FromMoments, RidgeProblem
 
 
 @dataclass(repr=False, eq=False, kw_only=True)
@@ -45,42 +41,20 @@ class ValidatedNet(Validated, NetModel):
             DEFAULT_FOLDS if self.cv is None else self.cv,
         )
 
-        def net(problem: RidgeProblem | Sample) -> NetProblem:
-            if isinstance(problem, FromMoments):
-                return OnMoments(problem, layout, positive)
-            assert isinstance(problem, Dual | Sample)
-            return OnColumns(
-                problem if isinstance(problem, Sample) else problem.sample, fit_intercept, positive
-            )
-
-        def evaluate(fold: tuple[RidgeProblem | Sample, HeldOut], alphas: Doubles) -> Doubles:
-            (training, test), scores = fold, []
-            problem = net(training)
-            for own, l1_ratio in zip(alphas.T, l1_ratios, strict=True):
-                found = problem.path(own[:, None], l1_ratio)
-                if isinstance(training, Sample):
-                    squares = test.predicted_errors(found["coef"], found["intercept"]).squares
-                else:
-                    squares = test.squares(found["coef"], training.centre)
-                check_units(test, squares)
-                scores.append(-squares.mean(axis=1) / test.weight)
-            return np.transpose(scores)
-
         with validation_rows(X, y, sample_weight, cv, groups) as rows:
-            folds: Folds[RidgeProblem | Sample]
             if isinstance(rows, list):
                 summed, folds = summed_folds(rows, fit_intercept, grid.stand_in())
-                layout = summed.sums.layout
-                whole = net(summed)
+                whole, validate = on_grams(summed, folds, summed.sums.layout, l1_ratios, positive)
             else:
                 rows = rows.for_alphas(grid.stand_in(), fit_intercept)
-                layout, parts = rows.layout, list(splits(cv, rows, X, y, groups))
-                if has_gram(rows.x):
-                    problem, folds = gram_folds(rows, fit_intercept, parts)
-                    whole = net(problem)
+                parts = list(splits(cv, rows, X, y, groups))
+                if has_gram_for_folds(rows.x):
+                    whole, validate = on_grams(
+                        *gram_folds(rows, fit_intercept, parts), rows.layout, l1_ratios, positive
+                    )
                 else:
-                    whole, folds = net(rows), EachFold(rows, parts, rows.take)
-            curve = grid.search(whole, l1_ratios, lambda alphas: cross_validate(alphas, folds, evaluate, MSE))
+                    whole, validate = on_columns(rows, parts, fit_intercept, l1_ratios, positive)
+            curve = grid.search(whole, l1_ratios, validate)
             row, place = np.unravel_index(curve.mean.T.argmax(), curve.mean.T.shape)
             alphas, errors = curve.candidates.T.copy(), -curve.scores.swapaxes(0, 1)
             fit, found = whole.fit(float(alphas[row, place]), l1_ratios[row])

@@ -13,8 +13,9 @@ from fastls.linear.selection._path import as_alphas
 from fastls.linear.selection._validation import Curve
 
 _COUNT, _MOST, _EPS = 100, 10**6, 1e-3
-# An open grid goes on a decade at a time, for at most this many.
-_MOST_DECADES = 24
+# An open grid goes on a decade at a time, for at most this many. Without a Gram matrix it takes only as many
+# alphas at a time as an iteration can solve together.
+_MOST_DECADES, _BLOCK = 24, 8
 # It goes on while the error falls by this share for each factor of e in alpha, until the fit is this close.
 _LEAST_FALL, _PERFECT = 1e-5, 1e-12
 # A column may still matter if it could explain this share of the error, and this many rows' worth of it.
@@ -72,8 +73,10 @@ class Grid(NamedTuple):
         )
         if self.given is not None or self.eps != _EPS or self.count == 1 or whole.origin.l1 == 0:
             return curve
-        factors = _EPS ** (np.arange(1, math.ceil((self.count - 1) / 3) + 1) / (self.count - 1))
-        for _ in range(_MOST_DECADES):
+        in_decade = math.ceil((self.count - 1) / 3)
+        block = in_decade if isinstance(whole, OnMoments) else min(in_decade, _BLOCK)
+        factors = _EPS ** (np.arange(1, block + 1) / (self.count - 1))
+        for _ in range(_MOST_DECADES * in_decade // block):
             if not _may_improve(curve, whole, np.array(l1_ratios)):
                 break
             curve = curve.joined(validate(factors[:, None] * curve.candidates[-1]))

@@ -16,6 +16,10 @@ from fastls.linear.inference._kinds import ActiveSet
 from fastls.linear.results._fit import Fit
 from fastls.linear.solving._problem import FromMoments, Primal, Summed
 
+# For a sparse X in cross-validation: a Gram matrix of few columns is always quick, and a large one takes 50
+# bytes × columns². Between them, the two methods take equally long at this many columns³ for each entry.
+_FEW_COLUMNS, _MOST_COLUMNS, _CUBES_FOR_ENTRY = 512, 4096, 2000
+
 
 class Origin(NamedTuple):
     """See `NetOrigin` in net_path.hpp."""
@@ -43,13 +47,7 @@ class NetProblem:
     def path(self, alphas: Doubles, l1_ratio: float | None) -> _native.core.NetPath:
         """`alphas` is fits × 1, or fits × targets. Without `l1_ratio` they are on the scale of `ridge`."""
         shares = [0, 1 / self.origin.weight] if l1_ratio is None else [l1_ratio, 1 - l1_ratio]
-        found = self._path(alphas[..., None] * np.full((self.n_targets, 2), shares))
-        if not found["converged"]:
-            raise ValueError(
-                f"the fit did not converge: at an alpha of {alphas.min():.3g} it keeps very many nearly "
-                "dependent columns. Give a larger alpha (or eps), or an l1_ratio below 1"
-            )
-        return found
+        return _converged(self._path(alphas[..., None] * np.full((self.n_targets, 2), shares)), alphas)
 
     def inference(
         self, alpha: float | Doubles, l1_ratio: float | None, found: _native.core.NetPath
@@ -116,12 +114,39 @@ class OnColumns(NetProblem):
         return _native.core.columns_origin(self.columns, self.positive)
 
     def _path(self, penalties: Doubles) -> _native.core.NetPath:
-        return _native.core.columns_path(self.columns, penalties, self.positive)
+        return _native.core.columns_paths([self.columns], penalties, self.positive, [None], False)[0]
+
+
+def scored_paths(
+    problems: list[OnColumns], alphas: Doubles, l1_ratio: float, starts: list[Doubles | None]
+) -> list[_native.core.NetPath]:
+    """The paths of several folds, one a thread. A start has coefficients near the first alpha's solution."""
+    penalties = alphas[:, None, None] * np.full((problems[0].n_targets, 2), [l1_ratio, 1 - l1_ratio])
+    found = _native.core.columns_paths(
+        [each.columns for each in problems], penalties, problems[0].positive, starts, True
+    )
+    return [_converged(each, alphas) for each in found]
+
+
+def _converged(found: _native.core.NetPath, alphas: Doubles) -> _native.core.NetPath:
+    if not found["converged"]:
+        raise ValueError(
+            f"the fit did not converge: at an alpha of {alphas.min():.3g} it keeps very many nearly "
+            "dependent columns. Give a larger alpha (or eps), or an l1_ratio below 1"
+        )
+    return found
 
 
 def has_gram(x: Table) -> bool:
     """Whether the Gram matrix of all columns is worth forming."""
     return _native.core.choose_method(x.data, True) == "primal"
+
+
+def has_gram_for_folds(x: Table) -> bool:
+    """The same, for paths in several folds. They cost columns³ on a Gram matrix, or else sparse entries."""
+    if not x.sparse or x.n_columns <= _FEW_COLUMNS or x.n_columns > min(_MOST_COLUMNS, x.n_rows):
+        return has_gram(x) and (not x.sparse or x.n_columns <= _FEW_COLUMNS)
+    return bool(x.n_columns**3 <= _CUBES_FOR_ENTRY * len(x.data[1]))
 
 
 def net_problem(

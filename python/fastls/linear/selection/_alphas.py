@@ -10,9 +10,14 @@ from fastls.linear.solving._problem import Gram
 
 # The default grid starts where the weakest direction shrinks by about this share, and ends where at most
 # the next figure of degrees of freedom is left.
-_LEAST_SHRINKAGE, _LEAST_DOF = 1e-4, 1e-2
+LEAST_SHRINKAGE, LEAST_DOF = 1e-4, 1e-2
 # Within a step of the best alpha, the error is flat to about a percent of what the penalty gains.
-_STEPS_IN_DECADE, _MOST_ALPHAS = 4, 100
+STEPS_IN_DECADE, _MOST_ALPHAS = 4, 100
+
+
+def check_range(*sizes: float) -> None:
+    if not all(1e-280 < size < 1e280 for size in sizes):
+        raise ValueError("alphas for these columns do not fit in float64: bring X to less extreme units")
 
 
 def _extent(problem: Gram) -> tuple[int, Doubles, float]:
@@ -21,8 +26,8 @@ def _extent(problem: Gram) -> tuple[int, Doubles, float]:
     with np.errstate(over="ignore"):
         variances = (root**2).sum(axis=1)
         trace = float(problem.gram.squares(problem.centred)[: len(root)].sum())
-    if root.size and not (1e-280 < variances.max() < 1e280 and 1e-280 < trace < 1e280):
-        raise ValueError("alphas for these columns do not fit in float64: bring X to less extreme units")
+    if root.size:
+        check_range(variances.max(), trace)
     return root.shape[1], variances, trace
 
 
@@ -32,9 +37,9 @@ def default_alphas(problem: Gram) -> Doubles:
     if rank == 0:
         return np.ones(1)
     # Standardised columns put the bounds on whole steps, so they are rounded well away from those.
-    low, high = _STEPS_IN_DECADE * np.log10([_LEAST_SHRINKAGE / variances.max(), trace / _LEAST_DOF])
+    low, high = STEPS_IN_DECADE * np.log10([LEAST_SHRINKAGE / variances.max(), trace / LEAST_DOF])
     first, last = math.floor(low + 0.01), math.ceil(high - 0.01)
-    return 10 ** (np.linspace(first, last, min(last - first + 1, _MOST_ALPHAS)) / _STEPS_IN_DECADE)
+    return 10 ** (np.linspace(first, last, min(last - first + 1, _MOST_ALPHAS)) / STEPS_IN_DECADE)
 
 
 def alpha_of_dof(problem: Gram, dof: float) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 
 from fastls import _native
 from fastls._inputs import Doubles
-from fastls._inputs._parts import Positions
+from fastls._inputs._parts import Positions, blocks_of
 from fastls.linear.selection._errors import (
     AMPLIFICATION,
     DUAL_AMPLIFICATION,
@@ -58,7 +58,24 @@ def _add_primal(problem: Primal, alphas: Doubles, spectrum: Spectrum, errors: Re
         squares, pivotal, each = measure(sample, problem.centre, basis, filters, loadings, keep, left_out)
         errors.add(which, np.arange(sample.x.n_rows if keep else 0), squares, each)
         if pivotal:
-            _add_exactly(problem, alphas, which, np.array(pivotal), errors)
+            own, exact = alphas[spectrum.which], problem.exact_moments()
+            for rows in blocks_of(np.array(pivotal), len(alphas) * sample.n_targets):
+                found = _native.core.pivotal_errors(
+                    *sample.take(rows).data,
+                    exact,
+                    own,
+                    problem.fit_intercept,
+                    basis,
+                    spectrum.filters,
+                    loadings,
+                    least_slack,
+                )[easy]
+                sound = np.isfinite(found.sum(axis=(1, 2)))
+                errors.add(
+                    which[sound], rows, weighted_squares(found[sound], sample.weights_at(rows)), found[sound]
+                )
+                if not sound.all():
+                    _add_exactly(problem, alphas, which[~sound], rows, errors)
     if not easy.all():
         _add_exactly(problem, alphas, spectrum.which[~easy], sample.counted(), errors)
 

@@ -17,6 +17,8 @@ from fastls.linear.selection._validation import MSE
 FROM_SQUARES = (MSE, "neg_root_mean_squared_error", "r2")
 # Squared errors of a y outside this factor of 1 would overflow or vanish.
 _WIDEST_Y = 1e140
+# The predictions or coefficients of as many alphas at a time as fit in 128 MB.
+_MOST_VALUES = 2**24
 
 
 def check_units(test: HeldOut, squares: Doubles) -> None:
@@ -40,6 +42,14 @@ def check_scoring(scoring: Any) -> None:
     if not (scoring is None or isinstance(scoring, str) or callable(scoring)):
         raise TypeError(f"scoring must be None, a scorer's name or a callable, not {scoring!r:.60}")
     get_scorer(scoring)
+
+
+def name_of(scoring: Any) -> str:
+    return scoring if isinstance(scoring, str) else "score"
+
+
+def batches(alphas: Doubles, values_each: int) -> list[Doubles]:
+    return np.array_split(alphas, min(len(alphas) * values_each // _MOST_VALUES + 1, len(alphas)))
 
 
 def score(scoring: Any, errors: Residuals, test: HeldOut, per_target: bool) -> Doubles:

@@ -58,13 +58,16 @@ class Curve(NamedTuple):
 def cross_validate(
     candidates: Doubles, folds: Iterable[_Fold], evaluate: Callable[[_Fold, Doubles], Doubles], name: str
 ) -> Curve:
-    """`evaluate` fits all candidates to a fold's training rows, and scores them as candidates × columns."""
+    """`evaluate` fits all candidates to a fold's training rows, and scores them as candidates × columns.
+
+    An item of `folds` may stand for several, whose scores then have a third axis.
+    """
     scores = []
     with Progress("Cross-validation", None, "fold") as progress:
         for fold in folds:
-            scores.append(evaluate(fold, candidates))
-            progress.advance()
-    return Curve(candidates, np.stack(scores, axis=-1), name).checked()
+            scores.append(np.atleast_3d(evaluate(fold, candidates)))
+            progress.advance(scores[-1].shape[2])
+    return Curve(candidates, np.concatenate(scores, axis=2), name).checked()
 
 
 class Choice(NamedTuple):

@@ -62,8 +62,6 @@ def solve(data: Sample | Sums, alpha: float | Doubles, fit_intercept: bool) -> S
         found = _native.core.fit(data.x.data, data.y.data, data.weights, alpha, fit_intercept)
     except _native.core.NotFinite:
         refuse_bad_cells(data)
-    if not (found["converged"] and found["minimum_norm"]):
-        _warn_of_iterations(found["converged"])
     if found["doubtful"]:
         warn_of_doubt(data.x, found["doubtful"])
     return Solution.of_rows(found, alpha, fit_intercept, data.layout)
@@ -80,17 +78,4 @@ def warn_of_doubt(x: Table | Header, features: Sequence[int]) -> None:
     warn(
         f"{what} only within the rounding of the values, so that direction was left out, and yet it explains "
         "y. Give them as float64 or integers, or subtract their offset or each other before they are rounded"
-    )
-
-
-def _warn_of_iterations(converged: bool) -> None:
-    from sklearn.exceptions import ConvergenceWarning
-
-    if converged:
-        cause = "did not converge to the minimum norm, so this is another of the equally good solutions"
-    else:
-        cause = "did not converge, so the coefficients are inexact"
-    warn(
-        f"conjugate gradients on X {cause}: a larger alpha, or fewer nearly dependent columns, will help",
-        ConvergenceWarning,
     )
