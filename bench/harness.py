@@ -40,6 +40,8 @@ TOPICS = [
     "bundled_experience",
     "loading",
     "tuning_speed",
+    "tuning_strategies",
+    "tuning_objectives",
 ]
 THREADS = 2
 

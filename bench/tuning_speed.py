@@ -5,8 +5,7 @@ After the first, a suggestion takes hundredths of a second, even with a million 
 The time of `ask` and `tell` with an objective that costs nothing. The first suggestion includes building
 the `Study` and learning from the experience; a later one is the median of the next 30. The experience is
 random configurations of a continuous, conditional space of four hyperparameters. Without experience, the
-peer is Optuna's `GPSampler` over trials 11 to 60 of Hartmann-6. How well the strategies search is in
-[tuning-strategies.md](tuning-strategies.md).
+peer is Optuna's `GPSampler` over trials 11 to 60 of Hartmann-6.
 """
 
 import statistics

@@ -6,19 +6,27 @@ The time of one `ask` and `tell` with random search over three hyperparameters, 
 next to nothing. Each figure is the median of 100 trials, in a study that already holds the given number.
 The stored times include both commits, each flushed to the disk. Optuna runs its `RandomSampler` on its
 SQLite storage. The kills are those of `python -m bench.kills`.
+
+Under `trial_timeout`, two workers run trials of which some sleep for ever, spin holding the GIL, are stopped,
+are killed or exit. Each of those has started a child process.
 """
 
 import itertools
 import json
+import os
 import sqlite3
 import statistics
+import subprocess
+import sys
 import tempfile
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
 import numpy as np
+import psutil
 
 from bench import kills
 from bench.harness import Figure, seconds
@@ -93,6 +101,41 @@ def durability(quick: bool) -> Iterator[Figure]:
     yield Figure("Trials left pending by them", outcome.left_pending, at_most=0)
 
 
+def timeouts(quick: bool) -> Iterator[Figure]:
+    faults = {
+        1: lambda: time.sleep(1e6),
+        3: lambda: sum(range(10**15)),
+        5: lambda: psutil.Process().suspend(),
+        7: lambda: psutil.Process().kill(),
+        9: lambda: os._exit(1),
+    }
+    with tempfile.TemporaryDirectory() as folder:
+
+        def objective(params: dict[str, int]) -> float:
+            Path(folder, str(os.getpid())).touch()
+            if fault := faults.get(params["x"] % 10):
+                child = subprocess.Popen([sys.executable, "-S", "-c", "import time; time.sleep(600)"])
+                Path(folder, str(child.pid)).touch()
+                fault()
+            return 1.0
+
+        study = tune.Study({"x": tune.Int(0, 9 if quick else 39)}, maximize=True, strategy="grid")
+        with warnings.catch_warnings(action="ignore"):
+            study.optimize(objective, None, n_jobs=2, trial_timeout=0.5)
+        pids = {int(path.name) for path in Path(folder).iterdir()}
+    time.sleep(0.2)
+    running = [
+        each for each in psutil.process_iter(["status"]) if each.info["status"] != psutil.STATUS_ZOMBIE
+    ]
+    errors = [trial.error or "" for trial in study.trials]
+    note = f"{sum('Timeout' in e for e in errors)} hung and {sum('died' in e for e in errors)} died"
+    wrong = sum((trial.state == "failed") != (trial.number % 10 in faults) for trial in study.trials)
+    yield Figure(
+        f"Trials in a wrong state, of {len(errors)} under `trial_timeout`", wrong, at_most=0, note=note
+    )
+    yield Figure(f"Processes left, of {len(pids)}", sum(each.pid in pids for each in running), at_most=0)
+
+
 def experience(quick: bool) -> Iterator[Figure]:
     import pandas as pd
 
@@ -114,4 +157,4 @@ def experience(quick: bool) -> Iterator[Figure]:
     yield Figure(f"Reading {count:,} past runs from pandas and matching them to a space", seconds(start), "s")
 
 
-PARTS = {"storage": storage, "durability": durability, "experience": experience}
+PARTS = {"storage": storage, "durability": durability, "timeouts": timeouts, "experience": experience}

@@ -1,1 +1,1 @@
-"""How well the tuning strategies search: long, resumable runs behind docs/tuning-strategies.md."""
+"""How well the tuning strategies search: long, resumable runs that bench/tuning_strategies.py publishes."""

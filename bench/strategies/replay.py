@@ -3,7 +3,7 @@
     python -m bench.strategies.replay [TABLE,... [METHOD,... [SEED,...]]]
 
 Each replay is kept in the work folder as it ends, so the same command resumes. Delete a method's files
-after changing it. `bench.strategies.report` turns them into the published results.
+after changing it. `bench.tuning_strategies` and `bench.strategies.report` publish them.
 """
 
 import dataclasses

@@ -98,3 +98,19 @@ def test_trials_of_every_kind_are_told_apart_and_a_diverged_one_runs_off_the_axe
     ax = plot.history(study)
     assert ax.lines[0].get_ydata().tolist() == [1.2, 1.2]
     assert [len(marks.get_offsets()) for marks in ax.collections] == [2, 1, 1, 6]
+
+
+def test_the_pareto_front_marks_the_best_trials_and_hollows_the_infeasible():
+    def objective(params, trial):
+        trial.set_constraint("size", params["n"] - 3)
+        return params["n"], 10.0 ** abs(params["n"] - 2)
+
+    study = tune.Study({"n": tune.Int(0, 4)}, maximize=[True, False], strategy="grid")
+    study.optimize(objective)
+    ax = plot.pareto_front(study, objectives=(1, 0), names=["$a$", "b"])
+    drawn = {dots.get_label(): dots.get_offsets()[:, 1].tolist() for dots in ax.collections}
+    assert drawn == {"trial": [0, 1], "infeasible": [4], "Pareto front": [2, 3]}
+    assert (ax.get_xscale(), ax.get_ylabel()) == ("log", r"\$a\$ (higher is better)")
+    for wrong in {"objectives": (0, 0)}, {"objectives": 1}, {"objectives": (0, 2)}, {"names": ["a"]}:
+        with pytest.raises(ValueError, match=next(iter(wrong))):
+            plot.pareto_front(study, **wrong)

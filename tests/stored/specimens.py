@@ -63,6 +63,12 @@ def study_with_reports(**options):
     return made
 
 
+def study_of_two(**options):
+    made = tune.Study(space(), maximize=[False, True], strategy="random", seed=0, **options)
+    made.optimize(lambda params: (objective(params), -params["rate"]), n_trials=4)
+    return made
+
+
 def sampler():
     return tune.OptunaSampler(experience(), seed=0)
 
@@ -318,6 +324,7 @@ SPECIMENS = {
     "Experience": (experience, of_experience),
     "Study": (lambda: study(experience=experience()), of_study),
     "Study-reports": (study_with_reports, of_study_with_reports),
+    "Study-objectives": (study_of_two, lambda stored: [[trial.score for trial in stored.best_trials]]),
     "Trial": (lambda: study(strategy="random").trials[0], of_trial),
     "Comparison": (
         lambda: tune.compare(
@@ -335,6 +342,7 @@ def write_database(path):
     for name in "first", "second":
         study(strategy="random", storage=path, name=name, model="example")
     study_with_reports(storage=path, name="reports", model="network")
+    study_of_two(storage=path, name="objectives", model="network")
 
 
 def of_database(path):
@@ -343,6 +351,8 @@ def of_database(path):
     found = of_experience(past) + of_study(tune.Study(space(), maximize=False, storage=path, name="first"))
     if "reports" in tune.studies(path):  # from the second schema on
         found += of_study_with_reports(tune.Study.load(path, "reports"))
+    if "objectives" in tune.studies(path):  # from the third
+        found += [[trial.score for trial in tune.Study.load(path, "objectives").best_trials]]
     return found
 
 

@@ -17,6 +17,7 @@ def decay(limit, speed=0.2):
 def play(study, curve, score=lambda curve: curve[-1]):
     """One trial that reports this curve. Returns the trial."""
     trial = study.ask()
+    trial.set_constraint("latency", 0)
     for step, value in enumerate(curve):
         trial.report(value, step)
         if trial.should_prune():

@@ -1,5 +1,6 @@
 """Trials that really hang, and workers that really die."""
 
+import math
 import os
 import subprocess
 import sys
@@ -101,6 +102,31 @@ def test_a_worker_is_reused_and_replaced_unnoticed_if_it_dies_while_idle():
         assert workers.submit(os.getpid).result() != first
         with pytest.raises(WorkerDied):
             workers.submit(sys.exit).result()
+
+
+def test_a_worker_that_joblib_retires_for_its_memory_is_replaced(pids):
+    def grow():
+        (pids / str(os.getpid())).touch()
+        sys.modules["os"].hoard = b"x" * 350_000_000
+        time.sleep(1.1)  # joblib looks once a second.
+
+    with Processes(lambda call: call(), 1, 60) as workers:
+        workers.submit(grow).result()
+        assert_all_end(pids)
+        time.sleep(0.2)  # It warns if a call arrives before it has noticed.
+        assert workers.submit(lambda: 7).result() == 7
+
+
+@pytest.mark.parametrize("options", [{"n_jobs": 2}, {"trial_timeout": math.inf}])
+def test_a_broken_pool_of_the_objectives_own_fails_only_its_trial(options):
+    def objective(params):
+        if params["x"] == 0:
+            raise BrokenExecutor
+        return 1.0
+
+    with pytest.warns(UserWarning, match="BrokenExecutor"):
+        (study := make(2)).optimize(objective, **options)
+    assert [trial.score for trial in study.trials] == [None, 1, 1]
 
 
 def test_an_exception_in_the_search_ends_the_running_trials(pids):

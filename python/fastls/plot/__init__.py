@@ -5,6 +5,7 @@ from fastls.plot._comparison import comparison
 from fastls.plot._descent import loss_curves
 from fastls.plot._event_study import event_study
 from fastls.plot._linear import coefficient_path, cross_validation, residuals
+from fastls.plot._pareto import pareto_front
 from fastls.plot._step import smbo_step
 from fastls.plot._study import history, importances, learning_curves, slices
 
@@ -18,6 +19,7 @@ __all__ = [
     "importances",
     "learning_curves",
     "loss_curves",
+    "pareto_front",
     "residuals",
     "slices",
     "smbo_step",

@@ -25,7 +25,7 @@ _UNSCORED: dict[str, dict[str, Any]] = {
 }
 # Trials that have no score sit at this share of the axes' height.
 _UNSCORED_HEIGHT = 0.02
-_INFEASIBLE: dict[str, Any] = {"facecolors": "none", "edgecolors": "tab:gray", "s": 18, "label": "infeasible"}
+INFEASIBLE: dict[str, Any] = {"facecolors": "none", "edgecolors": "tab:gray", "s": 18, "label": "infeasible"}
 _CURVES: dict[str, dict[str, Any]] = {
     "best": {"color": "tab:orange", "linewidth": 2.2, "zorder": 4},
     "complete": {"color": "tab:blue", "alpha": 0.7, "zorder": 3},
@@ -241,7 +241,7 @@ def _mark_others(ax: "Axes", study: Snapshot, trials: list[Record], x: Sequence[
     """The trials that cannot be the best, each at its `x`."""
     pairs = list(zip(x, trials, strict=True))
     if points := [(at, t.score) for at, t in pairs if t.state == "complete" and t.number in study.infeasible]:
-        ax.scatter(*np.array(points).T, **_INFEASIBLE)
+        ax.scatter(*np.array(points).T, **INFEASIBLE)
     for state, style in _UNSCORED.items():
         if places := [at for at, trial in pairs if trial.state == state]:
             heights = [_UNSCORED_HEIGHT] * len(places)

@@ -1,4 +1,6 @@
-"""The strategy "auto": a portfolio, then a Gaussian process, and in a long study also a local one."""
+"""The strategy "auto": a portfolio, then a Gaussian process, and in a long study a local one and restarts."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from fastls.tune.strategies import _catalogue
 from fastls.tune.strategies._local import LocalProcess
 from fastls.tune.strategies._pool import Pool
 from fastls.tune.strategies._portfolio import portfolio
+from fastls.tune.strategies._restarts import REFINE_EVERY, current_phase, members, on_a_line
 from fastls.tune.strategies._smbo import MAX_INITIAL, SMBO
 from fastls.tune.strategies.inputs._protocol import History, Problem
 from fastls.tune.strategies.inputs._scores import Observations
@@ -19,6 +22,8 @@ from fastls.tune.strategies.surrogates._transfer import TransferProcess
 LOCAL_FROM = 100
 # From then on it makes one suggestion in so many, and goes on looking for other peaks.
 GLOBAL_EVERY = 3
+# No search counts as converged before the local process has had its chance.
+MIN_SEARCH = 150
 
 
 class Auto(SMBO):
@@ -26,8 +31,35 @@ class Auto(SMBO):
         super().__init__(_catalogue.auto, problem)
         self._portfolio: Array | None = None
         self._local = LocalProcess(problem.space.n_features)
+        # Where the present search began, and its own strategy unless it is the first.
+        self._start = 0
+        self._restarted: Auto | None = None
 
     def propose(self, history: History, rng: np.random.Generator, pool: Pool | None = None) -> Labels:
+        if pool is not None or not self._is_long(history):
+            return self._propose_here(history, rng, pool)
+        start = self._start if self._start <= len(history) else 0
+        phase = current_phase(history, self.problem.space, start, MIN_SEARCH)
+        if phase.start != self._start:
+            self._start, self._restarted = phase.start, Auto(replace(self.problem, past=None))
+        rows: Array = np.empty((0, 0))
+        if (phase.start or phase.peak is not None) and len(history) % REFINE_EVERY == 0:
+            with one_blas_thread():
+                rows = self._refined(history, rng)
+        elif phase.peak is not None:
+            rows = on_a_line(history, self.pool, phase.peak, self.problem.seed)
+        for row in rows:
+            if row_key(row) not in history.seen:
+                return self.problem.space.labels(row)
+        if phase.start and self._restarted is not None:
+            return self._restarted._propose_here(history.take(members(history, phase.start)), rng, None)
+        return self._propose_here(history, rng, None)
+
+    def _is_long(self, history: History) -> bool:
+        """A list of configurations is scored whole, and a front has no one peak to converge on."""
+        return len(history) >= LOCAL_FROM and self.pool.listed is None and self.problem.n_objectives == 1
+
+    def _propose_here(self, history: History, rng: np.random.Generator, pool: Pool | None) -> Labels:
         if pool is None:
             with one_blas_thread():
                 for source in self._from_portfolio, self._near_best:
@@ -51,10 +83,13 @@ class Auto(SMBO):
         return self._portfolio[:1] if doubtful else self._portfolio
 
     def _near_best(self, history: History, rng: np.random.Generator) -> Array:
-        if len(history) < LOCAL_FROM or len(history) % GLOBAL_EVERY == 0 or self.pool.listed is not None:
-            return np.empty(0)
-        if self.problem.n_objectives > 1:
-            return np.empty(0)
+        return (
+            self._refined(history, rng)
+            if self._is_long(history) and len(history) % GLOBAL_EVERY
+            else np.empty(0)
+        )
+
+    def _refined(self, history: History, rng: np.random.Generator) -> Array:
         scores = np.where(history.having("complete") & history.feasible, history.scores, -np.inf)
         if scores.max() == -np.inf:
             return np.empty(0)

@@ -1,5 +1,7 @@
 """Which surrogate each model-based strategy uses, with experience and without."""
 
+import math
+
 import numpy as np
 
 from fastls.tune.strategies.inputs._protocol import Problem
@@ -14,9 +16,16 @@ from fastls.tune.strategies.surrogates._regressor import Regressor
 from fastls.tune.strategies.surrogates._scot import RankingProcess
 from fastls.tune.strategies.surrogates._transfer import TransferProcess
 
+# With several objectives, the hyperparameters that trade them off hide the others, which would get endless
+# length scales. So those stop at this many times the root of the number of features.
+LONGEST = 1.25
+
 
 def gp(problem: Problem, rng: np.random.Generator) -> Surrogate:
-    return GaussianProcess(Kernel.default(problem.space.n_features))
+    size = problem.space.n_features
+    if problem.n_objectives > 1:
+        return GaussianProcess(Kernel.default(size, max(LONGEST * math.sqrt(size), 3.0)))
+    return GaussianProcess(Kernel.default(size))
 
 
 def auto(problem: Problem, rng: np.random.Generator) -> Surrogate:

@@ -30,6 +30,8 @@ class Effort(NamedTuple):
 # What a suggestion can afford in 20 ms. Surrogates with experience take longer to predict.
 THOROUGH = Effort(400, (0.2, 0.1, 0.05, 0.03, 0.015, 0.005))
 QUICK = Effort(256, (0.15, 0.05, 0.015))
+# Only short steps from members of the Pareto front, where the surrogates can be trusted.
+NEAR_FRONT = Effort(N_CLIMBERS, (0.1, 0.07, 0.04, 0.02))
 
 
 def ranked_rows(
@@ -54,6 +56,8 @@ def ranked_rows(
     if history.objectives.shape[1] > 1:
         leaders = history.rows[rng.permutation(complete[non_dominated(history.objectives[complete])])]
         leaders = leaders[: 2 * N_CLIMBERS // 3]
+        if effort is NEAR_FRONT and len(leaders):
+            leaders = np.resize(leaders, (N_CLIMBERS, leaders.shape[1]))
     else:
         leaders = history.rows[complete[np.argsort(-history.scores[complete])[: N_CLIMBERS // 3]]]
     top = np.argsort(-values)[: N_CLIMBERS - len(leaders)]

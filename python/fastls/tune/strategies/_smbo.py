@@ -10,13 +10,13 @@ import numpy as np
 from fastls._native._blas import one_blas_thread
 from fastls.tune.space._dimensions import Array
 from fastls.tune.space._space import Labels
-from fastls.tune.strategies._maximise import QUICK, THOROUGH, Objective, ranked_rows
+from fastls.tune.strategies._maximise import NEAR_FRONT, QUICK, THOROUGH, Objective, ranked_rows
 from fastls.tune.strategies._pool import MAX_LISTED, Pool
 from fastls.tune.strategies.inputs._protocol import History, Problem
 from fastls.tune.strategies.inputs._scores import Observations, features_of
 from fastls.tune.strategies.surrogates._acquisition import Prediction, Surrogate
 from fastls.tune.strategies.surrogates._feasibility import Feasibility
-from fastls.tune.strategies.surrogates._hypervolume import Hypervolume, JointPrediction
+from fastls.tune.strategies.surrogates._hypervolume import REFINE, Hypervolume, JointPrediction
 from fastls.tune.strategies.surrogates._kernel import nearest_distances
 
 # Without experience the first trials spread out: this many more than there are hyperparameters.
@@ -79,9 +79,10 @@ class SMBO:
                 rows = pool.space.at(pool.places(n_draws, rng))
                 rows = rows[np.argsort(-objective(self._space.features(rows)))]
             else:
-                rows = ranked_rows(
-                    objective, pool, history, QUICK if self.surrogate.informed else THOROUGH, rng
-                )
+                effort = QUICK if self.surrogate.informed else THOROUGH
+                if isinstance(self.surrogate, Hypervolume) and self.surrogate.turn is REFINE:
+                    effort = NEAR_FRONT
+                rows = ranked_rows(objective, pool, history, effort, rng)
         return pool.first_new(rows, history, rng)
 
     def acquisition(

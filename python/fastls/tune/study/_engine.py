@@ -44,7 +44,7 @@ class Engine:
     ----------
     method : the `strategy` argument of the study
     strategy : what proposes the trials; it may be replaced before the first
-    lacking : what a study that was loaded would need in order to go on, and its file does not hold
+    lacking : what keeps a loaded study from going on: its constraint or its objects, which no file holds
     """
 
     def __init__(
@@ -84,9 +84,9 @@ class Engine:
         as_given: bool = True,
         retries: bool = False,
     ) -> "Engine":
-        """A new study or a stored one, which `register` then enters in its file.
+        """A new or resumed study. Nothing is written to its file before `register`.
 
-        `omissions` learns what of the experience does not fit the space. For the last two, see `TrialLog`.
+        `omissions` collects the past runs that do not fit the space. For the last two, see `TrialLog`.
         """
         features, stored = meta_features or {}, None
         if storage is not None:
@@ -145,7 +145,7 @@ class Engine:
             if self._log.stored is not None:
                 self._log.stored.database.close()
 
-    def require_whole(self) -> None:
+    def require_resumable(self) -> None:
         if self.lacking:
             raise ValueError(
                 f"study {self.name!r} can be read but cannot go on, as a file does not hold "
@@ -154,7 +154,7 @@ class Engine:
 
     def ask(self, worker: str) -> Trial:
         """Start a trial for a worker: an interrupted one, an enqueued one, or the strategy's suggestion."""
-        self.require_whole()
+        self.require_resumable()
         log = self._log
         with log.lock:
             # A suggestion can take seconds, above all the first. So draft it before locking the file, and
@@ -182,7 +182,7 @@ class Engine:
     def enqueue(self, params: Mapping[str, Any]) -> None:
         """Have these values tried next. A ValueError says why no configuration can have them."""
         labels = self.problem.space.check_part(params)
-        self._any_completion(labels, np.random.default_rng(self.problem.seed))
+        self._complete(labels, np.random.default_rng(self.problem.seed))
         with self._log.changing() as changes:
             changes.queue.append(labels)
 
@@ -247,7 +247,7 @@ class Engine:
 
     @property
     def misfits(self) -> Omissions:
-        """What the strategy does not see of the trials that were stored under another space."""
+        """The trials and values from an earlier space that the strategy cannot use."""
         return self._log.omissions
 
     def params(self, number: int) -> dict[str, Any]:
@@ -302,7 +302,7 @@ class Engine:
         settings = (state[name] for name in ("prunes", "lacking", "as_given", "refused"))
         engine = cls(problem, state["strategy"], state["maximize"], state["name"], stored, *settings)
         engine._log.queue = state["queue"]
-        engine._log.take_in([Record(**fields) for fields in state["trials"]])
+        engine._log.load([Record(**fields) for fields in state["trials"]])
         return engine
 
     def _suggest(self) -> tuple[Labels, list[Labels]]:
@@ -310,7 +310,7 @@ class Engine:
         log, rng = self._log, np.random.default_rng([self.problem.seed, len(self._log.trials)])
         for place, given in enumerate(log.queue):
             try:
-                labels, pool = self._any_completion(given, rng)
+                labels, pool = self._complete(given, rng)
             except ValueError:
                 continue  # It waits for a worker whose space has it.
             if pool is not None:
@@ -320,8 +320,8 @@ class Engine:
             return labels, log.queue[:place] + log.queue[place + 1 :]
         return self.strategy.propose(log.history, rng), [*log.queue]
 
-    def _any_completion(self, given: Labels, rng: np.random.Generator) -> tuple[Labels, Pool | None]:
-        """One allowed configuration that has these values, and all such, unless they are a whole one."""
+    def _complete(self, given: Labels, rng: np.random.Generator) -> tuple[Labels, Pool | None]:
+        """An allowed configuration with the `given` values, and the pool of all such if some are open."""
         space = self.problem.space
         try:
             labels = space.check(given)
@@ -341,7 +341,7 @@ def engine_state(
     stored: StoredStudy | None,
     records: Sequence[Record],
 ) -> dict[str, Any]:
-    """The state of an engine with these parts, which are also those of a study that release 0.1 pickled."""
+    """An engine's state as plain values. It also converts what release 0.1 pickled."""
     return {
         "space": problem.space.alternatives,
         "candidates": problem.candidates,

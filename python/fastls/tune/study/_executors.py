@@ -39,7 +39,7 @@ def make_evaluator(
             return InBatches(lambda trials: [objective(trials[0])])
         threads = ThreadPoolExecutor(width, "fastls-trial")
         cleanup.callback(threads.shutdown, wait=False)
-        return Concurrent(partial(_submit, threads, objective, None), width)
+        return Concurrent(partial(threads.submit, objective.on_worker), width)
     if hasattr(executor, "get_executor"):  # A Dask client
         width = int(n_jobs) if n_jobs > 1 else sum(executor.nthreads().values()) or 1
         return Concurrent(partial(_submit, executor.get_executor(pure=False), objective, limit), width)
@@ -80,6 +80,8 @@ class Concurrent:
         except queue.Empty:
             return
         if future in self._running:
+            if not future.cancelled() and isinstance(error := future.exception(), BrokenExecutor):
+                raise error  # No later trial could run. `abandon` gives this one's failure.
             yield self._running[future], _outcome(future, self._running[future])
             del self._running[future]
 

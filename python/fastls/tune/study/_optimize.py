@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import BrokenExecutor, Executor
+from concurrent.futures import Executor
 from contextlib import ExitStack, suppress
 from typing import Any
 
@@ -47,9 +47,8 @@ def optimize(
     if n_trials is DEFAULT_TRIALS and timeout is not None:
         n_trials = None
     n_trials = None if n_trials is None else as_count(n_trials, "n_trials", minimum=0)
-    engine.require_whole()
-    has_workers = executor is not None or limit is not None
-    rules = _StoppingRules(engine, timeout, callbacks, has_workers=has_workers, warns=warns)
+    engine.require_resumable()
+    rules = _StoppingRules(engine, timeout, callbacks, warns=warns)
     with ExitStack() as cleanup:
         evaluator = make_evaluator(checked, n_jobs, executor, limit, cleanup)
         run_trials(engine, evaluator, n_trials, may_start=rules.may_start, after=rules.notice)
@@ -65,11 +64,9 @@ class _StoppingRules:
         timeout: float | None,
         callbacks: Sequence[Callable[[Trial], object]],
         *,
-        has_workers: bool,
         warns: bool,
     ) -> None:
-        self._engine, self._callbacks = engine, callbacks
-        self._has_workers, self._warns = has_workers, warns
+        self._engine, self._callbacks, self._warns = engine, callbacks, warns
         self._deadline = math.inf if timeout is None else time.monotonic() + timeout
         self._stopped = False
         self._n_ended = self._n_failed = self._n_raised = 0
@@ -84,8 +81,6 @@ class _StoppingRules:
         self._n_ended += 1
         self._n_failed += outcome.state == "failed"
         self._n_raised += outcome.cause is not None
-        if isinstance(outcome.cause, BrokenExecutor) and self._has_workers:
-            raise outcome.cause
         if isinstance(outcome.cause, CannotPrune):
             raise outcome.cause
         if outcome.cause is not None and type(outcome.cause) not in self._causes:

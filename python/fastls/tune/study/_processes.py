@@ -77,8 +77,9 @@ class Processes:
     def _ready_worker(self) -> "_Worker":
         with suppress(IndexError, WorkerDied):  # None is idle, or it has died while it was.
             worker = self._idle.pop()
-            worker.run(START_SECONDS, os.getpid)
-            return worker
+            if worker.run(START_SECONDS, os.getpid) == worker.pid:
+                return worker
+            worker.kill()  # joblib has replaced a process whose memory grew, and the new one is not set up.
         for _ in range(START_ATTEMPTS):
             worker = _Worker(self._env, self._closed)
             try:

@@ -75,11 +75,13 @@ class TrialLog:
         self.has_result = False
         self.omissions = Omissions()
         self._params: dict[int, dict[str, Any]] = {}
-        # What the strategy sees of each trial that was stored under another space, if anything.
-        self._overlaps: dict[int, Labels | None] = {}
-        # Whether labels are their own params, which saves looking up those that this study has just made.
-        self._plain = not any(holds_objects(d) for axis in self.space.axes.values() for d in axis.dimensions)
-        self._backlog: Changes | None = None
+        # The trials outside the space, each with the labels that the strategy can still use, if any.
+        self._outside: dict[int, Labels | None] = {}
+        # Without objects in the space, a suggestion's labels need not be looked up.
+        self._labels_are_params = not any(
+            holds_objects(d) for axis in self.space.axes.values() for d in axis.dimensions
+        )
+        self._unapplied: Changes | None = None
         # The trials of vanished workers that have failed here, and are still pending in the file.
         self._given_up: set[int] = set()
         # Whether the history must be rebuilt: Ctrl-C may have left a trial half entered.
@@ -110,7 +112,7 @@ class TrialLog:
     def changing(self) -> Iterator[Changes]:
         """Catch up and keep other workers out. All of the changes are stored, or none is."""
         with self.lock:
-            self._settle()
+            self._apply_writes()
             if self.stored is None:
                 changes = Changes([*self.queue])
                 yield changes
@@ -123,13 +125,13 @@ class TrialLog:
                     yield changes
                     self._examine(changes.records, own=True)
                 self._given_up.clear()
-            self._backlog = changes
-            self._settle()
+            self._unapplied = changes
+            self._apply_writes()
 
     def refresh(self) -> None:
         """Catch up with other workers, and with the reports of running trials. It writes nothing."""
         with self.lock:
-            self._settle()
+            self._apply_writes()
             if self.stored is not None and not self.stored.database.closed:
                 running = [number for numbers in self.pending.values() for number in numbers]
                 with self.stored.exchange(write=False, again=running) as (news, unchanged):
@@ -148,7 +150,7 @@ class TrialLog:
                 changes.records.append(copy_record(trial))
 
     def leader(self) -> Leader | None:
-        """What running trials are judged by."""
+        """The best trial's learning curve, with which running trials are compared."""
         with self.lock:
             return self.history.curves.judge() if self.prunes else None
 
@@ -156,7 +158,7 @@ class TrialLog:
         """Give an interrupted trial a new object: a thread may still be running with the old one."""
         self.trials[number] = self._new_trial(copy_record(self.trials[number]))
 
-    def take_in(self, records: list[Record]) -> None:
+    def load(self, records: list[Record]) -> None:
         """Apply records from a file or a pickle."""
         self._examine(records, own=False)
         self._apply(records)
@@ -171,26 +173,30 @@ class TrialLog:
     def _examine(self, records: list[Record], *, own: bool) -> None:
         """Find each new trial's params, and whether the space and the constraint allow them."""
         new = [record for record in records if record.number >= len(self.trials)]
-        misfits, n_refused = [], len(self.refused)
+        outside, n_refused = [], len(self.refused)
         for expected, record in enumerate(new, len(self.trials)):
             if record.number != expected and self.stored is not None:
                 raise self.stored.database.damaged(f"trials before number {record.number} are missing")
             # The number may have been that of a trial which could not be stored.
-            self._overlaps.pop(record.number, None)
+            self._outside.pop(record.number, None)
             if self._problem.constraint is not None:
                 self.refused.discard(record.number)
             suggested = own and record.worker is not None
             try:
-                params = record.labels if suggested and self._plain else self.space.params(record.labels)
+                params = (
+                    record.labels
+                    if suggested and self._labels_are_params
+                    else self.space.params(record.labels)
+                )
             except ValueError:
                 params = self._objects(record.labels)
-                misfits.append(record)
+                outside.append(record)
             else:
                 if not suggested and not self._problem.allows(dict(params)):
                     self.refused.add(record.number)
             self._params[record.number] = params
-        if misfits:
-            self._place(misfits)
+        if outside:
+            self._place(outside)
         if self.stored is not None and len(self.refused) != n_refused:
             # A file cannot hold the constraint, but `Study.load` must find the same best trial.
             self.stored.update_settings(refused=sorted(self.refused))
@@ -218,15 +224,15 @@ class TrialLog:
                 set_record(self.trials[record.number], record)
         self._stale = False
 
-    def _settle(self) -> None:
+    def _apply_writes(self) -> None:
         """Apply the last writes: again, if Ctrl-C came while they were being applied."""
-        if self._backlog is not None:
-            self._apply(self._backlog.records)
-            self.queue, self._backlog = self._backlog.queue, None
+        if self._unapplied is not None:
+            self._apply(self._unapplied.records)
+            self.queue, self._unapplied = self._unapplied.queue, None
 
     def _catch_up(self, news: list[Record], queue: list[Labels]) -> None:
         self._given_up -= {record.number for record in news}
-        self.take_in(news)
+        self.load(news)
         self.queue = [*queue]
         if failures := self._abandoned():
             self._apply(failures)
@@ -239,7 +245,7 @@ class TrialLog:
     def _allows(self, record: Record) -> bool:
         """Whether the space and the problem's constraint allow a trial's hyperparameters."""
         exempt = self.as_given and record.number == 0 and record.duration is None
-        return record.number not in self.refused and (record.number not in self._overlaps or exempt)
+        return record.number not in self.refused and (record.number not in self._outside or exempt)
 
     def _update(self, record: Record) -> None:
         number, worker = record.number, self.record(record.number).worker
@@ -256,9 +262,9 @@ class TrialLog:
             self._longest = max(self._longest, record.duration or 0.0)
         elif record.state == "pending":
             self.pending.setdefault(record.worker, set()).add(number)
-        elif record.state == "interrupted" and number not in self._overlaps:
+        elif record.state == "interrupted" and number not in self._outside:
             self.interrupted.add(number)
-        labels = self._overlaps.get(number, record.labels)
+        labels = self._outside.get(number, record.labels)
         if labels is not None:
             status = "pending" if record.state == "interrupted" else record.state
             feasible &= number not in self.refused
@@ -275,13 +281,13 @@ class TrialLog:
                     params[name] = branch.by_name[name].value(branch.by_name[name].code(labels[name]))
         return params
 
-    def _place(self, misfits: list[Record]) -> None:
-        runs = RunTable.from_trials("", [r.labels for r in misfits], [0.0] * len(misfits), maximize=True)
+    def _place(self, outside: list[Record]) -> None:
+        runs = RunTable.from_trials("", [r.labels for r in outside], [0.0] * len(outside), maximize=True)
         rows, keep = place(runs, self.space, self.omissions)
-        for record, row, kept in zip(misfits, rows.tolist(), keep, strict=True):
+        for record, row, kept in zip(outside, rows.tolist(), keep, strict=True):
             codes = zip(self.space.axes, row, strict=True)
             labels = {name: record.labels[name] for name, code in codes if not math.isnan(code)}
-            self._overlaps[record.number] = labels if kept else None
+            self._outside[record.number] = labels if kept else None
 
     def _abandoned(self) -> list[Record]:
         """New records for the pending trials of workers that have died."""

@@ -158,7 +158,7 @@ def _fit(runs: RunTable, columns: dict[str, Cells], branch: Branch) -> _Fit:
         outside = active & np.isnan(codes) & ~unrecorded[:, slot.column]
         first = outside & ~doubtful & (doubts | (culprit == _NOTHING))
         culprit[first], doubtful[first] = slot.column, doubts[first]
-        # A value outside weighs more than any number of values matched or missing. A doubtful one weighs
-        # less than that, so that a mistake is reported and not taken for another alternative's value.
+        # Pick the alternative that fits best. A value out of range costs more than any number of missing
+        # ones. A likely typing error costs less, so that it is reported and not blamed on the alternative.
         distance += outside * np.where(doubts, 2.0, 3.0) * (branch.n_columns + 1) - (active & filled)
     return _Fit(rows, unrecorded, culprit, doubtful, distance + unrecorded.sum(axis=1))

@@ -130,6 +130,18 @@ class History:
             scores[list(forecasts)], deviations[list(forecasts)] = np.array([*forecasts.values()]).T
         return scores, deviations
 
+    def take(self, positions: NDArray[np.intp]) -> "History":
+        """Some of the trials, with forecasts as the scores of pruned ones. `seen` still holds all."""
+        part, places = History(self._space), {old: new for new, old in enumerate(positions.tolist())}
+        part._table, scores = self._table[positions], self.estimates()[0][positions]
+        part._table[np.isfinite(scores), self._width + 1] = _STATUS_CODES["complete"]
+        part._table[:, self._width + 2] = scores
+        part._positions, part.keys, part.seen = places, [self.keys[old] for old in places], self.seen
+        for name, measured in self.constraints.items():
+            if kept := {places[old]: value for old, value in measured.items() if old in places}:
+                part.constraints[name] = kept
+        return part
+
     def copy(self) -> "History":
         return copy.deepcopy(self, {id(self._space): self._space})
 

@@ -49,11 +49,13 @@ def inverse_factor(K: Array) -> Array:
 class Kernel:
     lengths: Array
     noise: float
+    # Of a prior: the bound on the lengths that are fitted under it.
+    longest: float = LENGTH_BOUNDS[1]
 
     @classmethod
-    def default(cls, n_features: int) -> "Kernel":
+    def default(cls, n_features: int, longest: float = LENGTH_BOUNDS[1]) -> "Kernel":
         """Distances grow as the root of the dimension, and so do the lengths (Hvarfner et al. 2024)."""
-        return cls(np.full(n_features, 0.5 * math.sqrt(n_features)), 1e-3)
+        return cls(np.full(n_features, 0.5 * math.sqrt(n_features)), 1e-3, longest)
 
     def __call__(self, A: Array, B: Array) -> Array:
         scale = math.sqrt(5) / self.lengths
@@ -92,7 +94,7 @@ class Kernel:
                 value, gradient = value + part, gradient + slope
             return value / count, gradient / count
 
-        bounds = np.log([LENGTH_BOUNDS] * len(self.lengths) + [NOISE_BOUNDS])
+        bounds = np.log([(LENGTH_BOUNDS[0], prior.longest)] * len(self.lengths) + [NOISE_BOUNDS])
         options = {"maxiter": n_steps, "maxfun": 2 * n_steps, "gtol": 0.05, "ftol": 1e-4}
         logs = minimize(loss, self._logs(), jac=True, method="L-BFGS-B", bounds=bounds, options=options).x
         return Kernel(np.exp(logs[:-1]), math.exp(logs[-1]))
