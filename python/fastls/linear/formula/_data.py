@@ -20,6 +20,7 @@ from fastls.linear.formula._values import (
     Numbers,
     Text,
     Values,
+    arrow_type,
     as_categorical,
     level_numbers,
     read,
@@ -66,7 +67,7 @@ class Data:
             raise ValueError(f"data has {count} columns that are called {name!r}")
         column = self._columns[name]
         # Arrow cannot yet filter or encode the views of text that polars exports.
-        return column.cast("large_string") if str(getattr(column, "type", "")) == "string_view" else column
+        return column.cast("large_string") if str(arrow_type(column)) == "string_view" else column
 
     def replaced(self, name: str, series: Any) -> Data:
         """With other values in one column."""

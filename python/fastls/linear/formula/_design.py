@@ -146,6 +146,11 @@ class Design(Stored):
 
     def _add(self, block: Block, values: Mapping[str, Values], columns: list[Any], names: list[str]) -> None:
         """A block is crossed codes times each product of numeric columns. Levels vary fastest."""
+        if len(block) == 1 and isinstance(only := values[block[0][0]], Numbers):
+            ((key, reduced),) = block
+            columns += only.columns[reduced:]
+            names += [self.label(key) + suffix for suffix in only.suffixes[reduced:]]
+            return
         numeric, indicated = {}, {}
         for key, reduced in block:
             found = self._coded(key, reduced, values[key], self.dense and len(block) > 1)

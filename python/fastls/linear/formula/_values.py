@@ -47,9 +47,14 @@ def read(native: Any, what: str) -> Values | Text:
     return _in_order(found, native) if isinstance(found, Categorical) else Numbers([found])
 
 
+def arrow_type(native: Any) -> Any:
+    """None for a column of another library."""
+    return native.type if hasattr(type(native), "type") else None
+
+
 def _in_order(values: Categorical, native: Any) -> Categorical:
     """polars orders categories by their text, but exports them to Arrow, as views, in order of appearance."""
-    kind = getattr(native, "type", None)
+    kind = arrow_type(native)
     if str(getattr(kind, "value_type", "")) != "string_view" or getattr(kind, "ordered", True):
         return values
     levels = tuple(sorted(values.levels, key=str))
