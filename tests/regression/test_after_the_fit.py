@@ -148,6 +148,33 @@ def test_marginal_effects_are_mean_changes_of_the_prediction(formula):
     assert_allclose(fit.marginal_effects(pl.from_pandas(data)), found)
 
 
+@pytest.mark.parametrize(
+    ("target", "family", "options"),
+    [
+        ("I(y > 0)", "binomial", {}),
+        ("I(y > 0)", "binomial", {"link": "probit"}),
+        ("years", "poisson", {"exposure": "w"}),
+    ],
+)
+def test_marginal_effects_and_tests_through_a_link(target, family, options):
+    fit = fastls.glm(f"{target} ~ x * flag + I(x ** 2)", DATA, family, cov="HC1", **options)
+    found = fit.marginal_effects(DATA)
+    sides = (DATA.assign(x=DATA.x + step) for step in (-1e-4, 1e-4))
+    assert_allclose(found.loc["x"][:2], averaged(fit, *sides, 2e-4), rtol=1e-3)
+    assert_allclose(
+        found.loc["flag"][:2], averaged(fit, DATA.assign(flag=False), DATA.assign(flag=True), 1), rtol=1e-3
+    )
+    statistic = fit.coef @ np.linalg.solve(fit.cov[1:, 1:], fit.coef)
+    twice = fastls.glm(f"{target} ~ x * flag + I(x ** 2) + I(2 * x)", DATA, family, cov="HC1", **options)
+    for test in fit.wald_test(), twice.wald_test():
+        assert_allclose([test.statistic, test.p], [statistic, stats.chi2.sf(statistic, 4)], rtol=1e-5)
+    assert_allclose(twice.predict(DATA), fit.predict(DATA))
+    with pytest.warns(UserWarning, match="errors are NaN"):
+        absorbed = fastls.glm(f"{target} ~ x | g", DATA, family, **options).marginal_effects(DATA)
+    wanted = fastls.glm(f"{target} ~ x + g", DATA, family, **options).marginal_effects(DATA)
+    assert_allclose(absorbed.loc["x"][:2], [wanted.effect["x"], np.nan], rtol=1e-6)
+
+
 def test_steps_and_lags_are_inputs_of_their_own():
     fit = fastls.ols("y ~ years + I(years > 4) + np.floor(years / 3) + lag(x) + pd.cut(z, [-9, 0, 9])", DATA)
     found, summary = fit.marginal_effects(DATA), fit.summary().to_frame().drop(columns="t")

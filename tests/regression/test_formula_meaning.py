@@ -285,6 +285,24 @@ def test_what_has_no_estimate_is_nan():
         fit.predict({"g": ["b"], "treated": ["1"]})
 
 
+@pytest.mark.parametrize(
+    ("terms", "change"),
+    [
+        ("C(treated) + C(id)", {"treated": 1}),
+        ("x + z + total", {"total": 0.0}),
+        ("0 + x + z + total", {"total": 0.0}),
+        ("x + one", {"one": 2.0}),
+        ("x + none + none:x", {"none": 1e-9}),
+        ("x:C(treated):treated", {}),
+    ],
+)
+def test_a_row_that_breaks_a_dependence_is_nan(terms, change):
+    data = DATA.assign(total=(DATA.x + DATA.z).astype(np.float32), one=1.5, none=0.0)
+    fit = fastls.ols(f"y ~ {terms}", data)
+    assert np.isfinite(fit.predict(data)).all()
+    assert np.isnan(fit.predict(data[:8].assign(**change))).tolist() == [bool(change)] * 8
+
+
 SAVED = {
     "a decimal comma": ("x", lambda cell, row: cell.replace(".", ",")),
     "a unit": ("x", lambda cell, row: f"{cell} kg"),

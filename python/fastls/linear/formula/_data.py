@@ -39,17 +39,22 @@ class Data:
             import pandas as pd
 
             data = pd.DataFrame(data)
-        frame = None if is_dask(data) or isinstance(data, (np.ndarray, list)) else as_frame(data, "data")
-        if frame is None or frame.flat:
-            raise TypeError(f"data must be a pandas, polars or Arrow frame, not {type(data)}")
-        self.n_rows, self.index = len(data), index_of(data)
-        self.labels = [*map(str, frame.labels)]
-        self._columns = dict(zip(self.labels, frame.columns, strict=True))
+        self._columns: Any
+        if nw.dependencies.is_pandas_dataframe(data):
+            # pandas takes tens of microseconds to hand over a column, so only those that are used are taken.
+            keys, self._columns = data.columns.tolist(), data
+        else:
+            frame = None if is_dask(data) or isinstance(data, (np.ndarray, list)) else as_frame(data, "data")
+            if frame is None or frame.flat:
+                raise TypeError(f"data must be a pandas, polars or Arrow frame, not {type(data)}")
+            keys, self._columns = frame.labels, dict(zip(frame.labels, frame.columns, strict=True))
+        self.n_rows, self.index, self.labels = len(data), index_of(data), [*map(str, keys)]
+        self._keys = dict(zip(self.labels, keys, strict=True))
         self._index_names = [] if self.index is None else [*map(str, self.index.names)]
         self._read: dict[tuple[str, str], Any] = {}
 
     def has(self, name: str) -> bool:
-        return name in self._columns or (name in self._index_names and name != "None")
+        return name in self._keys or (name in self._index_names and name != "None")
 
     def absent(self, name: str) -> ValueError:
         by_case = {label.lower(): label for label in self.labels}
@@ -59,23 +64,25 @@ class Data:
 
     def native(self, name: str) -> Any:
         """In its library's own type."""
+        if ("native", name) not in self._read:
+            self._read["native", name] = self._taken(name)
+        return self._read["native", name]
+
+    def _taken(self, name: str) -> Any:
         if not self.has(name):
             raise self.absent(name)
-        if name not in self._columns:
+        if name not in self._keys:
             return self.index.get_level_values(self._index_names.index(name)).to_series(self.index)
-        if len(self._columns) < len(self.labels) and (count := self.labels.count(name)) > 1:
+        if len(self._keys) < len(self.labels) and (count := self.labels.count(name)) > 1:
             raise ValueError(f"data has {count} columns that are called {name!r}")
-        column = self._columns[name]
+        column = self._columns[self._keys[name]]
         # Arrow cannot yet filter or encode the views of text that polars exports.
         return column.cast("large_string") if str(arrow_type(column)) == "string_view" else column
 
     def replaced(self, name: str, series: Any) -> Data:
         """With other values in one column."""
-        other = copy.copy(self)
-        vars(other).update(
-            _columns=self._columns | {name: series},
-            _read={key: found for key, found in self._read.items() if key[1] != name},
-        )
+        other, kept = copy.copy(self), {key: found for key, found in self._read.items() if key[1] != name}
+        other._read = kept | {("native", name): series}
         return other
 
     def values(self, name: str) -> Values:

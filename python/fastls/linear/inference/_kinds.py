@@ -50,6 +50,12 @@ class Classical(Inference):
         pairs = zip(self._described.statistics, scale, strict=True)
         return [Covariance.classical(found, self.fit_intercept, each) for found, each in pairs]
 
+    def solution_on(self, features: NDArray[np.bool_]) -> Doubles:
+        """The intercept and the coefficients, by target, of least squares with the other features at zero."""
+        moments = self.moments.with_features(np.where(features, np.arange(len(features)), -1))
+        found = _native.core.solve_moments(moments, 0.0, self.fit_intercept)
+        return np.vstack([found["intercept"], found["coef"]])
+
     def total_squares(self) -> tuple[Doubles, bool]:
         centred = self.fit_intercept or _native.core.describe(self.moments, 0.0, True)["rank"] < self.rank()
         return self.moments.squares(centred)[self.moments.features + 1 :], centred

@@ -15,12 +15,12 @@ from fastls.linear.data._sample import Layout
 from fastls.linear.effects._effects import Effects
 from fastls.linear.inference._base import Inference
 from fastls.linear.inference._instruments import InstrumentTests
-from fastls.linear.inference._kinds import classical_inference
+from fastls.linear.inference._kinds import Classical, classical_inference
 from fastls.linear.inference._likelihood import Likelihood
 from fastls.linear.inference._stored import fit_inference_of_format_1, inference_of_format_2, load_inference
 from fastls.linear.results._inferred import Inferred, as_level
 from fastls.linear.results._new_rows import NewRows, new_rows
-from fastls.linear.results._predict import fitted_values
+from fastls.linear.results._predict import fitted_values, not_estimable
 from fastls.linear.results._summary import Summary, summarise
 from fastls.linear.solving._solution import Solution
 
@@ -252,7 +252,11 @@ class Fit(Stored, Inferred):
         return rows
 
     def _fitted(self, rows: NewRows) -> Doubles:
-        values = rows.spread(fitted_values(rows.x, self.coef, self.intercept))
+        values, inference = fitted_values(rows.x, self.coef, self.intercept), self._inference
+        plain = self._design and not (self._effects or self._instruments)
+        if plain and isinstance(inference, Classical) and inference.rank() < len(self.coef):
+            values[not_estimable(rows.x, inference)] = np.nan
+        values = rows.spread(values)
         if self._effects:
             values += self._effects.total(rows.factors, rows.extras.get("slopes")).reshape(values.shape)
         if isinstance(self._inference, Likelihood):

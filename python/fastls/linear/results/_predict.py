@@ -11,6 +11,10 @@ from fastls._inputs._features import check_header
 from fastls._inputs._levels import describe_unseen, relevelled
 from fastls._inputs._table import check_no_infinity, header_of_table
 from fastls._output._warnings import warn
+from fastls.linear.inference._kinds import Classical
+
+# Dependent columns may differ by this share of their size, which is well above the rounding of float32.
+_DEPARTURE = 1e-5
 
 
 def fitted_values(x: Table, coef: Any, intercept: Any) -> NDArray[np.float64]:
@@ -90,3 +94,20 @@ def level_shares(x: Table, weights: NDArray[Any] | None, fitted: Header) -> Doub
         else:
             shares.append(np.zeros(1))
     return np.concatenate(shares)
+
+
+def not_estimable(x: Table, inference: Classical) -> NDArray[np.bool_]:
+    """The rows for which equally good fits disagree, since columns that were dependent are not so in them."""
+    p, covariance = x.n_columns, inference.covariances()[0]
+    sizes = np.sqrt(inference.moments.squares(False)[:p] / inference.moments.weight)
+    independent = np.asarray(covariance.basis[1:].any(axis=1))
+    shortest, basic = (inference.solution_on(each)[:, 0] for each in (np.ones(p, bool), independent))
+    # A column that never varied is zero in both fits. Unlike factors keep such columns from cancelling.
+    factors = np.where(~independent & (shortest[1:] == 0), np.sqrt(2 + np.arange(p)), 0)
+    constant = np.divide(factors, sizes, np.zeros(p), where=sizes > 0)
+    directions = np.c_[(shortest - basic)[1:], constant, factors * (sizes == 0)]
+    departures = fitted_values(x, directions, [shortest[0] - basic[0], -constant @ covariance.means, 0])
+    # The two fits are themselves rounded, however small their difference.
+    allowed = _DEPARTURE * (sizes @ np.abs(directions) + [_DEPARTURE * sizes @ np.abs(basic[1:]), 0, 0])
+    found: NDArray[np.bool_] = (np.abs(departures) > allowed).any(axis=1)
+    return found

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls import _native
 from fastls._inputs import Doubles
 from fastls._inputs._arrays import real_array
 from fastls._output._frames import make_frame
@@ -99,13 +98,12 @@ def wald_test(hypothesis: Any, parameters: Parameters) -> WaldTest:
 
 def overall_test(parameters: Parameters) -> WaldTest | None:
     """That every coefficient but the intercept is zero. It is NaN if the errors cannot tell."""
-    inference, values = parameters.inference, parameters.values.copy()
+    inference, values = parameters.inference, parameters.values
     tested = parameters.shown[1:] & inference.covariances()[0].basis[1:].any(axis=1)
     if values[1:][~tested].any():
         # The covariance is that of the fit without the dependent columns, not of the one of minimum norm.
         assert isinstance(inference, Classical)
-        independent = inference.moments.with_features(np.where(tested, np.arange(len(tested)), -1))
-        values[1:] = _native.core.solve_moments(independent, 0.0, inference.fit_intercept)["coef"]
+        values = inference.solution_on(tested)
     rows = np.eye(len(values))[1:][tested]
     return _test(rows, np.zeros(len(rows)), parameters._replace(values=values)) if len(rows) else None
 
