@@ -178,7 +178,7 @@ def test_marginal_effects_and_tests_through_a_link(target, family, options):
 def test_steps_and_lags_are_inputs_of_their_own():
     fit = fastls.ols("y ~ years + I(years > 4) + np.floor(years / 3) + lag(x) + pd.cut(z, [-9, 0, 9])", DATA)
     found, summary = fit.marginal_effects(DATA), fit.summary().to_frame().drop(columns="t")
-    assert len(found) == 4
+    assert len(found) == 5
     assert_allclose(found, summary.loc[found.index])
 
 

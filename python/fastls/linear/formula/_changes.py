@@ -59,8 +59,11 @@ def changes_of(
         if column in absorbed:
             continue
         if series.dtype.kind in "iuf" and smooth and not coded:
-            covered.update(smooth)
-            yield Slope(column, _derivatives(design, data, column, {k: values[k] for k in smooth}, rows))
+            found = _derivatives(design, data, column, {key: values[key] for key in smooth}, rows)
+            # One that is flat between its jumps, such as np.floor(x), is a step too.
+            if found := {key: each for key, each in found.items() if any(map(np.any, each.columns))}:
+                covered.update(found)
+                yield Slope(column, found)
         elif coded or series.dtype.kind in "bOU":
             covered.update(keys)
             yield _column_contrast(design, data, column, keys, coded, rows)
