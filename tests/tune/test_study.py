@@ -156,3 +156,13 @@ def test_summaries_show_the_best_and_escape_text():
     page = study._repr_html_()
     assert "&lt;script&gt;" in page
     assert not any(tag in page for tag in ("<script>", "<u>", "<i>"))
+
+
+def test_long_names_keep_their_ends_in_the_summary():
+    study = tune.Study(
+        {f"{'wrapper__' * 9}{name}": tune.Int(1, 2) for name in ("rate", "depth")}, maximize=True
+    )
+    for _ in range(2):
+        assert "__rate" in repr(study)
+        assert "__depth" in repr(study)
+        study.tell(study.ask(), 1.0)

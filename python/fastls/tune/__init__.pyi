@@ -9,8 +9,8 @@ from .models._space_for import space_for as space_for
 from .space._dimensions import Choice as Choice
 from .space._dimensions import Float as Float
 from .space._dimensions import Int as Int
+from .storage._listing import studies as studies
 from .strategies import Exhausted as Exhausted
 from .study._outcome import Pruned as Pruned
 from .study._study import Study as Study
-from .study._study import studies as studies
 from .study._trial import Trial as Trial

@@ -34,7 +34,8 @@ def experience_overview(sources: tuple[RunTable, ...], datasets: list[Any]) -> R
 
 def overview(lines: list[str], table: list[list[Any]]) -> Report:
     """A few lines above a table whose first row is its header."""
-    return Report([Section(lines, [[cell(value) for value in row] for row in table])])
+    rows = [list(map(cell if index else _name, row)) for index, row in enumerate(table)]
+    return Report([Section(lines, rows)])
 
 
 def counted(count: int, noun: str) -> str:
@@ -43,7 +44,12 @@ def counted(count: int, noun: str) -> str:
 
 def name_list(names: list[str]) -> str:
     names = list(dict.fromkeys(names))
-    return ", ".join(map(cell, names[:SHOWN_NAMES])) + (", ..." if len(names) > SHOWN_NAMES else "")
+    return ", ".join(map(_name, names[:SHOWN_NAMES])) + (", ..." if len(names) > SHOWN_NAMES else "")
+
+
+def _name(name: str) -> str:
+    """A long name loses its start: the hyperparameters of a wrapped model differ only at the end."""
+    return cell(name if len(name) <= CELL_WIDTH else f"...{name[3 - CELL_WIDTH :]}")
 
 
 def cell(value: object, width: int = CELL_WIDTH) -> str:

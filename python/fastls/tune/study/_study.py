@@ -13,8 +13,6 @@ from fastls.tune.experience.runs import _meta_table
 from fastls.tune.experience.runs._alignment import Omissions
 from fastls.tune.space._dimensions import Dimension
 from fastls.tune.space._space import Space, SpaceLike
-from fastls.tune.storage._database import Database
-from fastls.tune.storage._stored_study import study_names
 from fastls.tune.storage._workers import this_worker
 from fastls.tune.strategies._importances import importances
 from fastls.tune.study import _display
@@ -374,22 +372,6 @@ class Study(Stored):
             if state["_engine"]["storage"]:
                 state["_engine"]["storage"]["closed"] = False
         return state
-
-
-def studies(path: str | os.PathLike[str]) -> list[str]:
-    """List the names of the studies in a storage file, oldest first. The file does not change.
-
-    Examples
-    --------
-    >>> import os, tempfile
-    >>> from fastls import tune
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     path = os.path.join(folder, "runs.db")
-    ...     tune.Study({"x": tune.Int(0, 3)}, maximize=True, storage=path, name="churn").enqueue({"x": 2})
-    ...     tune.studies(path)
-    ['churn']
-    """
-    return study_names(Database(path, create=False))
 
 
 def engine_of(study: object, *, one_objective: bool = False) -> Engine:
