@@ -15,6 +15,9 @@ namespace {
 
 // Rows between two polls. Their values stay in the first-level cache.
 constexpr Index kBatch = 2048;
+// A hash table under this size stays in the cache, and is kept emptier: a second probe is a mispredicted
+// branch.
+constexpr std::size_t kCachedSlots = 1 << 15;
 constexpr std::int32_t kFree = -1;
 
 template <class T>
@@ -61,7 +64,7 @@ class HashMap {
   std::int32_t& operator[](std::int64_t value) {
     Slot* slot = find(value);
     if (slot->code == kFree) {
-      if (2 * ++used_ > slots_.size()) {
+      if (++used_ * (slots_.size() < kCachedSlots ? 8 : 2) > slots_.size()) {
         grow();
         slot = find(value);
       }
@@ -90,7 +93,7 @@ class HashMap {
     }
   }
 
-  std::vector<Slot> slots_ = std::vector<Slot>(1024);
+  std::vector<Slot> slots_ = std::vector<Slot>(256);
   std::size_t used_ = 0;
 };
 

@@ -74,13 +74,14 @@ SortedRows::SortedRows(const std::vector<Term>& terms, Index eliminated, Index r
   parts_.push_back(terms[0].levels);
 }
 
-// One vector of lanes. Unless it is zero, kOthers is the number of other terms, and no term is a slope.
-template <int kOthers>
+// One vector of lanes. Unless kOthers is zero, the other terms are that many constants, and the eliminated
+// ones a constant and kSlopes slopes, of which there is at most one.
+template <int kOthers, int kSlopes>
 void SortedRows::eliminate_levels(Index first, Index end, const double* x, const double* sides, double* image,
                                   double* solved) const {
-  const Index others = kOthers ? kOthers : others_, own = kOthers ? 1 : eliminated_,
-              levels = terms_[0].levels;
-  const Index constants = kOthers ? 1 : !has_values(terms_[0]), slopes = own - constants;
+  const Index others = kOthers ? kOthers : others_, levels = terms_[0].levels;
+  const Index constants = kOthers ? 1 : !has_values(terms_[0]),
+              slopes = kOthers ? kSlopes : eliminated_ - constants;
   const std::int32_t* const columns = columns_.data();
   const double *const weights = weights_.empty() ? nullptr : weights_.data(), *const own_values =
                                                                                   own_values_.data();
@@ -94,29 +95,37 @@ void SortedRows::eliminate_levels(Index first, Index end, const double* x, const
     }
     return sum;
   };
-  Buffer<double> effects(own * Doubles::kLanes);
+  Buffer<double> later(slopes * Doubles::kLanes);
   for (Index g = first; g < end; ++g) {
     const Index begin = starts_[g], stop = starts_[g + 1];
-    Doubles constant = 0.0;
-    for (Index s = 0; s < own; ++s) {
-      Doubles sum = 0.0;
-      for (Index i = begin; i < stop; ++i) {
-        const double factor =
-            (weights ? weights[i] : 1) * (s < constants ? 1 : own_values[i * slopes + s - constants]);
-        sum = madd(Doubles(factor), fitted(i), sum);
-      }
-      const Index at = (s * levels + g) * kBlock;
-      const double squares = terms_[s].squares[g];
+    // The constant and the first slope stay in registers. Each first holds its sum, and then its effect.
+    Doubles constant = 0.0, slope = 0.0;
+    const auto later_slope = [&](Index s) { return later.data() + s * Doubles::kLanes; };
+    for (Index s = 1; s < slopes; ++s) Doubles(0.0).store(later_slope(s));
+    for (Index i = begin; i < stop; ++i) {
+      const Doubles value = weights ? fitted(i) * weights[i] : fitted(i);
+      constant += value;
+      if (slopes > 0) slope = madd(Doubles(own_values[i * slopes]), value, slope);
+      for (Index s = 1; s < slopes; ++s)
+        madd(Doubles(own_values[i * slopes + s]), value, Doubles::load(later_slope(s))).store(later_slope(s));
+    }
+    const auto solve = [&](Index term, Doubles sum) FASTLS_INLINE_LAMBDA {
+      const Index at = (term * levels + g) * kBlock;
+      const double squares = terms_[term].squares[g];
       const Doubles effect =
           ((sides ? Doubles::load(sides + at) : Doubles(0.0)) - sum) * (squares > 0 ? 1 / squares : 0);
       if (solved) effect.store(solved + at);
-      s < constants ? void(constant = effect) : effect.store(&effects[(s - constants) * Doubles::kLanes]);
-    }
+      return effect;
+    };
+    constant = constants ? solve(0, constant) : Doubles(0.0);
+    if (slopes > 0) slope = solve(constants, slope);
+    for (Index s = 1; s < slopes; ++s)
+      solve(constants + s, Doubles::load(later_slope(s))).store(later_slope(s));
     for (Index i = begin; image && i < stop; ++i) {
       Doubles value = fitted(i) + constant;
-      for (Index s = 0; s < slopes; ++s)
-        value =
-            madd(Doubles(own_values[i * slopes + s]), Doubles::load(&effects[s * Doubles::kLanes]), value);
+      if (slopes > 0) value = madd(Doubles(own_values[i * slopes]), slope, value);
+      for (Index s = 1; s < slopes; ++s)
+        value = madd(Doubles(own_values[i * slopes + s]), Doubles::load(later_slope(s)), value);
       if (weights) value *= weights[i];
       for (Index t = 0; t < others; ++t) {
         double* const cell = image + columns[i * others + t] * kBlock;
@@ -129,10 +138,13 @@ void SortedRows::eliminate_levels(Index first, Index end, const double* x, const
 void SortedRows::eliminate(const double* x, const double* sides, double* image, double* solved, Index width,
                            Team& team) {
   const Index parts = static_cast<Index>(parts_.size()) - 1, size = size_ * kBlock;
-  const Index plain = values_.empty() && own_values_.empty() ? others_ : 0;
-  const auto kernel = plain == 1   ? &SortedRows::eliminate_levels<1>
-                      : plain == 2 ? &SortedRows::eliminate_levels<2>
-                                   : &SortedRows::eliminate_levels<0>;
+  auto kernel = &SortedRows::eliminate_levels<0, 0>;
+  if (values_.empty() && !has_values(terms_[0]) && others_ <= 2) {
+    if (eliminated_ == 1)
+      kernel = others_ == 1 ? &SortedRows::eliminate_levels<1, 0> : &SortedRows::eliminate_levels<2, 0>;
+    if (eliminated_ == 2)
+      kernel = others_ == 1 ? &SortedRows::eliminate_levels<1, 1> : &SortedRows::eliminate_levels<2, 1>;
+  }
   images_.resize((parts - 1) * size);
   team.run(parts, [&](Index part, int) {
     double* const own = part == 0 || !image ? image : &images_[(part - 1) * size];

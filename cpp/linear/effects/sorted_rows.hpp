@@ -23,7 +23,7 @@ class SortedRows {
   Index entries() const { return rows_ * others_; }
 
  private:
-  template <int kOthers>
+  template <int kOthers, int kSlopes>
   void eliminate_levels(Index first, Index end, const double* x, const double* sides, double* image,
                         double* solved) const;
   void add_row(Index row, double factor, RowSum& sum) const;

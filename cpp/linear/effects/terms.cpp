@@ -110,20 +110,26 @@ std::vector<double> orthogonalise(const Factor& factor, Term* terms, Index rows,
     term.values.resize(rows);
     double* const u = term.values.data();
     slope.read(0, rows, u);
-    const auto squared = [u](Index i) { return u[i] * u[i]; };
-    const std::vector<double> raw = sums(squared);
-    // Gram-Schmidt is orthogonal to rounding only after a second round.
+    const std::vector<double> raw = sums([u](Index i) { return u[i] * u[i]; });
+    // Gram-Schmidt is orthogonal to rounding only after a second round. Each pass takes out one term, and
+    // sums the products with the next, which in the end is this term itself.
+    const auto values_of = [&](Index step) {
+      return step == 2 * s ? u : terms[step % s].values.empty() ? nullptr : terms[step % s].values.data();
+    };
+    term.squares = s == 0 ? raw : sums([u, v = values_of(0)](Index i) { return v ? u[i] * v[i] : u[i]; });
     for (Index step = 0; step < 2 * s; ++step) {
-      const Term& earlier = terms[step % s];
-      const double* const v = earlier.values.empty() ? nullptr : earlier.values.data();
-      std::vector<double> shares = sums([u, v](Index i) { return v ? u[i] * v[i] : u[i]; });
+      std::vector<double> shares = std::move(term.squares);
       for (Index level = 0; level < factor.levels; ++level) {
-        shares[level] = earlier.squares[level] > 0 ? shares[level] / earlier.squares[level] : 0;
+        const double squares = terms[step % s].squares[level];
+        shares[level] = squares > 0 ? shares[level] / squares : 0;
         add_multiple(basis(level, s), -shares[level], basis(level, step % s), s);
       }
-      for (Index i = 0; i < rows; ++i) u[i] -= v ? shares[codes[i]] * v[i] : shares[codes[i]];
+      term.squares =
+          sums([=, share = shares.data(), v = values_of(step), next = values_of(step + 1)](Index i) {
+            u[i] -= v ? share[codes[i]] * v[i] : share[codes[i]];
+            return next ? u[i] * next[i] : u[i];
+          });
     }
-    term.squares = sums(squared);
     const double noise =
         std::max(kRoundings * Table{rows, 1, {slope}, std::nullopt}.epsilons()[0], kSlopeNoise);
     for (Index level = 0; level < factor.levels; ++level) {

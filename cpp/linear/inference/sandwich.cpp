@@ -175,15 +175,16 @@ void for_panels(const Scores& scores, Team& team, const PanelTask& work, const P
                            dense, true);
   const EntryReader entry_reader(rows.x, scores.sparse);
   const Bands bands(right.data(), reader.width(), r + k, r + k);
-  Chunks chunks(rows.count(), kPanelRows);
+  Chunks chunks(rows.count(), reader.width() <= kStrip ? kMostPanelRows : kPanelRows);
   chunks.chunk_rows = round_up(std::max(kChunkValues / stride, r), chunks.panel_rows);
   std::vector<std::optional<Chunk>> slots(team.size());
   const auto read = [&](Index number, int id) {
     if (!slots[id]) {
       const Index most = std::min(chunks.chunk_rows, round_up(rows.count(), chunks.panel_rows));
       using B = Buffer<double>;
-      slots[id] = Chunk{B(most * stride), B(most), B(kPanelRows), Panel(reader.width(), chunks.panel_rows),
-                        std::vector<Entries>(scores.sparse.empty() ? 0 : most / chunks.panel_rows)};
+      slots[id] =
+          Chunk{B(most * stride), B(most), B(kMostPanelRows), Panel(reader.width(), chunks.panel_rows),
+                std::vector<Entries>(scores.sparse.empty() ? 0 : most / chunks.panel_rows)};
     }
     Chunk& chunk = *slots[id];
     chunk.panels.clear();
@@ -267,7 +268,7 @@ std::vector<double> independent_meat(const Scores& scores, const Leverages& leve
   std::vector<std::vector<OuterSum>> sums(team.size(), std::vector<OuterSum>(k, OuterSum(r)));
   std::vector<Index> alone(team.size(), -1);
   const auto add = [&](ScoreRows rows, int id) {
-    double corrections[kPanelRows], factors[kPanelRows];
+    double corrections[kMostPanelRows], factors[kMostPanelRows];
     std::fill_n(corrections, rows.count, 1.0);
     for (Index i = 0; (leverages.frequencies || leverages.power > 0) && i < rows.count; ++i) {
       if (rows.weights[i] == 0) continue;

@@ -32,8 +32,13 @@ class Factor(NamedTuple):
 
     def sorted(self, by: NDArray[Any] | None = None) -> "Factor":
         """The same rows, with the labels rising by themselves or `by` these values, if those compare."""
+        values = self.labels if by is None else by
         try:
-            order = np.argsort(self.labels if by is None else by, kind="stable")
+            if values.dtype == object:
+                # Python compares text several times as fast as NumPy compares objects.
+                order = np.array(sorted(range(len(values)), key=values.tolist().__getitem__), np.intp)
+            else:
+                order = np.argsort(values, kind="stable")
         except TypeError:
             return self
         # Labels that already rise, as they often do, need no pass over the rows.
