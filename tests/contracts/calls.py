@@ -148,7 +148,7 @@ def uneven_fit(n, p):
 def panel_fit(formula, options, n, periods):
     rows = np.arange(n)
     data = pd.DataFrame(noise(n, 3), columns=["y", "x", "z"]).assign(firm=rows // periods, t=rows % periods)
-    return partial(fastls.ols, formula, data.assign(name=data.t.astype("string[pyarrow]")), **options)
+    return partial(fastls.ols, formula, data.assign(name=data.t.astype(str).astype(object)), **options)
 
 
 def formula_fit(n, levels):

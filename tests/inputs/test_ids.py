@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import fastls
 from fastls._inputs.keys._factors import as_ids
-from fastls._inputs.keys._ids import object_array
+from fastls._inputs.keys._ids import encode, object_array
 from fastls._inputs.keys._vocabulary import Vocabulary
 
 NUMBERS = [30, 10, 30, 20, 10]
@@ -42,6 +42,12 @@ def test_arrow_text_is_numbered_as_a_list_is(values, skipped, in_pandas):
     )
     wanted = as_ids(values, "ids", allow_missing=True)
     assert (found.labels.tolist(), found.codes.tolist()) == (wanted.labels.tolist(), wanted.codes.tolist())
+
+
+@given(st.lists(st.sampled_from([None, np.nan, "\ud800", b"a"]) | st.text("ab\0é", max_size=20)))
+def test_an_array_of_objects_is_numbered_as_a_list_is(values):
+    found, wanted = (encode(each, "ids") for each in (object_array(values)[::-1], values[::-1]))
+    assert [each.tolist() for each in found] == [each.tolist() for each in wanted]
 
 
 @pytest.mark.parametrize("spacing", [1, 2**40])

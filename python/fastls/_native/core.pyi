@@ -205,6 +205,9 @@ def with_complement(moments: Moments, first: int, count: int, /) -> Moments: ...
 
 # ids
 
+def packed_text(
+    objects: NDArray[Any], /
+) -> tuple[NDArray[np.int64], NDArray[np.uint8], NDArray[np.uint8]] | None: ...
 def encode_text(
     offsets: NDArray[np.int64], text: NDArray[np.uint8], missing: NDArray[np.uint8] | None, /
 ) -> tuple[NDArray[np.int64], NDArray[np.int32]]: ...

@@ -96,6 +96,9 @@ def _encode_array(array: NDArray[Any], argument: str) -> Encoded:
             labels, merged = _encode_array(labels + 0, argument)
             codes = merged[codes]
         return labels, codes
+    if kind == "O" and (text := _native.core.packed_text(array)):
+        firsts, codes = _native.core.encode_text(*text)
+        return array[firsts], codes
     labels, codes = _encode_objects(len(array), lambda rows: array[rows].tolist(), argument)
     return labels if kind == "V" else labels.astype(array.dtype, copy=False), codes
 
@@ -134,7 +137,7 @@ def _narrowed(labels: NDArray[Any]) -> NDArray[Any]:
 
 
 def _encode_pandas(column: Any, argument: str) -> Encoded:
-    if isinstance(column.dtype, np.dtype) and sys.modules["pandas"].api.types.infer_dtype(column) != "string":
+    if isinstance(column.dtype, np.dtype):
         return _encode_array(np.asarray(column), argument)
     if getattr(column.dtype, "storage", None) == "pyarrow" and column.dtype.type is str and len(column):
         import pyarrow as pa
