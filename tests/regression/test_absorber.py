@@ -98,6 +98,16 @@ def test_long_chains_and_uneven_weights_leave_the_exact_residuals(isa, shape, le
     assert_allclose(fit.residuals(X, z + 2 * x, absorb=keys), residuals, atol=1e-8)
 
 
+def test_what_does_not_converge_is_refused():
+    """A chain with slopes, half of whose rows weigh next to nothing, is past what the factor can resolve."""
+    rng, rows = np.random.default_rng(0), np.arange(18_000, dtype=np.int32)
+    factors = [(rows // 12, 1500, [rng.normal(size=9000).repeat(2)], True), ((rows + 6) // 12, 1501)]
+    absorber = _native.core.Absorber(factors, len(rows))
+    absorber.set_weights(np.where(rng.random(len(rows)) < 0.4, 1, 1e-14))
+    with pytest.raises(ValueError, match="did not converge"):
+        absorber.remove([rng.normal(size=len(rows))])
+
+
 def test_small_variation_beside_huge_effects_keeps_its_digits(isa):
     rng = np.random.default_rng(0)
     keys, x, y = rng.integers(0, 30, (2000, 2)), *rng.integers(-999, 999, (2, 2000))

@@ -139,6 +139,17 @@ def test_errors_and_intervals_with_one_factor_are_those_of_the_dummies(panel, co
     assert np.isnan(fit.interval(new.assign(year=0))).all()
 
 
+def test_a_level_that_only_singletons_have_is_no_reference(panel):
+    data = panel.assign(worker=panel.worker.mask(panel.index == 0, -1), kind=np.where(panel.x > 0, "b", "c"))
+    data.loc[0, "kind"] = "a"
+    fit, wanted = (
+        fastls.lstsq(each[["x", "kind"]].astype({"kind": "category"}), each.y, absorb=each.worker)
+        for each in (data, data[1:])
+    )
+    assert fit.feature_names == wanted.feature_names
+    assert_allclose(fit.stderr, wanted.stderr, rtol=1e-10)
+
+
 def test_intervals_with_several_factors_are_refused(panel):
     with pytest.raises(ValueError, match="fit the effects as categorical columns"):
         fastls.ols("y ~ x | firm + year", panel).interval(panel)

@@ -5,6 +5,7 @@
 #include "kernels/cholesky.hpp"
 #include "kernels/product.hpp"
 #include "kernels/vectors.hpp"
+#include "linear/inference/outer_sums.hpp"
 #include "linear/moments/entries.hpp"
 #include "linear/moments/plan.hpp"
 
@@ -13,104 +14,12 @@ namespace {
 
 using simd::Doubles;
 
-constexpr Index kPanelRows = 96;
 // A chunk's scores stay in the second-level cache until they are merged.
 constexpr Index kChunkValues = 1 << 15;
-// With more features a panel takes long enough to hide a poll, and so does a row with more scores.
-constexpr Index kPolledFeatures = 64, kPolledScores = 256;
+// With more features a panel takes long enough to hide a poll.
+constexpr Index kPolledFeatures = 64;
 // Below this, 1 − h and the residual are both rounding.
 constexpr double kLeastSlack = 1e-10;
-
-// Σ v vᵀ over the vectors that it is given.
-class OuterSum {
- public:
-  explicit OuterSum(Index size) : panel_(size, kPanelRows), sums_(panel_.width() * panel_.width()) {}
-
-  // Vector i is factors[i] times what starts at vectors + i · stride, whose storage extends to whole strips.
-  void add(const double* vectors, Index stride, const double* factors, Index count) {
-    for (Index done = 0, most = 0; done < count; done += most) {
-      most = std::min(count - done, kPanelRows - count_);
-      for (Index j = 0; j < panel_.width(); j += Doubles::kLanes) {
-        double* const out = panel_.at(count_, j);
-        for (Index i = 0; i < most; ++i)
-          (Doubles::load(vectors + (done + i) * stride + j) * factors[done + i]).store(out + i * kStrip);
-      }
-      if ((count_ += most) == kPanelRows) flush();
-    }
-  }
-  void add(const double* vector, double factor) { add(vector, 0, &factor, 1); }
-
-  // Adds it to a symmetric matrix whose rows are `stride` apart, and starts again.
-  void move_to(double* total, Index stride) {
-    flush();
-    for (Index i = 0; i < panel_.cols(); ++i) {
-      for (Index j = i; j < panel_.cols(); ++j)
-        total[j * stride + i] = total[i * stride + j] += sums_[i * panel_.width() + j];
-    }
-    std::fill(sums_.begin(), sums_.end(), 0.0);
-  }
-
- private:
-  void flush() {
-    add_products(panel_, std::exchange(count_, 0), {0, panel_.strips()}, {0, panel_.strips()}, sums_.data(),
-                 panel_.width());
-  }
-
-  Panel panel_;
-  Buffer<double> sums_;
-  Index count_ = 0;
-};
-
-// Two scores lie together in lags + 1 − |i − j| windows of lags + 1 times, so Newey and West's meat is that
-// of the windows' sums.
-class Windows {
- public:
-  Windows(Index targets, Index size, Index lags, Team& team)
-      : k_(targets),
-        size_(size),
-        width_(round_up(size, kStrip)),
-        length_(lags + 1),
-        team_(team),
-        sums_(k_, OuterSum(size)) {
-    require_memory(8.0 * static_cast<double>(length_) * static_cast<double>(k_ * size), "this many lags");
-    ring_.resize(length_ * k_ * size), high_.resize(k_ * width_), low_.resize(k_ * width_);
-  }
-
-  // Moves on by one time, whose scores are score(target, coordinate).
-  template <class Score>
-  void advance(Score score) {
-    for (Index t = 0; t < k_; ++t) {
-      // The window's sum keeps what its rounding lost, so that a large score leaves no trace.
-      for (Index j = 0, e = t * width_; j < size_; ++j, ++e) {
-        const double entering = score(t, j),
-                     leaving = std::exchange(ring_[(place_ * k_ + t) * size_ + j], entering);
-        const DoubleDouble sum = DoubleDouble(high_[e], low_[e]) + two_sum(entering, -leaving);
-        high_[e] = sum.hi, low_[e] = sum.lo;
-      }
-      sums_[t].add(&high_[t * width_], 1 / std::sqrt(static_cast<double>(length_)));
-    }
-    place_ = place_ + 1 == length_ ? 0 : place_ + 1;
-    if (++times_ % 1024 == 0 || size_ * k_ > kPolledScores) team_.poll();
-  }
-
-  // Moves on over times with no score.
-  void skip(Index times) {
-    for (Index i = 0; i < std::min(times, length_ - 1); ++i) advance([](Index, Index) { return 0.0; });
-  }
-
-  std::vector<double> meat() {
-    skip(length_);
-    std::vector<double> meat(k_ * size_ * size_);
-    for (Index t = 0; t < k_; ++t) sums_[t].move_to(&meat[t * size_ * size_], size_);
-    return meat;
-  }
-
- private:
-  Index k_, size_, width_, length_, place_ = 0, times_ = 0;
-  Team& team_;
-  std::vector<OuterSum> sums_;
-  std::vector<double> ring_, high_, low_;
-};
 
 // A panel's rows. `values` has each row's dense coordinates, and then w e for each target.
 struct ScoreRows {
@@ -175,7 +84,7 @@ void for_panels(const Scores& scores, Team& team, const PanelTask& work, const P
                            dense, true);
   const EntryReader entry_reader(rows.x, scores.sparse);
   const Bands bands(right.data(), reader.width(), r + k, r + k);
-  Chunks chunks(rows.count(), reader.width() <= kStrip ? kMostPanelRows : kPanelRows);
+  Chunks chunks(rows.count(), reader.width() <= kStrip ? kMostPanelRows : kScoreRows);
   chunks.chunk_rows = round_up(std::max(kChunkValues / stride, r), chunks.panel_rows);
   std::vector<std::optional<Chunk>> slots(team.size());
   const auto read = [&](Index number, int id) {
@@ -222,7 +131,7 @@ void for_panels(const Scores& scores, Team& team, const PanelTask& work, const P
 
 double pass_nanoseconds(const Scores& scores) {
   const auto r = static_cast<double>(scores.size()), k = static_cast<double>(scores.rows.y.cols);
-  require_memory(8 * (r + 8) * (r + kPanelRows) * (k + 1) * (thread_limit() + 1), "robust standard errors");
+  require_memory(8 * (r + 8) * (r + kScoreRows) * (k + 1) * (thread_limit() + 1), "robust standard errors");
   return gather_nanoseconds(scores.rows) * (2 + k);
 }
 
@@ -344,7 +253,7 @@ std::vector<double> meat_of_sums(const double* sums, Index count, Index targets,
   OuterSum outer(size);
   for (Index t = 0; t < targets; ++t) {
     for (Index i = 0; i < count; ++i) {
-      if (i % kPanelRows == 0) team.poll();
+      if (i % kScoreRows == 0) team.poll();
       std::copy_n(sums + (i * targets + t) * size, size, padded.begin());
       outer.add(padded.data(), 1);
     }
@@ -378,7 +287,7 @@ std::vector<double> jackknife_meat(const Scores& scores, const Clustering& clust
   const std::vector<double> least(width, kLeastSlack);
   for (Index g = 0; g < clustering.clusters; ++g) {
     for (Index i = starts[g]; i < next[g]; ++i) {
-      if ((i - starts[g]) % kPanelRows == 0) team.poll();
+      if ((i - starts[g]) % kScoreRows == 0) team.poll();
       gram.add(&sorted[i * (r + k)], 1);
     }
     std::fill(rest.begin(), rest.end(), 0.0);

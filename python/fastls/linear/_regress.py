@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastls._inputs import as_alpha, as_flag
+from fastls._inputs import as_alpha, as_flag, with_seen_levels
 from fastls.linear.data._prepare import Data, summed
 from fastls.linear.data._sample import Sample
 from fastls.linear.data._sums import Sums
-from fastls.linear.effects._absorb import frequencies_of, singleton_rows
+from fastls.linear.effects._absorb import frequencies_of, singleton_rows, without_singletons
 from fastls.linear.effects._factors import Slopes
 from fastls.linear.inference._deferred import iterate_first
 from fastls.linear.inference._estimate import estimate
@@ -47,6 +47,9 @@ def regress(
     if not isinstance(data, Sample):
         check_chunked(cov, absorbs)
 
+    if absorbs and isinstance(data, Sample) and data.x.header and data.x.header.levels:
+        # A level that only singletons have must not become the reference.
+        data = data._replace(x=with_seen_levels(data.x, without_singletons(data)[0].weights))
     rows = summed(data).for_alphas(alpha, fit_intercept or absorbs)
     if isinstance(rows, Sample) and (keys or rows.extras or cov is not CLASSICAL):
         solution, inference, effects, notes = estimate(rows, fit_intercept, cov, slopes)

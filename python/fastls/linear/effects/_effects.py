@@ -141,6 +141,11 @@ class Effects(Stored):
         for pair, groups in self.groups.items():
             for f, each in zip(pair, groups, strict=True):
                 require_shapes(self, self.labels[f].shape, groups=each)
+        if self.errors:
+            require_shapes(self, self.values[0].shape, variances=self.errors["variances"])
+            require_shapes(
+                self, (len(self.labels[0]), self.errors["means"].shape[-1]), means=self.errors["means"]
+            )
         for f, slopes in self.slopes.items():
             shape = len(self.labels[f]), len(slopes["columns"])
             require_shapes(self, (*shape, *self.squares.shape), slopes=slopes["values"])

@@ -30,7 +30,7 @@ def serial_meat(bread: Bread, cov: CovarianceType, sample: Sample) -> tuple[str,
     time, entity = (_single(keys[name], name) if name in keys else None for name in ("time", "entity"))
     assert time is not None
     periods, count = _periods(time, counted)
-    if count < 2 or lags >= count:
+    if count < 2 or lags >= (len(counted) if entity and cov.kind == "HAC" else count):
         raise ValueError(
             f"{time.name!r} has {count} period(s): there must be two or more, and more than lags"
         )
