@@ -30,6 +30,7 @@ TOPICS = [
     "many_fits",
     "descent",
     "ratings",
+    "ratings_gibbs",
     "ranking_quality",
     "ranking_times",
     "ranking_speed",

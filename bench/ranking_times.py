@@ -135,9 +135,21 @@ def next_events(
         yield Figure(f"{case}: the best plain rule", _rules(train, test, repeats, best)[best], note=best)
         found = ranking_scores(model, test[_PAIR], exclude_seen=not repeats)["ndcg"]
         yield Figure(f"{case}: `Recommender`", found, at_least=target, note=model.method_)
-        if name == "Groceries":
+
+
+def one_list(quick: bool) -> Iterator[Figure]:
+    """With EASE's settings given, as the search would choose them."""
+    for task, horizon, alpha in (
+        () if quick else [("next 14 days", 14 * _DAY, 876), ("next basket", None, 2650)]
+    ):
+        rows = _load("Groceries")
+        model = Recommender("ease", alpha=alpha, horizon=horizon, random_state=0).fit(
+            rows[_PAIR], times=rows.time
+        )
+        for repeats in False, True:
             calls = [partial(model.recommend, user, exclude_seen=not repeats) for user in range(200)]
-            yield Figure(f"{case}: one list", 1e3 * np.median([*map(seconds, calls)]), "ms", at_most=2)
+            case = f"Groceries, one list for the {task}, {'with' if repeats else 'without'} repeats"
+            yield Figure(case, 1e3 * float(np.median([*map(seconds, calls)])), "ms", at_most=2)
 
 
 def cost(quick: bool) -> Iterator[Race]:
@@ -173,6 +185,7 @@ PARTS = {
         next_events, "Groceries", "next 14 days", _last_days, 14 * _DAY, {True: 0.315, False: 0.031}
     ),
     "basket": partial(next_events, "Groceries", "last basket", _last_basket, None, {True: 0.185}),
+    "one_list": one_list,
     "cost": cost,
     "new_films": new_films,
 }

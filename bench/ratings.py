@@ -10,8 +10,7 @@ The generated tables have 7 users for each 1,000 ratings, with log-normal activi
 popularity ∝ 1/(rank + 30). They have rank 16 with factor sd 0.4, biases of sd 0.3 and noise of sd 0.7.
 
 LIBMF is built with AVX and OpenMP, and runs 20 epochs with no L1 and an L2 of 0.02 at 32 factors and 0.05
-at 128. fastls runs with the settings shown, chosen to reach LIBMF's error in few epochs. myfm
-sees who rated what, as fastls's sampler does, and its time includes its predictions.
+at 128. fastls runs with the settings shown, chosen to reach LIBMF's error in few epochs.
 """
 
 import contextlib
@@ -30,7 +29,7 @@ from bench.harness import THREADS, Figure, Race, fastest, race, seconds, with_pe
 from bench.ratings_data import Split, generated, insteval_folds, movielens_folds
 from fastls import MatrixFactorization
 
-PEERS = ["scikit-surprise", "libmf", "implicit", "myfm"]
+PEERS = ["scikit-surprise", "libmf", "implicit"]
 
 # For each number of factors: our settings, LIBMF's L2 and the target.
 _GIVEN = {
@@ -228,46 +227,7 @@ def top_ten(quick: bool) -> Iterator[Race]:
     yield from rows
 
 
-def _myfm(data: Split, n_sweeps: int) -> NDArray[Any]:
-    """Its predictions, with who rated what as features of each user and film, in its blocks of relations."""
-    import myfm
-    import scipy.sparse
-
-    seen = scipy.sparse.csr_matrix(
-        (np.ones(len(data.y)), tuple(data.X.T)), np.r_[data.X, data.X_test].max(0) + 1
-    )
-    sides = [
-        scipy.sparse.hstack(
-            [scipy.sparse.eye(side.shape[0]), side.multiply(np.asarray(side.sum(1)).clip(1) ** -0.5)], "csr"
-        )
-        for side in (seen, seen.T)
-    ]
-    train, test = ([myfm.RelationBlock(X[:, j], sides[j]) for j in range(2)] for X in (data.X, data.X_test))
-    model = myfm.MyFMRegressor(rank=10)
-    with contextlib.redirect_stderr(io.StringIO()):
-        model.fit(None, data.y, X_rel=train, n_iter=n_sweeps, group_shapes=[*seen.shape, *seen.shape[::-1]])
-    return np.clip(model.predict(None, test), 1, 5)
-
-
-def gibbs(quick: bool) -> Iterator[Race | Figure]:
-    data, case = movielens_folds()[0], "Gibbs sampling, MovieLens 100k, fold 1"
-    mean, spread = _fit(data, solver="gibbs").predict(data.X_test, return_std=True)
-    covered = float(np.mean(np.abs(data.y_test - mean) < 1.645 * spread))
-    yield Figure(f"{case}: RMSE", data.rmse(mean), at_most=0.895)
-    yield Figure(f"{case}: ratings within the 90% interval", covered, at_least=0.87, at_most=0.93)
-    peer = "myfm, rank 10, 100 sweeps"
-    yield from race(
-        f"{case}, 30 sweeps",
-        partial(_fit, data, solver="gibbs", n_epochs=30),
-        {peer: partial(_myfm, data, 10 if quick else 100)},
-        agree=_no_worse(data, np.asarray),
-        targets={} if quick else {peer: 5.0},
-        turns=1 if quick else 2,
-    )
-
-
 PARTS = {
-    "gibbs": gibbs,
     "surprise": beside_surprise,
     "defaults": defaults,
     "new_users": new_users,

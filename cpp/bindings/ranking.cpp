@@ -127,7 +127,10 @@ template <class T>
 py::array run_combine_rows(const Offsets& starts, const Offsets& ends, const Codes& others,
                            const Floats& values, const Array<T>& weights, Index width) {
   require_id_count(width);
-  const Lists rows = to_lists(starts, ends, others, values, width);
+  require_shape(ends, {starts.size()}, "the array of ends");
+  require_shape(values, {others.size()}, "the array of values");
+  const Lists rows{starts.data(), ends.data(), starts.size(), others.data(), values.data()};
+  require(within_entries(rows, others.size()), "the model's lists of ratings are damaged");
   require_shape(weights, {rows.count}, "the array of weights");
   return filled_matrix<T>(1, width, [&](T* out) { combine_rows(rows, weights.data(), width, out); });
 }

@@ -13,11 +13,18 @@ bool all_within(const Code* codes, Index count, Code lowest, Index n_ids) {
   return low >= lowest && high < n_ids;
 }
 
-bool well_formed(const Lists& lists, Index n_entries, Index n_others) {
+bool within_entries(const Lists& lists, Index n_entries) {
   for (Index j = 0; j < lists.count; ++j) {
-    const Index start = lists.starts[j], end = lists.ends[j];
-    if (start < 0 || end < start || end > n_entries) return false;
-    if (!all_within(lists.columns + start, end - start, 0, n_others)) return false;
+    if (lists.starts[j] < 0 || lists.ends[j] < lists.starts[j] || lists.ends[j] > n_entries) return false;
+  }
+  return true;
+}
+
+bool well_formed(const Lists& lists, Index n_entries, Index n_others) {
+  if (!within_entries(lists, n_entries)) return false;
+  for (Index j = 0; j < lists.count; ++j) {
+    if (!all_within(lists.columns + lists.starts[j], lists.ends[j] - lists.starts[j], 0, n_others))
+      return false;
   }
   return true;
 }

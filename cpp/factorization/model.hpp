@@ -30,7 +30,10 @@ using Lists = SparseView<float>;
 // Whether every code is at least `lowest` and below `n_ids`.
 bool all_within(const Code* codes, Index count, Code lowest, Index n_ids);
 
-// Whether every list lies within `n_entries`, and holds only codes from 0 to n_others − 1.
+// Whether every list lies within `n_entries`.
+bool within_entries(const Lists& lists, Index n_entries);
+
+// Whether they also hold only codes from 0 to n_others − 1.
 bool well_formed(const Lists& lists, Index n_entries, Index n_others);
 
 }  // namespace fastls::factorization

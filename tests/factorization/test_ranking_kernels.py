@@ -133,8 +133,8 @@ def test_threads_share_the_columns_of_one_long_product(isa, on_threads):
 
 def test_long_lists_are_solved_alike_in_bands_of_fixed_rows(isa):
     core, rng = _native.core, np.random.default_rng(0)
-    fixed = rng.standard_normal((70_000, 64), np.float32)
-    lists = as_lists(rng.random((40, len(fixed))) < rng.random((40, 1)) ** 4 / 10)
+    fixed = rng.standard_normal((132_000, 64), np.float32)
+    lists = as_lists(rng.random((40, len(fixed))) < rng.random((40, 1)) ** 4 / 20)
     gram, found, expected = (
         core.factor_gram(fixed),
         np.zeros((40, 64), np.float32),
@@ -145,7 +145,7 @@ def test_long_lists_are_solved_alike_in_bands_of_fixed_rows(isa):
     core.implicit_rows(
         *lists._replace(others=codes.astype(np.int32)), fixed[used], gram, 2.0, 50, 3, expected
     )
-    assert len(used) * 64 < 2**22 < fixed.size
+    assert len(used) * 64 < 2**23 < fixed.size
     assert_allclose(found, expected, atol=1e-5)
 
 

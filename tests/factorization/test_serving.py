@@ -243,6 +243,7 @@ def test_excluded_pairs_are_matched_by_name(case, form):
     found = model.fit(pd.DataFrame(X, columns=["user", "item"]), y).recommend(3, 3)[0]
     for banned in {"item": found[:1], "user": [3]}, {"item": found[:1], "who": [3]}:
         assert_array_equal(model.recommend(3, 2, exclude=form(banned))[0], found[1:])
+    assert_array_equal(model.recommend("guest", exclude=form(banned)), model.recommend(999))
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ constexpr int kBlock = 8;
 constexpr Index kCachedFloats = 1 << 16;
 // Past this many floats the fixed rows leave the last cache level. Long lists then go through them together,
 // in bands of kBandFloats, so that a row comes from memory once for a whole task and not once for each entry.
-constexpr Index kBandedFloats = 1 << 22, kBandFloats = 1 << 17;
+constexpr Index kBandedFloats = 1 << 23, kBandFloats = 1 << 17;
 // Such a sweep has about this many tasks of at most so many lists, whose vectors fit the second-level cache.
 constexpr Index kBandedTasks = 16, kBandedRows = 1024;
 // It pays once a list has this many entries in a band, on average.

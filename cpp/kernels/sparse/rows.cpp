@@ -144,24 +144,26 @@ void combine_rows(const Lists& rows, const T* weights, Index width, T* out) {
   const Index n_parts = rows.count > 0 && length(longest) > 0 ? team.size() : 1;
   const auto cut = [&](Index part) -> Index {
     if (part == 0 || part == n_parts) return part == 0 ? 0 : width;
-    return rows.columns[rows.starts[longest] + length(longest) * part / n_parts];
+    return std::clamp<Index>(rows.columns[rows.starts[longest] + length(longest) * part / n_parts], 0, width);
   };
   std::fill_n(out, width, T{0});
   team.run(n_parts, [&](Index part, int) {
-    const Index lowest = cut(part), limit = cut(part + 1);
+    const Index lowest = cut(part);
+    const auto size = static_cast<std::size_t>(std::max<Index>(cut(part + 1) - lowest, 0));
     const std::int32_t* const columns = rows.columns;
     const float* const values = rows.values;
     for (Index j = 0; j < rows.count; ++j) {
       if (j % 512 == 511) team.poll();
       const T weight = weights[j];
       const auto add = [=](Index e) { out[columns[e]] = scalar_madd<T>(values[e], weight, out[columns[e]]); };
+      const auto inside = [=](Index e) { return static_cast<std::size_t>(columns[e] - lowest) < size; };
       const Index start = rows.starts[j], end = rows.ends[j];
       // The last part goes backwards, so that on two threads neither has to search.
       if (part > 0 && part + 1 == n_parts) {
-        for (Index e = end - 1; e >= start && columns[e] >= lowest; --e) add(e);
+        for (Index e = end - 1; e >= start && inside(e); --e) add(e);
       } else {
         Index e = part == 0 ? start : std::lower_bound(columns + start, columns + end, lowest) - columns;
-        for (; e < end && columns[e] < limit; ++e) add(e);
+        for (; e < end && inside(e); ++e) add(e);
       }
     }
   });

@@ -84,6 +84,7 @@ void multiply_dense(const SparseView<float>& left, const T* right, Index width, 
 
 // out = Σ weights[j] · row j, for rows whose columns rise. It has the bits of multiply_dense on the
 // transpose, and is faster for one vector.
+// It writes no column that is out of range, so the caller need not read them all first.
 template <class T>
 void combine_rows(const SparseView<float>& rows, const T* weights, Index width, T* out);
 

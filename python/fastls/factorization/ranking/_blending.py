@@ -41,6 +41,8 @@ from fastls.factorization.serving._metrics import Relevant, pair_keys
 
 # The half-lives that are tried, as shares of the log's span, and those that stand without evidence.
 _HALFLIVES, _USUAL_TREND, _USUAL_REPEATS = (math.inf, 1 / 4, 1 / 16, 1 / 64, 1 / 256), 1 / 16, 1 / 4
+# For repeats also one so long that it only puts the later of two equal counts first.
+_TIES_BY_AGE = 4
 # Without a horizon, the trend for strangers is judged on this last share of the events.
 _LATEST_SHARE = 0.05
 # A blend is fitted on each signal's best items, of which a list could hardly hold any other.
@@ -113,7 +115,8 @@ class Blender:
     def __init__(self, validation: Validation, usual: Blend, log: Lists, horizon: float | None) -> None:
         assert validation.past is not None
         halflives = _halflives(log, horizon)
-        self._validation, self._usual, self._halflives = validation, usual, halflives
+        self._validation, self._usual = validation, usual
+        self._own_halflives = _halflives(log, horizon, [_USUAL_REPEATS, _TIES_BY_AGE, *_HALFLIVES])
         (self._log, self._held), (n_users, n_items) = validation.past, validation.events.shape
         self._users = self._held.queries
         counts = validation.events.strengths.occurrences(n_items)
@@ -155,7 +158,7 @@ class Blender:
 
     def for_repeats(self, proposal: Proposal) -> Blend:
         """The proposal's blend, with the weights by which a user's own items compete with new ones."""
-        blend, _, new, own = proposal
+        blend, new, own = proposal.blend, proposal.new, proposal.own
         log, new_scores, personal = (
             self._log.chosen(self._users),
             self._new_scores(blend, new),
@@ -164,9 +167,11 @@ class Blender:
         leading = self._top(new, new_scores, _CANDIDATES)
         leading = leading[leading >= 0]
         order = np.argsort(np.concatenate([own.owners, new.owners[leading]]), kind="stable")
-        pairs = Pairs(*(np.concatenate([a, b[leading]])[order] for a, b in zip(own, new, strict=True)))
-        trends: list[Any] = [self._trends[halflife][own.items] for halflife in blend.trend_halflives]
-        halflives = list(dict.fromkeys([blend.repeat_halflife, *self._halflives]))
+        pairs = Pairs(
+            *(np.concatenate([a, np.asarray(b)[leading]])[order] for a, b in zip(own, new, strict=True))
+        )
+        trends = [self._trends[halflife][own.items] for halflife in blend.trend_halflives]
+        halflives = self._own_halflives
         repeats = {halflife: Repeats.of(log, halflife, blend.basket_size_power) for halflife in halflives}
 
         def merged(of_own: Any, of_new: Any = 0) -> Floats:
@@ -181,8 +186,14 @@ class Blender:
 
         # The plain rules: own count plus trend; the trend alone; own items as if they were new; and never.
         top = float(self._trends[blend.trend_halflives[OF_ALL]].max())
-        rules = [judged(each, top / n, 0, 0, 0, 1, 0) for each in halflives for n in _BASKETS_OF_TOP_ITEM]
-        others = (0, 0, 0, 0, 1, 0), (0, 0, 1, blend.trend_weight, 0, 0), (0, 0, 1, 1, 0, _NEVER)
+        # The typical best new item must not stand higher than the most popular one does in such a rule.
+        level = max(top, float(np.append(new_scores, 0)[self._top(new, new_scores, 1)].mean()))
+        rules = [
+            judged(each, level / n, 0, 0, 0, level / top, 0)
+            for each in halflives
+            for n in _BASKETS_OF_TOP_ITEM
+        ]
+        others = (0, 0, 0, 0, level / top, 0), (0, 0, 1, blend.trend_weight, 0, 0), (0, 0, 1, 1, 0, _NEVER)
         rule = first_unless_beaten([*rules, *(judged(blend.repeat_halflife, *each) for each in others)])
 
         counts, shares = repeats[rule[0].repeat_halflife]

@@ -66,9 +66,9 @@ class Dual(NamedTuple):
 
     def well_shaped(self, n_users: int, n_items: int) -> bool:
         square = self.current.ndim == 1 and self.inverse.shape == 2 * self.current.shape != (0, 0)
-        listed = self.pivots.shape == self.by_item.starts.shape == (n_items,)
-        listed &= self.neighbours.shape in ((0, 0), self.inverse.shape)
-        return square and listed and self.current.dtype == bool
+        fitting = self.pivots.shape == self.by_item.starts.shape == (n_items,)
+        fitting &= self.neighbours.shape in ((0, 0), self.inverse.shape)
+        return square and fitting and self.current.dtype == bool
 
     def scores(self, users: Codes | None, histories: Lists) -> Table:
         """A history x scores (x·XᵀK⁻¹X − x·(1 − pivots)) / pivots."""

@@ -13,14 +13,21 @@ from fastls._inputs.keys._ratings import Pairs, as_events, as_pairs, require_som
 from fastls._inputs.keys._vocabulary import UNKNOWN, Vocabulary
 from fastls._stored import State, damaged
 from fastls.factorization.ranking._als import Factors
-from fastls.factorization.ranking._content import Content
 from fastls.factorization.ranking._events import Events
 from fastls.factorization.ranking._features import Described, as_described
 from fastls.factorization.ranking._scorer import RankingScorer
 from fastls.factorization.ranking._search import choose, choose_in_time
-from fastls.factorization.ranking._settings import as_options, fit_model
-from fastls.factorization.ranking._state import News, all_lists, as_scorer, as_state, with_news
-from fastls.factorization.ranking._timeline import Timeline, as_event_times, as_log, as_period
+from fastls.factorization.ranking._settings import as_options
+from fastls.factorization.ranking._state import (
+    News,
+    all_lists,
+    as_scorer,
+    as_state,
+    fitted,
+    with_features,
+    with_news,
+)
+from fastls.factorization.ranking._timeline import as_event_times, as_log, as_period
 from fastls.factorization.ranking._validation import LIST_LENGTH
 from fastls.factorization.serving._change import Batch, Change
 from fastls.factorization.serving._lists import Floats, Lists
@@ -136,9 +143,8 @@ class Recommender(Serving, BaseEstimator):  # type: ignore[misc]
             raise ValueError("times needs X as a row for each event, not as a sparse matrix")
         when = None if times is None else as_event_times(times, len(given.values), X)
         horizon = as_period(self.horizon, "horizon", when.kind) if when and self.horizon is not None else None
-        described = (
-            None if item_features is None else as_described(item_features, names[1] if names else None)
-        )
+        item_name = names[1] if names else None
+        described = None if item_features is None else as_described(item_features, item_name)
         if is_sparse(X) or when:
             # So that the order of the rows changes nothing.
             users, items = users.sorted(), items.sorted()
@@ -146,31 +152,14 @@ class Recommender(Serving, BaseEstimator):  # type: ignore[misc]
         events, user_ids, item_ids = Events.of(users, items, given.values), users.labels, items.labels
         log = when and as_log(users.codes, len(user_ids), items.codes, when.values, given.values)
         del given, users, items  # Their codes would add a third to the peak memory.
-        settings, scores, blend = (
-            choose_in_time(events, log, horizon, options) if log else choose(events, options)
-        )
-        model = (
-            None
-            if settings.alpha is None
-            else fit_model(events.matrix(settings.weighting), settings, options)
-        )
-        counts = events.strengths.occurrences(events.n_items)
-        popularity: Any = counts
-        if model is None and log is None and settings.weighting != "binary":
-            popularity = events.weights(settings.weighting).totals(events.n_items)
-        timeline = Timeline.of(log, counts, when.kind, blend, events.unit) if log and when and blend else None
-        scorer = RankingScorer(
-            model, events, settings.weighting, counts, popularity, timeline, None, {}
-        ).with_decayed()
+        choice = choose_in_time(events, log, horizon, options) if log else choose(events, options)
+        scorer = fitted(events, choice, options, log, when.kind if when else "")
         if described and batch:
-            change = Change(Workspace())
-            item_ids, rows = change.with_ids("item", item_ids, batch)
-            nothing = News(as_events([], None), rows[:0], rows[:0], None)
-            scorer = with_news(scorer, change, nothing, (len(user_ids), len(item_ids)), events.n_items)
-            scorer = scorer._replace(content=Content.of(described, rows, events, scorer.counts, options.seed))
+            item_ids, rows = Change(Workspace()).with_ids("item", item_ids, batch)
+            scorer = with_features(scorer, described, rows, len(item_ids), options.seed)
 
-        self.user_ids_, self.item_ids_, self.validation_scores_ = user_ids, item_ids, scores
-        self.method_, self.weighting_, _, self.confidence_, self.n_epochs_ = settings
+        self.user_ids_, self.item_ids_, self.validation_scores_ = user_ids, item_ids, choice.scores
+        self.method_, self.weighting_, _, self.confidence_, self.n_epochs_ = choice.settings
         self._n_fitted_items = events.n_items
         self._start_serving(names)
         self._keep(scorer)

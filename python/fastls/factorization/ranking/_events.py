@@ -39,11 +39,11 @@ class Weighting(NamedTuple):
 
 def list_events(owners: Codes, n_owners: int, others: Codes, n_others: int, strengths: NDArray[Any]) -> Lists:
     """Each owner's distinct others in rising order, with summed strengths. A strength of 0 is no event."""
-    bounds, listed, sums = _native.core.list_events(owners, n_owners, others, n_others, strengths)
-    if 2 * bounds[-1] <= len(listed):
+    bounds, columns, sums = _native.core.list_events(owners, n_owners, others, n_others, strengths)
+    if 2 * bounds[-1] <= len(columns):
         # A model would otherwise hold on to the room of all repeats.
-        listed, sums = listed[: bounds[-1]].copy(), sums[: bounds[-1]].copy()
-    return Lists.bounded(bounds, listed, sums)
+        columns, sums = columns[: bounds[-1]].copy(), sums[: bounds[-1]].copy()
+    return Lists.bounded(bounds, columns, sums)
 
 
 def merged(lists: Lists) -> Lists:

@@ -91,7 +91,7 @@ def choose(events: Events, options: Options) -> Choice:
 
 
 def choose_in_time(events: Events, log: Lists, horizon: float | None, options: Options) -> Choice:
-    """Methods are compared on the items that are new to a user, each blended with a trend if that helps."""
+    """Methods are compared on the items that are new to a user, each in a blend if that helps."""
     methods, chosen = _candidates(events, options), _popularity(options)
     usual = usual_blend(events, log, horizon, chosen.weighting)
     halflife = _USUAL_HALFLIFE if horizon is None else math.inf

@@ -6,19 +6,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastls._inputs import Doubles
-from fastls._inputs.keys._ratings import Ratings
+from fastls._inputs.keys._ratings import Ratings, as_events
 from fastls._stored import State
 from fastls.factorization.ranking._als import Factors
 from fastls.factorization.ranking._content import Content
 from fastls.factorization.ranking._ease import Dual, Primal
 from fastls.factorization.ranking._ease_model import Ease
 from fastls.factorization.ranking._events import Events, with_events
-from fastls.factorization.ranking._features import Encoder
+from fastls.factorization.ranking._features import Described, Encoder
 from fastls.factorization.ranking._scorer import RankingScorer
 from fastls.factorization.ranking._scores import Model
+from fastls.factorization.ranking._search import Choice
+from fastls.factorization.ranking._settings import Options, fit_model
 from fastls.factorization.ranking._timeline import Blend, Timeline, as_log
 from fastls.factorization.serving._change import Change
 from fastls.factorization.serving._lists import Lists, Rows
+from fastls.factorization.serving._workspace import Workspace
 
 # The name under which each kind of model is stored.
 _FORMS: dict[str, Any] = {"primal": Primal, "dual": Dual, "factors": Factors}
@@ -31,6 +34,30 @@ class News(NamedTuple):
     users: Rows
     items: Rows
     times: Doubles | None
+
+
+def fitted(events: Events, choice: Choice, options: Options, log: Lists | None, kind: str) -> RankingScorer:
+    """`kind` is that of the log's times."""
+    (settings, _, blend), counts = choice, events.strengths.occurrences(events.n_items)
+    timeline = Timeline.of(log, counts, kind, blend, events.unit) if log and blend else None
+    model: Model | None = None
+    popularity: Any = counts
+    if settings.method != "popularity":
+        model = fit_model(events.matrix(settings.weighting), settings, options)
+    elif timeline is None and settings.weighting != "binary":
+        popularity = events.weights(settings.weighting).totals(events.n_items)
+    return RankingScorer(
+        model, events, settings.weighting, counts, popularity, timeline, None, {}
+    ).with_decayed()
+
+
+def with_features(
+    scorer: RankingScorer, described: Described, rows: Rows, n_items: int, seed: int
+) -> RankingScorer:
+    """Of a fresh fit. `rows` are those of the described items, some of which may be past its own."""
+    events, nothing = scorer.events, News(as_events([], None), rows[:0], rows[:0], None)
+    scorer = with_news(scorer, Change(Workspace()), nothing, (events.shape[0], n_items), events.n_items)
+    return scorer._replace(content=Content.of(described, rows, events, scorer.counts, seed))
 
 
 def with_news(

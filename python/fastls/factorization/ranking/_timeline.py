@@ -165,8 +165,8 @@ class Timeline(NamedTuple):
 
     def well_shaped(self, n_users: int, n_items: int) -> bool:
         shapes = self.log.starts.shape, self.log.values.shape, self.successors.starts.shape
-        listed = shapes == ((n_users,), (len(self.log.others), 2), (n_items,))
-        return listed and self.trends.shape == self.shares.shape == (2, n_items)
+        fitting = shapes == ((n_users,), (len(self.log.others), 2), (n_items,))
+        return fitting and self.trends.shape == self.shares.shape == (2, n_items)
 
     def checked_times(self, times: Any, n_rows: int, X: Any = None) -> Doubles:
         given = as_event_times(times, n_rows, X)

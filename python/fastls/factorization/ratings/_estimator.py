@@ -186,7 +186,9 @@ class MatrixFactorization(Serving, RegressorMixin, BaseEstimator):  # type: igno
         users = Side(self.user_ids_, self.user_factors_, self.user_biases_, Lists(*self._user_lists))
         items = Side(self.item_ids_, self.item_factors_, self.item_biases_, Lists(*self._item_lists))
         if not (
-            users.well_shaped() and items.well_shaped() and users.first_listed == 0 <= items.first_listed
+            users.well_shaped()
+            and items.well_shaped()
+            and users.first_with_list == 0 <= items.first_with_list
         ):
             raise damaged(self, "its ids, factors, biases and lists of ratings differ in shape")
         return users, items

@@ -30,7 +30,7 @@ class FoldIn:
         self, users: Side, items: Side, user_batch: Batch, item_batch: Batch, values: Floats
     ) -> tuple[Side, Side, Rows]:
         """The users, the items, and the row of each of the batch's items."""
-        n_users, first_added = len(users.ids), items.first_listed
+        n_users, first_added = len(users.ids), items.first_with_list
         users, raters = self._with_new_ids("user", users, user_batch)
         items, rated = self._with_new_ids("item", items, item_batch)
         user_rows, item_rows = raters[user_batch.ids.codes], rated[item_batch.ids.codes]
@@ -68,14 +68,16 @@ class FoldIn:
         self, noun: str, side: Side, rows: Rows, owners: NDArray[Any], others: Rows, values: Floats
     ) -> Side:
         """Rating r belongs to `rows[owners[r]]`."""
-        lists = self._change.with_entries(noun, side.lists, rows - side.first_listed, owners, others, values)
+        lists = self._change.with_entries(
+            noun, side.lists, rows - side.first_with_list, owners, others, values
+        )
         return Side(side.ids, side.factors, side.biases, lists)
 
     def _solved(self, noun: str, side: Side, rows: Rows, fixed: Side) -> Side:
         if len(rows) == 0:
             return side
         factors, biases = ridge_rows(
-            noun, side.lists.chosen(rows - side.first_listed), fixed, self._penalties
+            noun, side.lists.chosen(rows - side.first_with_list), fixed, self._penalties
         )
         return side._replace(
             factors=self._change.written(f"{noun} factors", side.factors, rows, factors),

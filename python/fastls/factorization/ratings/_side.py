@@ -20,7 +20,7 @@ class Side(NamedTuple):
     lists: Lists
 
     @property
-    def first_listed(self) -> int:
+    def first_with_list(self) -> int:
         return len(self.ids) - len(self.lists.starts)
 
     def well_shaped(self) -> bool:

@@ -133,7 +133,8 @@ def as_banned_pairs(exclude: Any, query: Factor, users: Ids, items: Ids) -> List
     pairs = as_pairs(exclude, "exclude")
     if pairs.names and (pairs.names[0] == items.column or pairs.names[1] == users.column):
         pairs = pairs._replace(users=pairs.items, items=pairs.users)
-    owners = Vocabulary(query.labels, "user").find(pairs.users.labels)[pairs.users.codes]
+    users.find(pairs.users.labels)  # Refuses ids of the wrong type.
+    owners = Vocabulary(query.labels, "user").codes_of(pairs.users.labels)[pairs.users.codes]
     rows = items.find(pairs.items.labels)[pairs.items.codes]
     known = (owners != UNKNOWN) & (rows != UNKNOWN)
     values = np.ones(np.count_nonzero(known), np.float32)

@@ -12,6 +12,10 @@ class Ratings(Family):
     def dimensions(self) -> Dimensions:
         return {"n_factors": Int(4, 256, log=True), "alpha": Float(0.01, 0.3, log=True)}
 
+    def space(self, model: Any) -> Dimensions:
+        space = self.dimensions()
+        return {"n_factors": space["n_factors"]} if model.solver == "gibbs" else space
+
 
 class Ranking(Family):
     name, title, package, classes = "ranking", "Recommender", "fastls", ("Recommender",)
