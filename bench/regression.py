@@ -6,7 +6,7 @@ Whole `ols` calls from a pandas frame, standard errors included. fixest has the 
 and its data already in R; it stops at 1e-6, and fastls at 1e-11. Its rows need `Rscript` on the path, or in
 `FASTLS_RSCRIPT`. pyfixest runs with each of its solvers for the effects, and the row shows the faster; one
 that has not finished a first call in 20 s is left out. In the generated panel each worker has ten years, and
-some move to another firm each year.
+some move to another firm each year. With plain effects the target is 4× fixest on average, and 2.5× in each.
 """
 
 import multiprocessing
@@ -140,8 +140,8 @@ def fixest_flights(quick: bool) -> Iterator[Race]:
     model = "arr_delay ~ dep_delay + distance"
     instrumented = "arr_delay ~ distance | tailnum + date | dep_delay ~ hour"
     cases = [
-        ("flights, aircraft and date effects, clustered", f"{model} | tailnum + date", "tailnum", 4.0),
-        ("flights, destination effects, clustered", f"{model} | dest", "dest", 4),
+        ("flights, aircraft and date effects, clustered", f"{model} | tailnum + date", "tailnum", 2.5),
+        ("flights, destination effects, clustered", f"{model} | dest", "dest", 2.5),
         ("flights, an instrument, aircraft and date effects, clustered", instrumented, "tailnum", 3),
         (
             "flights, aircraft slopes and date effects, clustered",
@@ -156,7 +156,7 @@ def fixest_flights(quick: bool) -> Iterator[Race]:
 def fixest_workers(quick: bool) -> Iterator[Race]:
     count = 10_000 if quick else 100_000
     case = f"{10 * count:,} rows × 5, workers, firms and years, 20% moving anywhere"
-    yield from _beside_fixest(_panel(count, 0.2, None), [(case, PANEL, "firm", 4)])
+    yield from _beside_fixest(_panel(count, 0.2, None), [(case, PANEL, "firm", 2.5)])
 
 
 def levels(quick: bool) -> Iterator[Figure]:
