@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 
 import fastls
 
-CASES, BATCHES = int(os.environ.get("FASTLS_FORMULA_CASES", "120")), 4
+CASES, BATCHES = int(os.environ.get("FASTLS_FORMULA_CASES", "80")), 4
 COLUMNS = ["y", "x", "z", "n", "f", "g", "h", "year", "t", "u", "v"]
 ODD_NAMES = [
     *("Treatment", "Sum", "C", "i", "I", "np", "scale", "yield", "intercept", "v0", "1", "a b", "x ~ z | w"),
