@@ -1,6 +1,6 @@
 """Fixed effects and robust errors.
 
-`ols` is several times as fast as R's fixest, pyfixest and statsmodels, with the same estimates and errors.
+`ols` is several times as fast as R's fixest and pyfixest, with the same estimates and errors.
 
 Whole `ols` calls from a pandas frame, standard errors included. fixest has the same threads, `lean = TRUE`,
 and its data already in R; it stops at 1e-6, and fastls at 1e-11. Its rows need `Rscript` on the path, or in
@@ -22,7 +22,7 @@ import fastls
 from bench import r
 from bench.harness import THREADS, Figure, Race, close, fastest, race, seconds, with_peak_memory
 
-PEERS = ["pyfixest", "statsmodels"]
+PEERS = ["pyfixest"]
 PANEL = "y ~ x0 + x1 + x2 + x3 + x4 | worker + firm + year"
 _PATIENCE_SECONDS = 20
 
@@ -182,8 +182,6 @@ def levels(quick: bool) -> Iterator[Figure]:
 
 
 def real(quick: bool) -> Iterator[Race]:
-    import statsmodels.formula.api as sm
-
     from bench import tables
 
     flights = _flights(quick)
@@ -198,17 +196,13 @@ def real(quick: bool) -> Iterator[Race]:
     data = X.assign(wage=np.exp(y))
     formula = "np.log(wage) ~ " + " + ".join(X.columns)
 
-    def statsmodels() -> Any:
-        fit = sm.ols(formula, data).fit(cov_type="HC1")
-        return np.sort([fit.params, fit.bse])
-
-    peers = {"pyfixest": partial(_pyfixest, formula, data, "HC1"), "statsmodels": statsmodels}
+    peers = {"pyfixest": partial(_pyfixest, formula, data, "HC1")}
     yield from race(
         "wages, a formula with HC1",
         partial(_ours, formula, data, cov="HC1"),
         peers,
         agree=close(1e-6),
-        targets={"pyfixest": 4, "statsmodels": 30},
+        targets={"pyfixest": 4},
         turns=9,
     )
 
