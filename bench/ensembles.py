@@ -51,7 +51,7 @@ def _names(quick: bool) -> list[str]:
     return ["ccpp", "HMDA"] if quick else unseen + [known[i * len(known) // 15] for i in range(15)]
 
 
-def _table(name: str) -> Table:
+def small_table(name: str) -> Table:
     table = large_tables.load(name, 6000)
     rows = min(MAX_ROWS, max(MAX_CELLS // table.X.shape[1], 800))
     return table._replace(X=table.X[:rows], y=table.y[:rows])
@@ -71,7 +71,7 @@ def experience_without(family: str, model: Any, name: str) -> tune.Experience:
 
 
 def _ours(family: str, name: str, folds: int, **options: Any) -> tuple[Any, float]:
-    table = _table(name)
+    table = small_table(name)
     model = new_model(family, table.classes)
     options |= _options(table, folds) | {"experience": experience_without(family, model, name)}
     started = time.process_time()
@@ -146,7 +146,7 @@ def _defaults(model: Any) -> dict[str, Any]:
 
 def peers_on(family: str, name: str, seed: int, counts: tuple[int, ...]) -> dict[str, float]:
     """Test losses, and under "… s" the seconds."""
-    table = _table(name)
+    table = small_table(name)
     model, test = new_model(family, table.classes), _tester(family, table)
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
         found = {"as given": test({}), "default": test(_validator(model, table)(_defaults(model))[1])}
@@ -157,7 +157,7 @@ def peers_on(family: str, name: str, seed: int, counts: tuple[int, ...]) -> dict
 
 def ours_on(family: str, name: str) -> dict[str, float]:
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        (search, seconds), test = _ours(family, name, 3, n_iter=10), _tester(family, _table(name))
+        (search, seconds), test = _ours(family, name, 3, n_iter=10), _tester(family, small_table(name))
         first = search.cv_results_["params"][1]
         return {"first": test(first), "ours": test(search.best_params_), "ours s": seconds}
 
@@ -205,7 +205,7 @@ def live(family: str, quick: bool) -> Iterator[Race | Figure]:
 
 def _pruning_on(family: str, name: str) -> list[float]:
     with threadpool_limits(1), warnings.catch_warnings(action="ignore"):
-        test = _tester(family, _table(name))
+        test = _tester(family, small_table(name))
         runs = [_ours(family, name, 5, n_iter=20, prune=prune) for prune in (False, True)]
         return [value for search, seconds in runs for value in (test(search.best_params_), seconds)]
 

@@ -38,6 +38,7 @@ TOPICS = [
     "accuracy",
     "tuning_storage",
     "ensembles",
+    "searches",
     "bundled_experience",
     "loading",
     "tuning_speed",

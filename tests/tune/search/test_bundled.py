@@ -20,7 +20,9 @@ from xgboost import XGBClassifier
 
 from fastls import SMBOSearchCV, tune
 from fastls.tune.experience._experience import experience_of, tables_of
-from fastls.tune.experience.bundled import bundled_runs
+from fastls.tune.experience.bundled import bundled_runs, log_cost
+from fastls.tune.integrations.search._strategies import strategy_for
+from fastls.tune.strategies import History, Problem, make_strategy
 from fastls.tune.experience.runs._alignment import align
 from fastls.tune.space._grids import as_alternatives
 from fastls.tune.space._space import Space
@@ -228,6 +230,26 @@ def test_no_edit_of_the_bounds_loses_a_run(edits):
     past = align(bundled_runs(LGBMRegressor(), space), space)
     assert len(past.scores) == len(tune.Experience.bundled("lightgbm"))
     assert space.branches[0].holds(past.rows).all()
+
+
+def test_words_in_place_of_numbers_lose_no_run():
+    space = Space(tune.space_for(RandomForestRegressor()) | {"max_features": tune.Choice(["sqrt", None])})
+    past = align(bundled_runs(RandomForestRegressor(), space), space)
+    assert len(past.scores) == len(tune.Experience.bundled("random_forest"))
+
+
+def test_the_first_trials_are_quicker_than_if_time_were_ignored():
+    model = LGBMRegressor()
+    space = Space(tune.space_for(model))
+    problem, cost = Problem(space, None, align(bundled_runs(model, space), space)), log_cost(model, space)
+    totals = []
+    for strategy in make_strategy("auto", problem), strategy_for(model, problem, []):
+        history = History(space)
+        for number in range(7):
+            labels = strategy.propose(history, np.random.default_rng(number))
+            history.record(number, labels, "complete", -1 - labels["learning_rate"] / 100)
+        totals.append(np.exp(cost(space.features(history.rows))).sum())
+    assert totals[1] < 0.7 * totals[0]
 
 
 def test_a_run_within_the_bounds_keeps_its_loss_and_a_moved_one_follows_its_neighbours():

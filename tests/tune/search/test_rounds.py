@@ -21,6 +21,7 @@ from sklearn.preprocessing import FunctionTransformer, StandardScaler
 from xgboost import XGBClassifier, XGBRegressor
 
 from fastls import tune
+from fastls.tune.integrations.search._rounds import lowest_mean
 from fastls.tune.models import _boosting
 from tune.search.boosters import (
     BOOSTERS,
@@ -259,6 +260,16 @@ def test_a_fold_that_stops_early_does_not_cap_the_rounds():
     search = searched(model, X, y, space=quick_space(model, learning_rate=0.05), n_iter=1, **options)
     assert search.best_score_ > 1.005 * max(scores_by_rounds(search, X, y, [41, 100, 200, 400]))
     assert_plain_fits_score_the_same(search, X, y)
+
+
+def test_when_short_folds_are_lengthened():
+    falling, short = np.linspace(2, 1, 100), np.array([1.0, 1.01])
+    assert lowest_mean([falling, short], np.inf, False) == (2, 100)
+    # A small gain is worth more fits only for a candidate that may lead.
+    assert lowest_mean([1 + falling / 50, short], np.inf, False)[1] == 100
+    assert lowest_mean([1 + falling / 50, short], 0.5, False)[1] == 2
+    assert [lowest_mean([falling, falling], np.inf, again) for again in (False, True)] == [(100, 100), (100, 200)]
+    assert lowest_mean([short * np.inf, falling], np.inf, True) == (1, 2)
 
 
 def test_the_rounds_follow_the_scoring():

@@ -8,7 +8,11 @@ import time
 import joblib
 import numpy as np
 import pandas as pd
+import polars as pl
 import psutil
+import pyarrow as pa
+from scipy import sparse
+from fastls.tune.integrations.search._digests import digest
 import pytest
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.datasets import load_diabetes
@@ -123,6 +127,13 @@ def test_another_call_or_other_data_starts_another_study(tmp_path, options, data
     search = search_of(storage=tmp_path / "runs.db", timeout=0, strategy="random")
     search.set_params(scoring=(lambda model, X, y: 1.0) if "scoring" in options else None).fit(X, Y)
     assert search.set_params(**options).fit(**{"X": X, "y": Y} | data).study_.name == "search #2"
+
+
+def test_data_of_every_form_is_known_by_its_content():
+    cells = pd.DataFrame({"x": [0.5, np.nan], "kind": ["a", None]})
+    forms = [lambda f: f, pl.from_pandas, pa.table, pd.DataFrame.to_numpy, lambda f: f.to_numpy().tolist()]
+    for form in [*forms, lambda f: f.astype({"kind": "category"}), lambda f: sparse.csc_array(f.isna() * 1.0)]:
+        assert digest(form(cells)) == digest(form(cells.copy())) != digest(form(cells.fillna({"kind": "b"})))
 
 
 def test_a_running_search_is_not_joined(tmp_path):

@@ -21,28 +21,30 @@ class StoredSearch:
     Attributes
     ----------
     name, uid : those of the study. A new one gets a number after its name if that is taken.
+    seed : that of the call which began the study, for folds that are drawn at random
     """
 
-    def __init__(self, database: Database, header: Header, call: str, origin: str) -> None:
+    def __init__(self, database: Database, header: Header, call: str, origin: str, seed: int) -> None:
         self._database = database
         with database.transaction(write=True) as connection:
             unfinished = connection.execute(
-                """SELECT uid, name, worker, claimed FROM searches JOIN studies USING (uid)
+                """SELECT uid, name, seed, worker, claimed FROM searches JOIN studies USING (uid)
                 WHERE call = ? AND NOT finished ORDER BY id DESC""",
                 (call,),
             ).fetchall()
-            free = [row[:2] for row in unfinished if row[2] is None or not is_alive(*row[2:])]
+            free = [row[:3] for row in unfinished if row[3] is None or not is_alive(*row[3:])]
             if free:
-                self.uid, self.name = free[0]
+                self.uid, self.name, self.seed = free[0]
             else:
                 taken = {name for (name,) in connection.execute("SELECT name FROM studies")}
                 names = itertools.chain([header.name], (f"{header.name} #{n}" for n in itertools.count(2)))
                 self.uid, self.name = uuid.uuid4().hex, next(name for name in names if name not in taken)
+                self.seed = seed
                 write_header(connection, self.uid, header._replace(name=self.name))
             connection.execute(
-                """INSERT INTO searches VALUES (?, ?, ?, ?, ?, 0)
+                """INSERT INTO searches VALUES (?, ?, ?, ?, ?, ?, 0)
                 ON CONFLICT (uid) DO UPDATE SET worker = excluded.worker, claimed = excluded.claimed""",
-                (self.uid, call, origin, this_worker(), time.time()),
+                (self.uid, call, origin, self.seed, this_worker(), time.time()),
             )
 
     def read_folds(self) -> dict[int, Any]:

@@ -4,6 +4,8 @@ Each is the one that most lowers the past data sets' mean loss, relative to each
 before it (Wistuba et al. 2015).
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from fastls.tune.space._dimensions import Array
@@ -20,20 +22,26 @@ MIN_GAIN = 2e-3
 N_LOOKED_AT = 30
 
 
-def portfolio(prior: Prior, pool: Pool, rng: np.random.Generator) -> Array:
-    """At most `SIZE` rows of the pool, in the order in which to try them."""
+def portfolio(
+    prior: Prior, pool: Pool, rng: np.random.Generator, log_cost: Callable[[Array], Array] | None = None
+) -> Array:
+    """At most `SIZE` rows of the pool, in the order in which to try them.
+
+    With `log_cost`, a function of features, those after the first are chosen by their gain over their cost.
+    """
     tasks = prior.tasks
     rows = _candidates(tasks, pool, rng)
     if not len(rows):
         return rows
     losses = (1 - _scores(rows, tasks, prior, pool)) / 2 * tasks.stakes
+    costs = np.ones(len(rows)) if log_cost is None else np.exp(log_cost(pool.space.features(rows)))
     picks: list[int] = []
     reached = np.full(losses.shape[1], np.inf)
     while len(picks) < SIZE:
         left = np.minimum(losses, reached).mean(axis=1)
         if reached.mean() - left.min() < MIN_GAIN:
             break
-        picks.append(int(left.argmin()))
+        picks.append(int(((reached.mean() - left) / costs).argmax() if picks else left.argmin()))
         reached = np.minimum(reached, losses[picks[-1]])
     return rows[picks]
 

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Mapping, Set
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import joblib
 import narwhals.stable.v2 as nw
@@ -17,14 +17,36 @@ _ARGUMENTS = "estimator", "space", "param_grid", "param_distributions", "name", 
 _CALL_ARGUMENTS = "strategy", "random_state", "scoring", "error_score", "return_train_score", "prune"
 
 
+class Identity(NamedTuple):
+    """What a stored fit is known by.
+
+    Attributes
+    ----------
+    call : the same for two fits if one can go on with the other's trials
+    origin : the same for a search and all its clones
+    is_clone : whether this search is one of the clones
+    seed : stands for folds that were drawn at random
+    """
+
+    call: str
+    origin: str
+    is_clone: bool
+    seed: int
+
+    @classmethod
+    def of(cls, search: Any, cloned_from: str | None, cv: Any, splits: Any, *data: Any) -> "Identity":
+        folds, arguments = digest(splits), [getattr(search, name) for name in _ARGUMENTS + _CALL_ARGUMENTS]
+        call = digest([arguments, repr(cv) if is_unseeded(cv) else folds, *data])
+        return cls(call, cloned_from or origin_of(search), cloned_from is not None, int(folds[:8], 16))
+
+
 def origin_of(search: Any) -> str:
-    """What a search has in common with its clones, which are given other data."""
     return digest([getattr(search, name) for name in _ARGUMENTS])
 
 
-def call_of(search: Any, *data: Any) -> str:
-    """What two fits have in common if one can go on with the other's trials."""
-    return digest([[getattr(search, name) for name in _ARGUMENTS + _CALL_ARGUMENTS], *data])
+def is_unseeded(cv: Any) -> bool:
+    """Whether the splitter draws other folds each time."""
+    return getattr(cv, "shuffle", True) and getattr(cv, "random_state", 0) is None
 
 
 def digest(value: Any) -> str:
@@ -45,6 +67,8 @@ def _content(value: Any) -> Any:
         return [[str(column.name), _column(column)] for column in table.iter_columns()]
     if isinstance(table, nw.Series):
         return _column(table)
+    if hasattr(value, "__array__") and not inspect.isclass(value):
+        return _content(np.asarray(value))
     if hasattr(value, "get_params") and not inspect.isclass(value):
         return [type(value).__qualname__, _content(value.get_params(deep=False))]
     if isinstance(value, Choice):

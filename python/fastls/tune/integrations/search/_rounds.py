@@ -13,8 +13,10 @@ from fastls.tune.models._staging import predicts_as_plain_fit
 from fastls.tune.models._wrappers import final_model, transforms_target, wrappers
 from fastls.tune.space._dimensions import Array
 
-# Folds that stopped early are fitted again if that could lower the mean loss by more than this share.
+# Folds that stopped early are fitted again if that could lower the mean loss by more than this share: of a
+# candidate that might then be the best, and of any other, whose score only informs the surrogate.
 MIN_GAIN = 2e-3
+MIN_GAIN_BEHIND = 0.02
 # Any other scorer is called at rounds this factor apart: upwards from the best loss, and downwards until
 # so many calls in a row have not gained.
 STEP = 1.3
@@ -55,15 +57,16 @@ class Rounds:
         rounds, patience = booster.stop(self.given)
         self.stop = Stop(rounds, patience * (1 if self._as_score else MORE_PATIENCE))
 
-    def choose(self, folds: Sequence[Fold], to_beat: float) -> tuple[int, int]:
+    def choose(self, folds: Sequence[Fold], to_beat: float, lengthened: bool) -> tuple[int, int]:
         """The best rounds that every fold has reached, and how many they should reach to be sure of that.
 
-        Longer fits are wanted only if the candidate might then score above `to_beat`.
+        `to_beat` is the best score of other candidates, and `lengthened` says whether a fold has been refitted.
         """
         curves = self._curves(folds)
         reached = min(map(len, curves))
         perfect = float(self._job.scoring.builtin == "r2")
-        best, wanted = lowest_mean(curves, perfect - to_beat if self._as_score else math.inf)
+        best, wanted = lowest_mean(curves, perfect - to_beat if self._as_score else math.inf, lengthened)
+        wanted = min(wanted, self.stop.rounds)
         if self._as_score or wanted > reached:
             return best, wanted
         scores = climb(lambda rounds: self._mean_score(folds, rounds), best, reached)
@@ -75,7 +78,7 @@ class Rounds:
         return best, min(2 * reached, self.stop.rounds) if gaining else reached
 
     def by_loss(self, folds: Sequence[Fold]) -> int:
-        return lowest_mean(self._curves(folds), -math.inf)[0]
+        return lowest_mean(self._curves(folds), -math.inf, False)[0]
 
     def _curves(self, folds: Sequence[Fold]) -> list[Array]:
         curves = []
@@ -93,17 +96,23 @@ class Rounds:
         return float(np.mean([self._job.guiding(fold) for fold in folds]))
 
 
-def lowest_mean(curves: Sequence[Array], to_beat: float) -> tuple[int, int]:
+def lowest_mean(curves: Sequence[Array], to_beat: float, lengthened: bool) -> tuple[int, int]:
     """The rounds with the lowest mean loss among those that all curves have, and the length they should have.
 
     A curve that has ended was rising. If it stayed level instead, and the mean were then clearly lowest at a
-    later round, and below `to_beat`, that round is worth reaching.
+    later round, that round is worth reaching. Once curves have been `lengthened`, the folds are known to
+    disagree, and a mean that is still falling at its end is expected to fall as much again.
     """
     reached, longest = min(map(len, curves)), max(map(len, curves))
     mean = np.mean([np.pad(curve, (0, longest - len(curve)), mode="edge") for curve in curves], axis=0)
-    best, hoped = int(mean[:reached].argmin()), int(mean.argmin())
-    worthwhile = hoped != best and mean[hoped] < min(mean[best] - MIN_GAIN * abs(mean[best]), to_beat)
-    return best + 1, hoped + 1 if worthwhile else reached
+    best = int(mean[:reached].argmin())
+    if not math.isfinite(lowest := mean[best]):
+        return best + 1, reached
+    gain, wanted = lowest - mean.min(), int(mean.argmin()) + 1
+    if lengthened and best >= 0.9 * reached and (recent := mean[: 3 * reached // 4 + 1].min() - lowest) > gain:
+        gain, wanted = recent, 2 * reached
+    least = MIN_GAIN if lowest - gain < to_beat else MIN_GAIN_BEHIND
+    return best + 1, wanted if gain > least * abs(lowest) else reached
 
 
 def climb(score: Callable[[int], float], start: int, most: int) -> dict[int, float]:

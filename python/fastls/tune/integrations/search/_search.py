@@ -20,7 +20,7 @@ from fastls.tune.experience._experience import Experience
 from fastls.tune.integrations.search._callbacks import observed, root_task, subtask, with_callbacks
 from fastls.tune.integrations.search._candidates import Candidate, Evaluation
 from fastls.tune.integrations.search._cv_results import cv_results, metric_names, report_failures
-from fastls.tune.integrations.search._digests import call_of, origin_of
+from fastls.tune.integrations.search._digests import Identity, is_unseeded, origin_of
 from fastls.tune.integrations.search._folds import Job, Split, fit_plainly
 from fastls.tune.integrations.search._loop import SearchLoop
 from fastls.tune.integrations.search._scoring import Routed, Scoring
@@ -156,15 +156,14 @@ class SMBOSearchCV(Stored, GridSearchCV):  # type: ignore[misc]
         job = Job(self, self.estimator, X, y, routed, scoring, self.error_score, self.return_train_score)
         cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         splits, task = _splits(cv, job), root_task(self, 1 + (self.refit is not False))
-        call = origin = ""
+        identity = None
         if self.storage is not None:
-            call = call_of(self, scoring.followed, X, y, params, repr(cv) if _is_unseeded(cv) else splits)
-            origin = self._cloned_from or origin_of(self)
+            identity = Identity.of(self, self._cloned_from, cv, splits, scoring.followed, X, y, params)
         with observed(task, self, None, X, y, routed.hooks), ExitStack() as exits:
-            study = SearchStudy(self, job, call, origin, self._cloned_from is not None, exits)
-            if study.stored is not None and _is_unseeded(cv):
+            study = SearchStudy(self, job, identity, exits)
+            if study.stored is not None and is_unseeded(cv):
                 # A search that resumes this one needs the same folds.
-                (cv := copy.copy(cv)).random_state = int(study.stored.uid[:8], 16)
+                (cv := copy.copy(cv)).random_state = study.stored.seed
                 splits = _splits(cv, job)
             loop = SearchLoop(self, study, Evaluation(job, splits, self.prune), n_iter, deadline)
             found = {}
@@ -268,8 +267,3 @@ def _splits(cv: Any, job: Job) -> list[Split]:
 
 def _row_numbers(rows: Any) -> Any:
     return np.flatnonzero(rows) if rows.dtype == bool else rows
-
-
-def _is_unseeded(cv: Any) -> bool:
-    """Whether the splitter draws other folds each time."""
-    return getattr(cv, "shuffle", True) and not isinstance(getattr(cv, "random_state", 0), Integral)

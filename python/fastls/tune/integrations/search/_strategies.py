@@ -17,12 +17,18 @@ from fastls.tune.space._space import Labels
 from fastls.tune.strategies import Exhausted, History, Pool, Problem
 from fastls.tune.strategies._auto import Auto
 from fastls.tune.strategies._maximise import Objective
+from fastls.tune.strategies._portfolio import portfolio
+from fastls.tune.strategies.surrogates._transfer import TransferProcess
 
 # A trial is chosen by its expected improvement over its expected time to this power. In replays of the
 # bundle, 2 halves the time of ten trials at the same loss, and 3 loses quality.
 COST_POWER = 2.0
+# The power for the first trials, which must differ from each other more than they must be quick.
+PORTFOLIO_COST_POWER = 0.5
 # After so many trials the power falls as 1 / n, so that a long search also reaches the slow configurations.
 COST_TRIALS = 10
+# It also falls where much is at stake: in proportion, once the median trial's loss is this far above the best.
+COST_SPREAD = 0.05
 # The share of a model's loss that tuning may still remove after its first trial, with experience and
 # without. After n trials it is taken to be an nth of that.
 HOPE_WITH_EXPERIENCE = 0.02
@@ -46,7 +52,16 @@ class CostAware(Auto):
     def acquisition(self, predict: Any, seen: Any, history: History, *more: Any, **options: Any) -> Objective:
         log_improvement = super().acquisition(predict, seen, history, *more, **options)
         power = COST_POWER * COST_TRIALS / max(len(history), COST_TRIALS)
+        if len(scores := history.scores[history.having("complete")]):
+            spread, usual = scores.max() - np.median(scores), COST_SPREAD * _loss(scores.max())
+            power *= usual / spread if spread > usual else 1
         return lambda X: log_improvement(X) - power * self._log_seconds(X)
+
+    def _from_portfolio(self, history: History, rng: np.random.Generator) -> Array:
+        if self._portfolio is None and isinstance(process := self.surrogate, TransferProcess):
+            own = np.random.default_rng(self.problem.seed)
+            self._portfolio = portfolio(process.prior, self.pool, own, lambda X: PORTFOLIO_COST_POWER * self._log_seconds(X))
+        return super()._from_portfolio(history, rng)
 
 
 class Race(Auto):
@@ -94,12 +109,16 @@ class Race(Auto):
         counts = np.array([len(own) for own in histories])
         if not counts.all() or bests.max() == -math.inf:
             return -counts.astype(float)
-        # The leader's loss. Scores are negated losses, or else measures like accuracy that end at 1.
-        loss = abs(1 - best) if 0 < (best := bests.max()) <= 1 else abs(best)
+        
         shares = [
             HOPE_WITHOUT if each.problem.past is None else HOPE_WITH_EXPERIENCE for each in self._strategies
         ]
-        return np.asarray(bests + loss * np.array(shares) / counts)
+        return np.asarray(bests + _loss(bests.max()) * np.array(shares) / counts)
+
+
+def _loss(score: float) -> float:
+    """Scores are negated losses, or else measures like accuracy that end at 1."""
+    return 1 - score if 0 < score <= 1 else abs(score)
 
 
 def _starting_point(model: Option) -> Labels:

@@ -15,6 +15,7 @@ from fastls.tune.experience.runs._alignment import Omissions, align
 from fastls.tune.experience.runs._imports import stored_runs
 from fastls.tune.experience.runs._meta_table import renamed
 from fastls.tune.experience.runs._run_table import RunTable
+from fastls.tune.integrations.search._digests import Identity
 from fastls.tune.integrations.search._folds import Job
 from fastls.tune.integrations.search._strategies import strategy_for
 from fastls.tune.models._catalogue import booster_to_stage
@@ -46,7 +47,7 @@ class SearchStudy:
     """
 
     def __init__(
-        self, search: Any, job: Job, call: str, origin: str, is_clone: bool, exits: ExitStack
+        self, search: Any, job: Job, identity: Identity | None, exits: ExitStack
     ) -> None:
         self._estimator, self._fit_params = search.estimator, job.routed.fit
         self.space, self.tries_as_given, self.is_grid = _space_of(search)
@@ -63,9 +64,9 @@ class SearchStudy:
                     f'experience must be "auto", None or a tune.Experience, not {search.experience!r}'
                 )
             experience = bundled_runs(search.estimator, self.space, job.routed.fit, is_grid=self.is_grid)
-            if database is not None:
+            if database is not None and identity is not None:
                 # In nested cross-validation, the other clones have seen this one's test rows.
-                siblings = studies_of_origin(database, origin) if is_clone else set()
+                siblings = studies_of_origin(database, identity.origin) if identity.is_clone else set()
                 experience += self._under_own_names(stored_runs(database, model), siblings)
         else:
             experience = list(tables_of(search.experience))
@@ -74,12 +75,12 @@ class SearchStudy:
         with suppress(TypeError, ValueError):
             features = meta_features(job.X, None if is_regressor(search.estimator) else job.y)
         seed, omissions = as_seed(search.random_state), Omissions()
-        if database is not None:
+        if database is not None and identity is not None:
             # A search that is refused must not take its name, so a wrong strategy has to show before that.
             past = align(experience, self.space)
             make_strategy(search.strategy, Problem(self.space, None, past, renamed(features or {}, past)))
             header = Header(name or "search", model, True, self.space.to_json(), features or {})
-            self.stored = stored = StoredSearch(database, header, call, origin)
+            self.stored = stored = StoredSearch(database, header, identity.call, identity.origin, identity.seed)
             exits.callback(lambda: stored.release(self.finished))
             name, experience = stored.name, [runs for runs in experience if runs.origin != stored.uid]
         self.engine = Engine.open(

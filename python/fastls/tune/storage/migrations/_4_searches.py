@@ -5,6 +5,7 @@ STATEMENTS = (
         uid TEXT PRIMARY KEY,
         call TEXT NOT NULL,
         origin TEXT NOT NULL,
+        seed INTEGER NOT NULL,
         worker TEXT,
         claimed REAL NOT NULL,
         finished INTEGER NOT NULL)""",
