@@ -50,7 +50,16 @@ from fastls.tune.space._space import Space
 from fastls.tune.strategies import History, Problem
 
 PEERS = ["lightgbm", "scikit-learn", "xgboost-cpu"]
-UNSEEN = ["Chem97", "yrbss", "DoctorContacts", "Chicago", "loans_full_schema", "cells", "hpc_data", "happiness"]
+UNSEEN = [
+    "Chem97",
+    "yrbss",
+    "DoctorContacts",
+    "Chicago",
+    "loans_full_schema",
+    "cells",
+    "hpc_data",
+    "happiness",
+]
 
 
 def _ignoring_time() -> Any:
@@ -80,7 +89,10 @@ def _live(name: str) -> dict[str, float]:
         with context, threadpool_limits(1), warnings.catch_warnings(action="ignore"):
             started = time.process_time()
             search.fit(table.X, table.y)
-            found |= {f"{key} s": time.process_time() - started, key: loss_of(search, table.X_test, table.y_test)}
+            found |= {
+                f"{key} s": time.process_time() - started,
+                key: loss_of(search, table.X_test, table.y_test),
+            }
     return found | {"other": search.best_params_["model"] is not models[0]}
 
 
@@ -89,12 +101,17 @@ def live(quick: bool) -> Iterator[Figure]:
         return
     found = pd.DataFrame(map(_live, UNSEEN))
     shares = 100 * found["ours s"] / found["plain s"]
-    note = f"from {shares.min():.0f} to {shares.max():.0f}; {found['ours s'].sum():.0f} s against {found['plain s'].sum():.0f} s in all"
-    yield Figure("LightGBM: CPU time, as a share of ignoring time", float(shares.mean()), "%", at_most=50, note=note)
+    ours, plain = found[["ours s", "plain s"]].sum()
+    note = f"from {shares.min():.0f} to {shares.max():.0f}; {ours:.0f} s against {plain:.0f} s in all"
+    yield Figure(
+        "LightGBM: CPU time, as a share of ignoring time", float(shares.mean()), "%", at_most=50, note=note
+    )
     yield _percent("LightGBM: test loss above ignoring time", found["ours"] / found["plain"])
     ratios = found["choice"] / found["ours"]
     yield _percent("A choice of four: test loss above LightGBM alone", ratios, at_most=0.5)
-    yield _percent(f"The same, on the {found['other'].sum()} tables where another model wins", ratios[found["other"]])
+    yield _percent(
+        f"The same, on the {found['other'].sum()} tables where another model wins", ratios[found["other"]]
+    )
 
 
 def replay(quick: bool) -> Iterator[Figure]:
@@ -115,7 +132,9 @@ def replay(quick: bool) -> Iterator[Figure]:
                 history.record(number, runs[tried[-1]], "complete", -seen[tried[-1]])
             found.append([losses[name][min(tried, key=seen.__getitem__)], seconds[name][tried].sum()])
     loss, cost = (np.array(found[1::2]) / found[::2]).T
-    yield Figure("Replay: time of the fits, as a share of ignoring time", 100 * float(cost.mean()), "%", at_most=50)
+    yield Figure(
+        "Replay: time of the fits, as a share of ignoring time", 100 * float(cost.mean()), "%", at_most=50
+    )
     yield _percent("Replay: loss above ignoring time", loss)
 
 
@@ -145,7 +164,9 @@ class _Fragile(RegressorMixin, BaseEstimator):
 
 
 def _stored_search(path: str) -> SMBOSearchCV:
-    search = SMBOSearchCV(_Fragile(seconds=0.01), {"number": range(60)}, n_iter=60, strategy="random", storage=path)
+    search = SMBOSearchCV(
+        _Fragile(seconds=0.01), {"number": range(60)}, n_iter=60, strategy="random", storage=path
+    )
     return search.set_params(cv=2).fit(np.zeros((4, 1)), np.zeros(4))
 
 
@@ -175,7 +196,9 @@ def survival(quick: bool) -> Iterator[Figure]:
         scores = _stored_search(path).cv_results_["mean_test_score"]
         wrong = len(set(range(60)) - set(scores)) + abs(len(scores) - 60) + len(tune.studies(path)) - 1
     note = f"{kept} had been started by the last kill"
-    yield Figure(f"A search of 60 trials, killed {kills} times: trials lost or doubled", wrong, at_most=0, note=note)
+    yield Figure(
+        f"A search of 60 trials, killed {kills} times: trials lost or doubled", wrong, at_most=0, note=note
+    )
 
 
 PARTS = {"live": live, "replay": replay, "time_series": time_series, "survival": survival}

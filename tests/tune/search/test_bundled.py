@@ -21,11 +21,11 @@ from xgboost import XGBClassifier
 from fastls import SMBOSearchCV, tune
 from fastls.tune.experience._experience import experience_of, tables_of
 from fastls.tune.experience.bundled import bundled_runs, log_cost
-from fastls.tune.integrations.search._strategies import strategy_for
-from fastls.tune.strategies import History, Problem, make_strategy
 from fastls.tune.experience.runs._alignment import align
+from fastls.tune.integrations.search._strategies import strategy_for
 from fastls.tune.space._grids import as_alternatives
 from fastls.tune.space._space import Space
+from fastls.tune.strategies import History, Problem, make_strategy
 
 FOLDER = files("fastls.tune.experience.bundled")
 ABOUT = json.loads((FOLDER / "about.json").read_text("utf-8"))

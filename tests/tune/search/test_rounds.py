@@ -268,7 +268,10 @@ def test_when_short_folds_are_lengthened():
     # A small gain is worth more fits only for a candidate that may lead.
     assert lowest_mean([1 + falling / 50, short], np.inf, False)[1] == 100
     assert lowest_mean([1 + falling / 50, short], 0.5, False)[1] == 2
-    assert [lowest_mean([falling, falling], np.inf, again) for again in (False, True)] == [(100, 100), (100, 200)]
+    assert [lowest_mean([falling, falling], np.inf, again) for again in (False, True)] == [
+        (100, 100),
+        (100, 200),
+    ]
     assert lowest_mean([short * np.inf, falling], np.inf, True) == (1, 2)
 
 

@@ -10,7 +10,7 @@ import sklearn
 from lightgbm import LGBMRegressor
 from sklearn import ensemble
 from sklearn.base import is_classifier
-from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, Ridge
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, PoissonRegressor, Ridge
 from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.neural_network import MLPClassifier, MLPRegressor
@@ -33,6 +33,11 @@ from tune.search.boosters import CLASSES, FOLDS, X, Y, searched
         ensemble.ExtraTreesClassifier(5, random_state=0),
         ensemble.ExtraTreesRegressor(5, random_state=0),
         LogisticRegression(),
+        PoissonRegressor(),
+        fastls.LogisticRegression(l1_ratio=0.5),
+        fastls.PoissonRegressor(),
+        fastls.GammaRegressor(),
+        fastls.TweedieRegressor(power=1.5),
         make_pipeline(StandardScaler(), make_pipeline(SVC())),
         SVR(),
         SVR(kernel="linear"),
@@ -78,6 +83,7 @@ def test_our_recommenders_have_spaces(model):
     [
         (Ridge, {}),
         (LogisticRegressionCV, {}),
+        (fastls.LogisticRegressionCV, {}),
         (XGBRFClassifier, {}),
         (LGBMRegressor, {"boosting_type": "dart"}),
         (XGBRegressor, {"booster": "gblinear"}),

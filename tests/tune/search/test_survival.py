@@ -11,9 +11,8 @@ import pandas as pd
 import polars as pl
 import psutil
 import pyarrow as pa
-from scipy import sparse
-from fastls.tune.integrations.search._digests import digest
 import pytest
+from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.datasets import load_diabetes
 from sklearn.exceptions import FitFailedWarning
@@ -22,6 +21,7 @@ from sklearn.model_selection import KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 
 from fastls import SMBOSearchCV, tune
+from fastls.tune.integrations.search._digests import digest
 
 X, Y = load_diabetes(return_X_y=True)
 SPACE = {"alpha": tune.Float(1e-3, 10, log=True)}
@@ -132,7 +132,11 @@ def test_another_call_or_other_data_starts_another_study(tmp_path, options, data
 def test_data_of_every_form_is_known_by_its_content():
     cells = pd.DataFrame({"x": [0.5, np.nan], "kind": ["a", None]})
     forms = [lambda f: f, pl.from_pandas, pa.table, pd.DataFrame.to_numpy, lambda f: f.to_numpy().tolist()]
-    for form in [*forms, lambda f: f.astype({"kind": "category"}), lambda f: sparse.csc_array(f.isna() * 1.0)]:
+    for form in [
+        *forms,
+        lambda f: f.astype({"kind": "category"}),
+        lambda f: sparse.csc_array(f.isna() * 1.0),
+    ]:
         assert digest(form(cells)) == digest(form(cells.copy())) != digest(form(cells.fillna({"kind": "b"})))
 
 

@@ -23,10 +23,13 @@ FAMILIES: dict[str, Family] = {
         _sklearn.ExtraTrees(),
         _sklearn.AdaBoost(),
         _sklearn.LogisticRegression(),
+        _sklearn.GeneralisedLinear(),
         _sklearn.SVC(),
         _sklearn.SVR(),
         _sklearn.Neighbours(),
         _sklearn.MLP(),
+        _fastls.LogisticRegression(),
+        _fastls.GeneralisedLinear(),
         _fastls.Ratings(),
         _fastls.Ranking(),
     )

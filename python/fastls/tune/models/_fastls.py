@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from fastls.tune.models import _sklearn
 from fastls.tune.models._family import Dimensions, Family
 from fastls.tune.space._dimensions import Choice, Float, Int
 
@@ -34,3 +35,11 @@ class Ranking(Family):
         if model.method == "ease":
             return {name: space[name] for name in ("alpha", "weighting")}
         return space | {"method": Choice(["als"])} if model.method == "als" else space
+
+
+class LogisticRegression(_sklearn.LogisticRegression):
+    name, package = "fastls_logistic_regression", "fastls"
+
+
+class GeneralisedLinear(_sklearn.GeneralisedLinear):
+    name, package = "fastls_glm", "fastls"

@@ -70,6 +70,15 @@ class LogisticRegression(Family):
         return {"alpha" if inverse else "C": self.dimensions()["C"]}
 
 
+class GeneralisedLinear(Family):
+    name, title, package = "glm", "Poisson, Gamma and Tweedie regressors", "sklearn"
+    classes = "PoissonRegressor", "GammaRegressor", "TweedieRegressor"
+
+    def dimensions(self) -> Dimensions:
+        # Not `power`: it changes the deviance that `score` measures.
+        return {"alpha": Float(1e-6, 1e2, log=True)}
+
+
 class SVC(Family):
     name, title, package, classes = "svc", "SVC", "sklearn", ("SVC",)
 

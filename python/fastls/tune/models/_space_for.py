@@ -20,9 +20,10 @@ def space_for(estimator: Any, *, step: str = "model") -> dict[str, Dimension] | 
     ----------
     estimator : estimator or list of estimators
         A classifier or regressor of LightGBM, XGBoost or CatBoost; scikit-learn's histogram gradient
-        boosting, random forests, extra trees, nearest neighbours, MLPs, `AdaBoostClassifier`,
-        `LogisticRegression`, `SVC` or `SVR`; or a recommender of fastls. It may stand at the end of a
-        pipeline, or inside `TransformedTargetRegressor` or `CalibratedClassifierCV`.
+        boosting, random forests, extra trees, nearest neighbours, MLPs, `AdaBoostClassifier`, `SVC` or
+        `SVR`; its or fastls's logistic, Poisson, gamma or Tweedie regression; or a recommender of fastls. It
+        may stand at the end of a pipeline, or inside `TransformedTargetRegressor` or
+        `CalibratedClassifierCV`.
 
         A list is a choice among models. One that has no space is tried as it is.
     step : str, default "model"

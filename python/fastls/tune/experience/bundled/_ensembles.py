@@ -25,7 +25,9 @@ def ensemble_runs(family: Family, model: Any, prefix: str, space: Space, staged:
         table = _with_rounds(table, family, model, _tuned_names(family, [family.rounds], prefix, space))
     names = _tuned_names(family, list(table.columns), prefix, space)
     # Runs say nothing about a parameter that has only words in the space, such as max_features="sqrt".
-    names = {n: own for n, own in names.items() if space.axes[own].numeric or isinstance(table.columns[n][0], bool)}
+    names = {
+        n: own for n, own in names.items() if space.axes[own].numeric or isinstance(table.columns[n][0], bool)
+    }
     if staged or not isinstance(family, Booster):
         table = _within_bounds(table, family, names, space)
     return table.with_columns({names[name]: table.columns[name] for name in names})

@@ -156,7 +156,9 @@ class Evaluation:
             rounds.exact &= all(fit.pinned == fits[0].pinned for fit in fits)
             reached = wanted
             best, wanted = (
-                (rounds.by_loss(folds), 0) if candidate.pruned else rounds.choose(folds, rivals.best, reached > 0)
+                (rounds.by_loss(folds), 0)
+                if candidate.pruned
+                else rounds.choose(folds, rivals.best, reached > 0)
             )
             short = [i for i, fit in enumerate(fits) if len(fit.losses) < wanted]
             if not short or wanted <= reached:

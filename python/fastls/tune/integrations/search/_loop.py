@@ -194,8 +194,8 @@ def _labels(params: Params) -> dict[str, Any]:
 
 
 def _listed(params: Params) -> str:
-    texts = (
-        f"{value:.3g}" if isinstance(value, float) else " ".join(repr(value).split())
-        for value in params.values()
-    )
-    return ", ".join(f"{name}={text}" for name, text in zip(params, texts, strict=True))
+    """On one line, and without the prefixes of wrappers unless those are needed to tell two names apart."""
+    short = [name.rpartition("__")[2] for name in params]
+    names = short if len(set(short)) == len(short) else list(params)
+    texts = [f"{v:.3g}" if isinstance(v, float) else " ".join(repr(v).split()) for v in params.values()]
+    return ", ".join(f"{name}={text}" for name, text in zip(names, texts, strict=True))

@@ -60,7 +60,7 @@ class Rounds:
     def choose(self, folds: Sequence[Fold], to_beat: float, lengthened: bool) -> tuple[int, int]:
         """The best rounds that every fold has reached, and how many they should reach to be sure of that.
 
-        `to_beat` is the best score of other candidates, and `lengthened` says whether a fold has been refitted.
+        `to_beat` is the best score of other candidates, and `lengthened` whether a fold has been refitted.
         """
         curves = self._curves(folds)
         reached = min(map(len, curves))
@@ -109,7 +109,11 @@ def lowest_mean(curves: Sequence[Array], to_beat: float, lengthened: bool) -> tu
     if not math.isfinite(lowest := mean[best]):
         return best + 1, reached
     gain, wanted = lowest - mean.min(), int(mean.argmin()) + 1
-    if lengthened and best >= 0.9 * reached and (recent := mean[: 3 * reached // 4 + 1].min() - lowest) > gain:
+    if (
+        lengthened
+        and best >= 0.9 * reached
+        and (recent := mean[: 3 * reached // 4 + 1].min() - lowest) > gain
+    ):
         gain, wanted = recent, 2 * reached
     least = MIN_GAIN if lowest - gain < to_beat else MIN_GAIN_BEHIND
     return best + 1, wanted if gain > least * abs(lowest) else reached

@@ -27,7 +27,7 @@ COST_POWER = 2.0
 PORTFOLIO_COST_POWER = 0.5
 # After so many trials the power falls as 1 / n, so that a long search also reaches the slow configurations.
 COST_TRIALS = 10
-# It also falls where much is at stake: in proportion, once the median trial's loss is this far above the best.
+# It also falls where much is at stake: once the median trial's loss is this far above the best.
 COST_SPREAD = 0.05
 # The share of a model's loss that tuning may still remove after its first trial, with experience and
 # without. After n trials it is taken to be an nth of that.
@@ -60,7 +60,9 @@ class CostAware(Auto):
     def _from_portfolio(self, history: History, rng: np.random.Generator) -> Array:
         if self._portfolio is None and isinstance(process := self.surrogate, TransferProcess):
             own = np.random.default_rng(self.problem.seed)
-            self._portfolio = portfolio(process.prior, self.pool, own, lambda X: PORTFOLIO_COST_POWER * self._log_seconds(X))
+            self._portfolio = portfolio(
+                process.prior, self.pool, own, lambda X: PORTFOLIO_COST_POWER * self._log_seconds(X)
+            )
         return super()._from_portfolio(history, rng)
 
 
@@ -109,7 +111,7 @@ class Race(Auto):
         counts = np.array([len(own) for own in histories])
         if not counts.all() or bests.max() == -math.inf:
             return -counts.astype(float)
-        
+
         shares = [
             HOPE_WITHOUT if each.problem.past is None else HOPE_WITH_EXPERIENCE for each in self._strategies
         ]

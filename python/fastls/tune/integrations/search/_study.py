@@ -46,9 +46,7 @@ class SearchStudy:
     finished : set it to say that the same call is not to resume this study
     """
 
-    def __init__(
-        self, search: Any, job: Job, identity: Identity | None, exits: ExitStack
-    ) -> None:
+    def __init__(self, search: Any, job: Job, identity: Identity | None, exits: ExitStack) -> None:
         self._estimator, self._fit_params = search.estimator, job.routed.fit
         self.space, self.tries_as_given, self.is_grid = _space_of(search)
         self.stored: StoredSearch | None = None
@@ -80,7 +78,9 @@ class SearchStudy:
             past = align(experience, self.space)
             make_strategy(search.strategy, Problem(self.space, None, past, renamed(features or {}, past)))
             header = Header(name or "search", model, True, self.space.to_json(), features or {})
-            self.stored = stored = StoredSearch(database, header, identity.call, identity.origin, identity.seed)
+            self.stored = stored = StoredSearch(
+                database, header, identity.call, identity.origin, identity.seed
+            )
             exits.callback(lambda: stored.release(self.finished))
             name, experience = stored.name, [runs for runs in experience if runs.origin != stored.uid]
         self.engine = Engine.open(
