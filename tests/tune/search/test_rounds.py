@@ -302,6 +302,16 @@ def test_a_scorer_may_want_far_fewer_or_far_more_rounds_than_the_loss(peak):
     assert found.best_params_["n_estimators"] >= peak if peak > 1 else found.best_params_["n_estimators"] == 1
 
 
+def test_a_scorer_that_fails_on_the_first_rounds_only_rules_those_out():
+    def spread(y, predicted):
+        if predicted.std() < 0.2:
+            raise ValueError("too flat")
+        return -predicted.std()
+
+    model, scoring = BOOSTERS[0][0], sklearn.metrics.make_scorer(spread)
+    assert -0.3 < searched(model, space=quick_space(model), n_iter=1, scoring=scoring).best_score_ <= -0.2
+
+
 def test_the_stored_study_has_the_rounds(tmp_path):
     model = BOOSTERS[6][0]
     search = searched(model, space=quick_space(model), n_iter=2, storage=tmp_path / "runs.db")

@@ -1,7 +1,9 @@
 """Chooses the number of rounds of boosting from staged fits of all folds."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -91,9 +93,12 @@ class Rounds:
         return curves
 
     def _mean_score(self, folds: Sequence[Fold], rounds: int) -> float:
-        for fold, split in zip(folds, self._splits, strict=True):
-            self._job.score_at(fold, split, self.booster, rounds)
-        return float(np.mean([self._job.guiding(fold) for fold in folds]))
+        """A scorer may warn of, or fail on, a model of a few rounds. That only rules those rounds out."""
+        job, copies = replace(self._job, error_score=math.nan), [replace(fold) for fold in folds]
+        with warnings.catch_warnings(action="ignore"):
+            for fold, split in zip(copies, self._splits, strict=True):
+                job.score_at(fold, split, self.booster, rounds)
+        return float(np.mean([job.guiding(fold) for fold in copies]))
 
 
 def lowest_mean(curves: Sequence[Array], to_beat: float, lengthened: bool) -> tuple[int, int]:

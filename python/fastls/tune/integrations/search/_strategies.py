@@ -11,6 +11,8 @@ import numpy as np
 from fastls.tune.experience.bundled import log_cost, options_to_race
 from fastls.tune.experience.runs._alignment import align
 from fastls.tune.experience.runs._run_table import RunTable
+from fastls.tune.models._boosting import Booster
+from fastls.tune.models._catalogue import tunes_family
 from fastls.tune.models._wrappers import Option
 from fastls.tune.space._dimensions import Array
 from fastls.tune.space._space import Labels
@@ -29,10 +31,12 @@ PORTFOLIO_COST_POWER = 0.5
 COST_TRIALS = 10
 # It also falls where much is at stake: once the median trial's loss is this far above the best.
 COST_SPREAD = 0.05
-# The share of a model's loss that tuning may still remove after its first trial, with experience and
-# without. After n trials it is taken to be an nth of that.
-HOPE_WITH_EXPERIENCE = 0.02
-HOPE_WITHOUT = 0.15
+# The share of the loss that tuning may still remove after a model's first trial. After n trials it is taken
+# to be an nth of that. Experience and boosting start near their best. Other models can be far off in each of
+# their hyperparameters, of which so many count.
+HOPE_NEAR_BEST = 0.02
+HOPE_PER_HYPERPARAMETER = 0.05
+HOPE_HYPERPARAMETERS = 3
 
 
 def strategy_for(estimator: Any, problem: Problem, experience: Sequence[RunTable]) -> Auto:
@@ -71,10 +75,15 @@ class Race(Auto):
 
     def __init__(self, problem: Problem, models: list[Option], experience: Sequence[RunTable]) -> None:
         super().__init__(problem)
-        self._models, self._strategies = models, list[Auto]()
+        self._models, self._strategies, self._shares = models, list[Auto](), list[float]()
         for model in models:
             own = replace(problem, space=model.space, past=align(experience, model.space))
             self._strategies.append(strategy_for(model.estimator, own, experience))
+            near_best = own.past is not None or isinstance(
+                tunes_family(model.estimator, own.space.axes), Booster
+            )
+            count = min(len(own.space.axes) - 1, HOPE_HYPERPARAMETERS)
+            self._shares.append(HOPE_NEAR_BEST if near_best else HOPE_PER_HYPERPARAMETER * count)
 
     def propose(self, history: History, rng: np.random.Generator, pool: Pool | None = None) -> Labels:
         if pool is not None:
@@ -112,10 +121,7 @@ class Race(Auto):
         if not counts.all() or bests.max() == -math.inf:
             return -counts.astype(float)
 
-        shares = [
-            HOPE_WITHOUT if each.problem.past is None else HOPE_WITH_EXPERIENCE for each in self._strategies
-        ]
-        return np.asarray(bests + _loss(bests.max()) * np.array(shares) / counts)
+        return np.asarray(bests + _loss(bests.max()) * np.array(self._shares) / counts)
 
 
 def _loss(score: float) -> float:
