@@ -137,10 +137,12 @@ void run_sample_effects(const Offsets& starts, const Offsets& ends, const Codes&
                         std::uint64_t seed, Floats effects, Floats deviations) {
   const Lists raters = to_lists(starts, ends, rows, scales.size());
   const Index width = row_precisions.size();
+  require(width > 0, "there are no parameters");
   require_shape(effect_precisions, {width}, "the precisions");
   require_shape(effects, {raters.count, width}, "the effects");
   require_shape(deviations, {scales.size(), width}, "the deviations");
-  const ImplicitPrior prior{width, row_precisions.data(), effect_precisions.data(), scales.data()};
+  const ImplicitPrior prior{scales.size(), width, row_precisions.data(), effect_precisions.data(),
+                            scales.data()};
   float *const drawn = effects.mutable_data(), *const rest = deviations.mutable_data();
   without_gil([&] { sample_effects(raters, prior, seed, drawn, rest); });
 }

@@ -1,41 +1,52 @@
 #include "factorization/ratings/implicit_prior.hpp"
 
-#include "kernels/vectors.hpp"
-#include "runtime/random.hpp"
+#include "factorization/ratings/normals.hpp"
+#include "runtime/simd.hpp"
 
 namespace fastls::factorization {
 
 void sample_effects(const Lists& raters, const ImplicitPrior& prior, std::uint64_t seed, float* effects,
                     float* deviations) {
-  const Index width = prior.width;
+  using simd::Floats;
+  const Index width = prior.width, padded = round_up(width, Floats::kLanes);
   Team team(0);
   Random random(seed);
-  Buffer<float> sums(width), change(width);
+  Buffer<float> rows(prior.n_rows * padded), change(padded);
+  for (Index j = 0; j < prior.n_rows; ++j) std::copy_n(deviations + j * width, width, &rows[j * padded]);
+  std::vector<double> noise(width);
   for (Index i = 0; i < raters.count; ++i) {
     if (i % 64 == 0) team.poll();
-    std::fill(sums.begin(), sums.end(), 0.0f);
-    // A pair that was rated twice is listed twice, side by side.
-    const auto each_row = [&](auto visit) {
-      for (Index e = raters.starts[i], end = raters.ends[i]; e < end;) {
-        const Index first = e, row = raters.columns[e];
-        while (e < end && raters.columns[e] == row) ++e;
-        visit(prior.scales[row] * static_cast<float>(e - first), deviations + row * width);
+    const Code *const first = raters.columns + raters.starts[i], *const end = raters.columns + raters.ends[i];
+    // A row that is listed m times, side by side, has m times its scale: m² = 1 + 3 + 5 + …
+    double squares = 0, odd = 1;
+    for (const Code* row = first; row != end; ++row) {
+      odd = row != first && row[-1] == *row ? odd + 2 : 1;
+      squares += odd * prior.scales[*row] * prior.scales[*row];
+    }
+    for (Index f = 0; f < padded; f += Floats::kLanes) {
+      Floats sums = 0.0f;
+      for (const Code* row = first; row != end; ++row) {
+        sums = madd(Floats(prior.scales[*row]), Floats::load(&rows[*row * padded + f]), sums);
       }
-    };
-    double squares = 0;
-    each_row([&](float scale, float* row) {
-      squares += scale * scale;
-      add_multiple(sums.data(), scale, row, width);
-    });
+      sums.store(&change[f]);
+    }
+    fill_normal(random, noise.data(), width);
     float* const v = effects + i * width;
     for (Index f = 0; f < width; ++f) {
-      const double precision = prior.row_precisions[f] * squares + prior.effect_precisions[f];
-      const double mean = prior.row_precisions[f] * (sums[f] + squares * v[f]) / precision;
-      const auto drawn = static_cast<float>(mean + random.normal() / std::sqrt(precision));
+      const double variance = 1 / (prior.row_precisions[f] * squares + prior.effect_precisions[f]);
+      const double mean = prior.row_precisions[f] * (change[f] + squares * v[f]) * variance;
+      const auto drawn = static_cast<float>(mean + noise[f] * std::sqrt(variance));
       change[f] = std::exchange(v[f], drawn) - drawn;
     }
-    each_row([&](float scale, float* row) { add_multiple(row, scale, change.data(), width); });
+    for (Index f = 0; f < padded; f += Floats::kLanes) {
+      const Floats step = Floats::load(&change[f]);
+      for (const Code* row = first; row != end; ++row) {
+        float* const cell = &rows[*row * padded + f];
+        madd(Floats(prior.scales[*row]), step, Floats::load(cell)).store(cell);
+      }
+    }
   }
+  for (Index j = 0; j < prior.n_rows; ++j) std::copy_n(&rows[j * padded], width, deviations + j * width);
 }
 
 }  // namespace fastls::factorization

@@ -8,7 +8,7 @@ namespace fastls::factorization {
 
 // Normal distributions with a precision for each of `width` parameters.
 struct ImplicitPrior {
-  Index width;
+  Index n_rows, width;
   // Of a row about its prior mean, and of v about zero.
   const double *row_precisions, *effect_precisions;
   // 1 / √n for each row.

@@ -8,10 +8,10 @@
 #include <stdexcept>
 
 #include "factorization/panel_rows.hpp"
+#include "factorization/ratings/normals.hpp"
 #include "kernels/cholesky.hpp"
 #include "kernels/vectors.hpp"
 #include "runtime/memory.hpp"
-#include "runtime/random.hpp"
 #include "runtime/team.hpp"
 
 namespace fastls::factorization {
@@ -56,8 +56,8 @@ class RowSolver {
     for (Index f = 0; f < size; ++f) {
       sums_[f * stride_ + f] += model.precisions[f];
       w_[f] += model.precisions[f] * model.means[row * size + f];
-      dual_[f] = random.normal();
     }
+    fill_normal(random, dual_.data(), size);
     solve_penalised(size, 0, w_.data());
     solve_upper(sums_.data(), size, stride_, dual_.data());
     float* const draw = out.draws + row * size;

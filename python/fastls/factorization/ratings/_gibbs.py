@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from fastls import _native
 from fastls._inputs import Doubles
+from fastls._native._blas import one_blas_thread
 from fastls._output._progress import Progress
 from fastls.factorization.ratings._blocks import ITEMS, USERS, Part
 from fastls.factorization.ratings._solvers import Start
@@ -211,6 +212,7 @@ class _Mean:
         factors = [q * np.float32(ratio / self.count**0.5), p / np.float32(ratio * self.count**0.5)]
         return factors, [(biases / self.count).astype(np.float32) for biases in self._biases]
 
+    @one_blas_thread()
     def _truncate(self) -> None:
         """With QᵀQ = AᵀA and PᵀP = BᵀB, the singular values of Q·Pᵀ are those of A·Bᵀ."""
         q, p = map(np.hstack, self._parts)
