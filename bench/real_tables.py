@@ -7,6 +7,8 @@ float64, with dummies for all levels but the first. Calls are whole, with an int
 fastest peer is the better of scikit-learn-intelex and normal equations written by hand in NumPy. Answers are
 compared by their fitted values, since the peers lose digits of the coefficients on collinear columns. On
 categorical columns scikit-learn iterates to its default tolerance, and tabmat only builds the Gram matrix.
+The machine's limit is the longer of one read of X and the products of each row's non-zero values at the
+peak rate.
 
 Taking turns slows scikit-learn on the two widest tables, where its BLAS threads stall; their spreads show it.
 With scikit-learn timed in a loop of its own, the geometric mean is about 5.8.
@@ -23,6 +25,7 @@ import numpy as np
 import fastls
 from bench.harness import Figure, Race, close, fastest, race
 from bench.least_squares import normal_equations, relative, ridge, table
+from bench.machine import limits
 
 PEERS = ["scikit-learn", "scikit-learn-intelex", "tabmat"]
 SKLEARN = "scikit-learn `Ridge`"
@@ -54,7 +57,14 @@ def _on_array(name: str, turns: int) -> tuple[Race, Race, float, float]:
     others = {"Gaussian": partial(ridge, *table(*X.shape)), "errors": partial(_with_errors, X, y)}
     gaussian, errors = race(case, ours, others, agree=lambda *different_fits: "", turns=turns)
     best = fastest(rest, None)
-    best.note = f"{1 / gaussian.ratio:.2f}× the time of Gaussian columns"
+    bandwidth, peak = limits(X.nbytes)
+    # Indicators need no products with their zeros.
+    operations = float(np.sum(np.count_nonzero(X, axis=1) ** 2))
+    limit, bound = max((X.nbytes / bandwidth, "memory"), (operations / peak, "arithmetic"))
+    best.note = (
+        f"{limit / best.seconds:.0%} of the limit ({bound}); {1 / gaussian.ratio:.2f}× Gaussian columns"
+    )
+    best.target = 1
     return usual, best, 1 / gaussian.ratio, errors.ratio
 
 
@@ -64,7 +74,7 @@ def arrays(quick: bool) -> Iterator[Race | Figure]:
     usual, best, hardness, errors = zip(*(_on_array(name, 3 if quick else 15) for name in NAMES), strict=True)
     for pair in zip(usual, best, strict=True):
         yield from pair
-    for rows, peer, target in (usual, "scikit-learn", 6), (best, "the fastest peer", 2.2):
+    for rows, peer, target in (usual, "scikit-learn", 7), (best, "the fastest peer", 2.5):
         mean = geometric_mean(row.ratio for row in rows)
         yield Figure(f"The seven against {peer}, geometric mean", mean, "×", at_least=target)
     worst = int(np.argmax(hardness))
@@ -73,6 +83,27 @@ def arrays(quick: bool) -> Iterator[Race | Figure]:
     )
     yield Figure(
         "`lstsq` and `stderr` over `ridge`, geometric mean", geometric_mean(errors), "×", at_most=1.5
+    )
+
+
+def frames_and_arrays(quick: bool) -> Iterator[Figure]:
+    from bench import tables
+
+    ratios = []
+    for name in tables.NAMES:
+        (frame, y), array = tables.frame(name), tables.array(name)[0]
+
+        def agree(ours: Any, theirs: Any, frame: Any = frame, array: Any = array) -> str:
+            # The penalty falls on every level of the frame, and on all but the first of the array.
+            return close(1e-2)(ours.predict(frame[:2000]), theirs.predict(array[:2000]))
+
+        fits = [partial(fastls.ridge, X, y, 1.0, fit_intercept=True) for X in (frame, array)]
+        (row,) = race(name, fits[0], {"array": fits[1]}, agree=agree, turns=2 if quick else 9)
+        ratios.append(1 / row.ratio)
+        note = f"{1e3 * row.seconds:.2f} ms, and {1e3 * row.peer_seconds:.2f} ms for the array"
+        yield Figure(f"`ridge` from a frame over an array, {name}", ratios[-1], "×", at_most=2, note=note)
+    yield Figure(
+        "The seven frames over their arrays, geometric mean", geometric_mean(ratios), "×", at_most=1.2
     )
 
 
@@ -134,4 +165,4 @@ def frames(quick: bool) -> Iterator[Race | Figure]:
         )
 
 
-PARTS = {"arrays": arrays, "frames": frames, "arrays-avx2": on_avx2}
+PARTS = {"arrays": arrays, "frames-and-arrays": frames_and_arrays, "frames": frames, "arrays-avx2": on_avx2}

@@ -92,10 +92,16 @@ void register_linear(py::module_& module) {
     require_filled(moments);
     require(moments.targets > 0, "the moments hold no target");
     const std::vector<double> alphas = to_alphas(alpha, moments.targets);
-    return from_solution(without_gil([&] {
+    std::optional<Moments> changed;
+    py::dict found = from_solution(without_gil([&] {
       Team team(factor_nanoseconds(moments));
-      return Ladder(moments, nullptr, fit_intercept, team).solve(alphas);
+      Ladder ladder(moments, nullptr, fit_intercept, team);
+      Solution solution = ladder.solve(alphas);
+      changed = ladder.release_exact();
+      return solution;
     }));
+    found["moments"] = std::move(changed);
+    return found;
   });
 
   module.def("describe", [](const Moments& moments, py::handle alpha, bool fit_intercept) {

@@ -41,7 +41,7 @@ struct Square {
 // have low halves; if it is one, that is the left.
 template <int Height, int Halves>
 void tile(const SplitPanel& left, Index a, const SplitPanel& right, Index b, Index rows, Square& out,
-          Lookahead::Cursor& cursor) {
+          Lookahead::Cursor& cursor, Index steps) {
   const auto offset = [&](int i, int v) {
     return Doubles::load(&right.norms[b + v * kLanes]) * (kOffset * left.norms[a + i]);
   };
@@ -55,9 +55,9 @@ void tile(const SplitPanel& left, Index a, const SplitPanel& right, Index b, Ind
   const double *const a_lo = left.lo.at(0, a), *const b_lo = right.lo.at(0, b);
   Lookahead::Cursor ahead = cursor;
   for (Index first = 0; first < rows; first += kRowsInFold) {
+    for (Index step = 0; step < steps; ++step) ahead.step();
     for (Index at = first * kStrip, end = std::min(first + kRowsInFold, rows) * kStrip; at < end;
          at += kStrip) {
-      if (at % (2 * kStrip) == 0) ahead.step();
       FASTLS_UNROLL
       for (int e = 0; e < Height * kVectors; ++e) {
         const int i = e / kVectors, v = e % kVectors;
@@ -113,10 +113,13 @@ void add_exact_products(const SplitPanel& left, const SplitPanel& right, Index r
     }
   };
   Lookahead::Cursor cursor;
+  Index steps = 0;  // Before each fold.
   if (ahead) {
     Index tiles = 0;
     for_tiles([&](Index, Index) { ++tiles; });
-    cursor = ahead->spread_over(tiles * (rows / 2));
+    const Index folds = tiles * ceil_div(rows, kRowsInFold);
+    steps = ahead->steps_needed(folds) + 1;
+    cursor = ahead->spread_over(folds * steps);
   }
   const Index stride = right.hi.width();
   for_tiles([&](Index a, Index b) {
@@ -127,7 +130,7 @@ void add_exact_products(const SplitPanel& left, const SplitPanel& right, Index r
     const int halves = right.has_lo[second] ? 2 : left.has_lo[first] ? 1 : 0;
     Square square;
     kTiles[(height / kHeightStep - 1) * 3 + halves](left, first * kStrip, right, second * kStrip, rows,
-                                                    square, cursor);
+                                                    square, cursor, steps);
     const Index at = (a * stride + b) * kStrip;
     if (!transposed) return add_square(square, height, hi + at, lo + at, stride);
     Square turned{};

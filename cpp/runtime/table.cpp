@@ -234,6 +234,15 @@ void Table::read(Index first, Index count, double* out, Index out_stride) const 
   }
   for (Index j = 0; j < cols;) {
     const Column& column = columns[j];
+    if (const Index levels = column.times.data ? 0 : indicators(j); levels > 1) {
+      for_places(column, first, count, [=](Index i, std::optional<std::int32_t> found) {
+        double* const row = out + i * out_stride + j;
+        std::fill_n(row, levels, found ? 0 : std::numeric_limits<double>::quiet_NaN());
+        if (found && *found >= 0 && *found < levels) row[*found] = 1;
+      });
+      j += levels;
+      continue;
+    }
     const Index run = adjacent_floats(j, cols - j);
     if (run < simd::Doubles::kLanes) {
       column.read(first, count, out + j++, out_stride);

@@ -217,3 +217,14 @@ def test_a_column_of_one_level_or_none():
 def test_refusals_say_what_to_do(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars", "pyarrow"])
+def test_new_rows_may_have_their_levels_as_a_file_gives_them(library):
+    rng = np.random.default_rng(0)
+    plain = {"ward": rng.choice(["b", "a", "c"], 30).tolist(), "year": rng.integers(2020, 2023, 30).tolist()}
+    fitted, target = pd.DataFrame(plain).astype("category"), rng.normal(size=30)
+    module = pytest.importorskip(library)
+    new = module.table(plain) if library == "pyarrow" else module.DataFrame(plain)
+    for model in fastls.lstsq(fitted, target), fastls.Ridge().fit(fitted, target):
+        assert np.array_equal(model.predict(new), model.predict(fitted))

@@ -198,3 +198,12 @@ def test_a_damaged_sparse_matrix_is_refused():
     matrix.indices[-1] = 10**6
     with pytest.raises(ValueError, match="damaged"):
         fastls.lstsq(matrix, y)
+
+
+@pytest.mark.parametrize("types", [["f8"], ["f4", "i8"], ["f8", "?", "u1"]])
+def test_a_short_frame_of_many_columns_gives_those_of_its_series(types):
+    values = np.random.default_rng(0).integers(0, 2**62, (9, 40))
+    frame = pd.concat([pd.Series(values[:, j]).astype(types[j % len(types)]) for j in range(40)], axis=1)
+    frame.columns = ["same"] * 40
+    for found, (_, wanted) in zip(as_table(frame, "X").data, frame.items(), strict=True):
+        assert found.dtype == wanted.dtype and np.array_equal(found, wanted)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from threadpoolctl import threadpool_limits
 
 import fastls
 from fastls import _native
@@ -13,6 +14,13 @@ from fastls._inputs import Table, as_table
 WIDTHS = range(1, 58)
 # Past 255 columns the threads share a panel, in blocks of 12 by 18 strips.
 MANY = [255, 256, 257, 301, 430]
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _serial_blas():
+    """The references are many small products, on which idle BLAS threads spin for longer than they work."""
+    with threadpool_limits(1, "blas"):
+        yield
 
 
 def whole(rng, shape, bits):

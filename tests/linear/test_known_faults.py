@@ -90,14 +90,23 @@ def test_twins_behind_a_scaler(isa, fit, n):
 
 @each_entry
 @pytest.mark.parametrize("n", [60, 60_000])
-@pytest.mark.parametrize(("shared", "named"), [(YEAR, "columns 0, 1 of X"), (0, "column 1 of X")])
-def test_an_absent_direction_that_explains_y_is_named(fit, n, shared, named):
+@pytest.mark.parametrize("shared", [YEAR, 0])
+def test_a_direction_within_the_rounding_is_kept_only_if_it_explains_y(fit, n, shared):
     rng = np.random.default_rng(0)
     start, gap = shared * rng.random(n), 128.0 * rng.integers(0, 3, n)
     X = np.c_[1.7e9 + start if shared else rng.normal(size=n), 1.7e9 + start + gap].astype(np.float32)
-    with pytest.warns(UserWarning, match=f"{named} .* explains y"):
-        fit(X, gap + rng.normal(size=n), 0)
-    fit(X, rng.normal(size=n), 0)
+    y = gap + rng.normal(size=n)
+    found, wanted = fit(X, y, 0), fit(X.astype(float), y, 0)
+    assert found.rank == 2 and found.coef[1] == pytest.approx(1, abs=0.01)
+    assert np.allclose([found.coef, found.stderr], [wanted.coef, wanted.stderr], rtol=1e-6, atol=0)
+    assert fit(X, rng.normal(size=n), 0).rank == 1
+
+
+@each_entry
+def test_a_direction_too_small_to_solve_for_that_explains_y_is_an_error(fit):
+    x, z = np.random.default_rng(0).normal(size=(2, 200))
+    with pytest.raises(ValueError, match=r"columns 0, 1 of X .* explains y"):
+        fit(np.c_[x, x + 3e-14 * z], z, 0)
 
 
 def spans(rng, n, mean):

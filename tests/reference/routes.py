@@ -25,13 +25,7 @@ DIGITS = 1e-6
 
 
 def route(function):
-    def quietly(rng):
-        with warnings.catch_warnings():
-            # The tables that deserve this warning are those that a route leaves out.
-            warnings.filterwarnings("ignore", ".* only within the rounding of the values")
-            return list(function(rng))
-
-    ROUTES[function.__name__] = quietly
+    ROUTES[function.__name__] = function
     return function
 
 

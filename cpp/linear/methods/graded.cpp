@@ -21,6 +21,8 @@ constexpr std::size_t kRecentPivots = 6;
 constexpr double kMostPassedNoise = 1e-4;
 // Noise under this share of a pivot does no harm.
 constexpr double kHiddenPivot = 0.1;
+// The rounding in the open rows may be this many times its estimate.
+constexpr double kOpenNoiseError = 4;
 // What the reflections themselves leave of a column that others span.
 constexpr double kReflectionNoise = 0x1p-94;
 
@@ -29,6 +31,8 @@ struct Block {
   Buffer<double> values;  // For each row, the high halves and then the low ones.
   // In the scaled units: the norm over the rows still open, and that of the inputs' rounding.
   double unit[kWidth] = {}, left[kWidth] = {}, noise[kWidth] = {};
+  // The most rounding that one value has, before its row's weight.
+  double grain[kWidth] = {};
 
   double* row(Index i) { return &values[2 * kWidth * i]; }
   DoubleDoubles load(Index i, int v) {
@@ -52,6 +56,7 @@ class Grader {
       roots_.insert(roots_.begin(), dual.weights.anchor_root);
     }
     for (Index i = 0; i < n_; ++i) open_.push_back(i);
+    amplitudes_ = roots_;
     for_blocks([&](Index b) { read(b < features_ ? rows.x : rows.y, b); });
   }
 
@@ -59,7 +64,7 @@ class Grader {
     std::vector<DoubleDouble> column(n_);
     if (anchored_) {
       for (Index i = 0; i < n_; ++i) column[i] = roots_[i] * std::ldexp(1.0, -std::ilogb(roots_[0]));
-      reflect(column, 0, 0);
+      reflect(column, 0, 0, 0);
     }
     std::vector<double> pivots;
     while (!open_.empty()) {
@@ -78,8 +83,9 @@ class Grader {
         if (std::abs(column[i].hi) > std::abs(column[row].hi)) row = i;
       }
       dual_.row_noise[row - anchored_] = open_noise() / std::sqrt(static_cast<double>(n_));
-      dual_.reflections.push_back(
-          reflect(column, row, std::min(block.noise[j] / block.left[j], kMostPassedNoise)));
+      dual_.reflections.push_back(reflect(column, row,
+                                          std::min(block.noise[j] / block.left[j], kMostPassedNoise),
+                                          block.grain[j] / block.left[j]));
     }
     const double noise = open_noise() / std::sqrt(dual_.weights.total);
     for (const Index i : open_) dual_.row_noise[i - anchored_] = noise * roots_[i];
@@ -118,11 +124,15 @@ class Grader {
         return DoubleDouble(x[rows_[i] * count + j], rounded ? rests[rows_[i]] : 0);
       };
       const DoubleDouble shift = anchored_ ? at(0) : 0.0;
+      double largest = 0, squares = 0;
       for (Index i = 0; i < n_; ++i) {
+        const double size = std::fabs(at(i).hi) * unit;
+        largest = std::max(largest, size), squares += square(size * roots_[i]);
         const DoubleDouble value = (at(i) - shift) * roots_[i];
         block.row(i)[j] = value.hi * unit;
         block.row(i)[kWidth + j] = value.lo * unit;
       }
+      block.grain[j] = block.noise[j] * largest / std::sqrt(squares);
     }
   }
 
@@ -147,7 +157,9 @@ class Grader {
   }
 
   bool is_noise(const Block& block, int j) const {
-    return block.left[j] <= (dual_.penalised ? kReflectionNoise : kRoundings * block.noise[j]);
+    // Once the heavy rows are closed, most of the rounding has gone with them.
+    const double noise = std::min(block.noise[j], kOpenNoiseError * block.grain[j] * open_amplitude_);
+    return block.left[j] <= (dual_.penalised ? kReflectionNoise : kRoundings * noise);
   }
 
   // Clears the columns of which only noise is left, if that would hide the next pivot.
@@ -177,17 +189,25 @@ class Grader {
 
   // Gathers the column x into this row, and closes the row: I − v vᵀ, with v along x + sign(x_row) ‖x‖ e_row.
   // `noise` is that of x as a share of its norm, which reaches each column in step with its part along x.
-  std::vector<double> reflect(std::vector<DoubleDouble>& v, Index row, double noise) {
+  // So does `grain`.
+  std::vector<double> reflect(std::vector<DoubleDouble>& v, Index row, double noise, double grain) {
     const DoubleDouble length = sqrt(dot(v.data(), v.data(), n_)) * std::copysign(1.0, v[row].hi);
     v[row] += length;
     const DoubleDouble scale = DoubleDouble(1.0) / sqrt(length * v[row]);
     for (DoubleDouble& entry : v) entry *= scale;
-    for_blocks([&](Index b) { reflect(blocks_[b], v, row, noise); });
+    for_blocks([&](Index b) { reflect(blocks_[b], v, row, noise, grain); });
+    std::vector<double> parts;
+    for (const Index i : open_) parts.push_back(std::fabs(v[i].hi) * amplitudes_[i]);
+    const double along = norm_of(parts);
     open_.erase(std::find(open_.begin(), open_.end(), row));
+    parts.clear();
+    for (const Index i : open_) parts.push_back(amplitudes_[i] = std::hypot(amplitudes_[i], v[i].hi * along));
+    open_amplitude_ = norm_of(parts);
     return {v.begin() + anchored_, v.end()};
   }
 
-  void reflect(Block& block, const std::vector<DoubleDouble>& v, Index row, double noise) const {
+  void reflect(Block& block, const std::vector<DoubleDouble>& v, Index row, double noise,
+               double grain) const {
     DoubleDoubles along[kVectors];
     Doubles squares[kVectors];
     for (int e = 0; e < kVectors; ++e) along[e] = DoubleDoubles(0.0), squares[e] = 0.0;
@@ -210,6 +230,7 @@ class Grader {
     for (int j = 0; j < kWidth; ++j) {
       block.left[j] = std::sqrt(block.left[j]);
       block.noise[j] = std::sqrt(square(block.noise[j]) + square(block.row(row)[j] * noise));
+      block.grain[j] = std::sqrt(square(block.grain[j]) + square(block.row(row)[j] * grain));
     }
   }
 
@@ -219,6 +240,9 @@ class Grader {
   std::vector<Block> blocks_;
   std::vector<Index> rows_, open_;
   std::vector<double> roots_;
+  // How much of a column's grain each row now holds, and the norm of that over the open rows.
+  std::vector<double> amplitudes_;
+  double open_amplitude_ = std::numeric_limits<double>::infinity();
 };
 
 }  // namespace

@@ -19,16 +19,19 @@ constexpr Index kMergedRows = 64;
 // Each thread has its own table of the sparse columns' pairs while that has no more cells than X has rows. Up
 // to the first size, it is enough that the rows add to each cell so many times.
 constexpr double kPrivatePairs = 1 << 17, kAdditionsForPair = 4;
-// While there are this many chunks, each should have so many rows for a pair, and so many in all.
-constexpr Index kLeastChunks = 8, kRowsForPair = 2, kLongChunkRows = 8192;
+// Chunks whose merge is dear have this many rows, or fewer if that gives the next number of chunks. But
+// summing a chunk must take so many times as long as merging it.
+constexpr Index kLongChunkRows = 8192, kLeastChunks = 8;
+constexpr double kSumsForMerge = 8;
 // So many panels take long enough to hide a poll.
 constexpr Index kPolledPanels = 32;
 // The panels in a chunk of shared sums: enough to hide their merge, and few enough to keep their rounding
 // small.
 constexpr Index kSharedChunkPanels = 256;
 // Both halves of a panel share the first-level cache, and the compensated kernel's error grows with its rows.
-// A long table of few columns gets twice as many, which hide the set-up of a panel.
-constexpr Index kExactPanelRows = 64, kNarrowWidth = 16, kLongRows = 4096;
+// A long table gets twice as many, which hide the set-up of a panel, unless its rows are searched for
+// entries.
+constexpr Index kExactPanelRows = 64, kLongRows = 4096;
 
 // The strips of a reader's panels that hold a feature or the ones.
 Index full_strips(const PanelReader& reader) { return ceil_div(reader.features() + 1, kStrip); }
@@ -269,11 +272,26 @@ bool has_few_sums(const PanelReader& reader) {
   return full_strips(reader) * kStrip * reader.width() <= kPrivateSums;
 }
 
-Index rows_in_panel(const PanelReader& reader, bool exact) {
+Index rows_in_panel(const PanelReader& reader, bool exact, bool reads_entries) {
   const Index width = reader.width();
-  if (exact) return kExactPanelRows * (width <= kNarrowWidth && reader.rows() >= kLongRows ? 2 : 1);
+  if (exact) return kExactPanelRows * (reader.rows() >= kLongRows && !reads_entries ? 2 : 1);
   // 128 rows hide the set-up of a panel and its tiles, but from 17 to 40 columns only 64 fit the first level.
-  return width > kNarrowWidth && width <= 40 ? 64 : 128;
+  return width > 16 && width <= 40 ? 64 : 128;
+}
+
+// For exact sums and sparse columns. `entries` is the number that a row has, and `slots` may be null.
+void lengthen(Chunks& chunks, const PanelReader& dense, const SlotReader* slots, double entries) {
+  const auto width = static_cast<double>(dense.width());
+  // Both in processor cycles, roughly.
+  const double merge =
+      4 * width * width +
+      (slots ? static_cast<double>(2 * slots->pairs() + 2 * slots->slots() * dense.width()) : 0);
+  const double row = 20 + width * width / 8 + entries * (6 + width / 2);
+  const auto least = static_cast<Index>(kSumsForMerge * merge / row);
+  // A power of two shares out evenly.
+  Index count = 2;
+  while (chunks.rows / (2 * count) >= std::max(least, count < kLeastChunks ? 0 : kLongChunkRows)) count *= 2;
+  chunks.chunk_rows = std::max(chunks.chunk_rows, round_up(ceil_div(chunks.rows, count), chunks.panel_rows));
 }
 
 // The slots of the sparse columns, if each thread can keep its own sums of them.
@@ -303,12 +321,8 @@ void add_gram(const Rows& rows, const GramPlan& plan, Moments& moments, Team& te
   const PanelReader reader(rows, moments.scaling, dense, !plan.exact);
   const std::optional<SlotReader> slots = private_slots(rows, plan, sparse, reader, moments.scaling);
   if (has_few_sums(reader)) {
-    Chunks chunks(rows.count(), rows_in_panel(reader, plan.exact));
-    if (plan.exact || slots) {
-      const Index wanted = std::max(slots ? kRowsForPair * slots->pairs() : 0, kLongChunkRows);
-      const Index shared_out = std::min(wanted, ceil_div(rows.count(), kLeastChunks));
-      chunks.chunk_rows = std::max(chunks.chunk_rows, round_up(shared_out, chunks.panel_rows));
-    }
+    Chunks chunks(rows.count(), rows_in_panel(reader, plan.exact, slots && slots->by_entries()));
+    if (plan.exact || slots) lengthen(chunks, reader, slots ? &*slots : nullptr, plan.entries);
     (plan.exact ? by_rows<ExactPass> : by_rows<Float64Pass>)(reader, chunks, slots ? &*slots : nullptr,
                                                              moments, team);
   } else {

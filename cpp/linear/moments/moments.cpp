@@ -20,8 +20,9 @@ constexpr double kMostCancellation = 64, kMostExactCancellation = 1024;
 // A shift would make a sparse column dense, so a level may have all rows but one in so many.
 constexpr double kMostSparseCancellation = 0x1p12, kMostExactSparseCancellation = 0x1p20;
 // Subtracting a shift from a value of less than half its size may round, which slows an exact pass. So there
-// a column is not shifted if its sample strays by this share of the median.
-constexpr double kUnshiftedSpread = 0.25;
+// a column is not shifted if a value of its sample strays by the first share of the median, or half of them
+// by the second.
+constexpr double kUnshiftedSpread = 0.25, kUnshiftedQuartile = 0.06;
 // One pass to find the scales, two for the shifts, and one that stands.
 constexpr int kMostPasses = 4;
 constexpr Index kScanRows = 1024;
@@ -79,9 +80,13 @@ void guess_scaling(const Rows& rows, const GramPlan& plan, ColumnScaling& scalin
     const auto strays = [&](double value) {
       return std::abs(value - median) > kUnshiftedSpread * std::abs(median);
     };
-    if (plan.shifted && !plan.is_sparse(j))
-      scaling.shift[j] =
-          plan.exact && std::any_of(values.begin(), values.begin() + size, strays) ? 0 : median;
+    const auto varies = [&](double value) {
+      return std::abs(value - median) > kUnshiftedQuartile * std::abs(median);
+    };
+    const auto end = values.begin() + size;
+    const bool spread =
+        std::any_of(values.begin(), end, strays) || 2 * std::count_if(values.begin(), end, varies) > size;
+    if (plan.shifted && !plan.is_sparse(j)) scaling.shift[j] = plan.exact && spread ? 0 : median;
     scaling.scale[j] = scale_for(largest);
   }
 }

@@ -136,7 +136,7 @@ class Costs {
     const std::vector<Crossing> crossings = cross_variables(rows_.x, sparse, width);
     Index slots = crossings.empty() ? static_cast<Index>(sparse.size()) : 0;
     for (const Crossing& crossing : crossings) slots += crossing.cells;
-    const double listing = crossings.empty() ? 40 + 10 * entries : 0;
+    const double listing = crossings.empty() ? (ones ? 40 : 80) + 10 * entries : 0;
     if (!crossings.empty()) entries = static_cast<double>(crossings.size());
     const bool counted = ones && !weighted, plainly = !exact || (whole && counted);
     const double pairs = entries * (entries + (ones && !crossings.empty() ? -1 : 1)) / 2;

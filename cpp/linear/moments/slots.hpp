@@ -41,6 +41,7 @@ class SlotReader {
   SlotReader(const Table& table, const std::vector<Index>& columns, std::vector<Crossing> crossings);
 
   Index slots() const { return static_cast<Index>(first_partners_.size()); }
+  bool by_entries() const { return crossings_.empty(); }
   // The columns that hold an entry's value, in rising order. There may be none.
   const Index* begin(Index slot) const { return columns_.data() + column_starts_[slot]; }
   const Index* end(Index slot) const { return begin(slot + 1); }

@@ -71,10 +71,10 @@ SparseSums::SparseSums(const SlotReader& reader, const PanelReader& dense, const
       dense_(dense),
       slots_(reader.slots()),
       vectors_(ceil_div(dense.width(), kLanes)),
-      owns_all_(owners == 1),
+      owned_(owners > 0),
       wanted_(slots_),
       pair_starts_(slots_, kNotOwned) {
-  for (Index slot = owner; slot < slots_; slot += owners) {
+  for (Index slot = owner; slot < slots_; slot += std::max<Index>(owners, 1)) {
     wanted_[slot] = reader.begin(slot) != reader.end(slot);
     pair_starts_[slot] = pairs_ - reader.first_partner(slot);
     pairs_ += slots_ - reader.first_partner(slot);
@@ -93,10 +93,10 @@ void SparseSums::read(Index first, Index count) {
   rows_seen_ += count;
 }
 
-// Calls add(row, e, start, first, count) for each owned entry e. Its pair with the entry f, one of `count`
-// from `first` on, is at start + slots[f].
+// Calls add(row, e, start, first, count) for each owned entry e, in the rows whose weight is not zero. Its
+// pair with the entry f, one of `count` from `first` on, is at start + slots[f].
 template <class Add>
-FASTLS_INLINE void SparseSums::for_entries(Lookahead& ahead, Team& team, Add add) {
+FASTLS_INLINE void SparseSums::for_entries(const double* weights, Lookahead& ahead, Team& team, Add add) {
   const std::int32_t* const slots = entries_.slots.data();
   const Index* const pair_starts = pair_starts_.data();
   const Index count = count_, skipped = reader_.only_ones();
@@ -106,13 +106,14 @@ FASTLS_INLINE void SparseSums::for_entries(Lookahead& ahead, Team& team, Add add
     constexpr Index kLength = decltype(length)::value, kSkip = decltype(skip)::value;
     for (Index row = 0, begin = 0; row < count; ++row, begin += kLength) {
       prefetcher.advance();
+      if (weights && weights[row] == 0) continue;
       FASTLS_UNROLL
       for (Index e = 0; e < kLength - kSkip; ++e)
         add(row, begin + e, pair_starts[slots[begin + e]], begin + e + kSkip, kLength - e - kSkip);
     }
   };
   const auto with_length = [&](auto length) FASTLS_INLINE_LAMBDA {
-    if (!owns_all_ || entries_.length != decltype(length)::value) return false;
+    if (owned_ || entries_.length != decltype(length)::value) return false;
     skipped ? unrolled(length, Constant<1>()) : unrolled(length, Constant<0>());
     return true;
   };
@@ -121,6 +122,7 @@ FASTLS_INLINE void SparseSums::for_entries(Lookahead& ahead, Team& team, Add add
     return;
   for (Index row = 0; row < count; ++row) {
     prefetcher.advance();
+    if (weights && weights[row] == 0) continue;
     const Index begin = entries_.starts[row], end = entries_.starts[row + 1];
     if (end - begin > kPolledEntries) team.poll();
     for (Index e = begin; e + skipped < end; ++e) {
@@ -134,14 +136,14 @@ FASTLS_INLINE void SparseSums::for_entries(Lookahead& ahead, Team& team, Add add
 void SparseSums::count_pairs(const double* weights, Lookahead& ahead, Team& team) {
   counts_.resize(pairs_);
   const double entries = static_cast<double>(size_) / static_cast<double>(count_);
-  if (owns_all_ && count_ <= kMostInByte && cycles_by_bytes(entries, slots_) < cycles_by_pairs(entries))
+  if (!owned_ && count_ <= kMostInByte && cycles_by_bytes(entries, slots_) < cycles_by_pairs(entries))
     return count_by_bytes(weights, ahead);
   std::uint32_t* const counts = counts_.data();
   const std::int32_t* const slots = entries_.slots.data();
-  for_entries(ahead, team, [=](Index row, Index, Index start, Index first, Index count) FASTLS_INLINE_LAMBDA {
-    const std::uint32_t weight = !weights || weights[row] != 0;
-    for (Index f = first; f < first + count; ++f) counts[start + slots[f]] += weight;
-  });
+  for_entries(weights, ahead, team,
+              [=](Index, Index, Index start, Index first, Index count) FASTLS_INLINE_LAMBDA {
+                for (Index f = first; f < first + count; ++f) ++counts[start + slots[f]];
+              });
 }
 
 // Each entry adds its whole row to its slot's counts, 64 in one addition.
@@ -199,7 +201,7 @@ void SparseSums::scale_values(const double* weights) {
 
 // Drops the padding and the other owners' entries, once the pairs are summed.
 void SparseSums::drop_unwanted() {
-  if (owns_all_ && !entries_.padded) return;
+  if (!owned_ && !entries_.padded) return;
   std::int32_t *const slots = entries_.slots.data(), *const rows = entries_.rows.data();
   double* const values = entries_.values.data();
   const std::uint8_t* const wanted = wanted_.data();
@@ -256,47 +258,91 @@ void SparseSums::add_exactly(const SplitPanel& panel, Index column, bool with_va
   }
 }
 
-void SparseSums::add(const ExactPanel& panel, Lookahead& ahead, Team& team) {
-  const double* const weights = panel.weights();
-  if (!scales_.empty()) scale_values(weights);
-  const bool ones = entries_.ones, counted = ones && !panel.weighted();
+// Rows of weight zero are skipped.
+void SparseSums::add_exact_pairs(const double* weights, Lookahead& ahead, Team& team) {
+  exact_pairs_.resize(pairs_);
+  DoubleDouble* const pairs = exact_pairs_.data();
   const std::int32_t* const slots = entries_.slots.data();
-  const double* const values = entries_.values.data();
-  if (pairs_ > 0 && counted && dense_.rows() <= UINT32_MAX) {
-    count_pairs(weights, ahead, team);
-  } else if (pairs_ > 0 && ones) {
-    exact_pairs_.resize(pairs_);
-    DoubleDouble* const pairs = exact_pairs_.data();
+  if (entries_.ones) {
     const bool normalising = rows_seen_ % kRowsInCycle < kNormalisedRows;
-    for_entries(ahead, team,
-                [=](Index row, Index, Index start, Index first, Index count) FASTLS_INLINE_LAMBDA {
-                  const double weight = weights[row];
-                  for (Index f = first; f < first + count; ++f) {
-                    DoubleDouble& out = pairs[start + slots[f]];
-                    const DoubleDouble head = two_sum(out.hi, weight);
-                    out = normalising ? ordered_sum(head.hi, out.lo + head.lo)
-                                      : DoubleDouble(head.hi, out.lo + head.lo);
-                  }
-                });
-  } else if (pairs_ > 0) {
-    exact_pairs_.resize(pairs_);
-    DoubleDouble* const pairs = exact_pairs_.data();
-    for_entries(ahead, team,
-                [=](Index row, Index e, Index start, Index first, Index count) FASTLS_INLINE_LAMBDA {
-                  const DoubleDouble weighted = two_product(values[e], weights[row]);
-                  for (Index f = first; f < first + count; ++f)
-                    pairs[start + slots[f]] += loose_product(weighted, values[f]);
-                  double& squares = pairs[start + slots[e]].hi;
-                  if (squares == 0 && weights[row] > 0 && values[e] != 0)
-                    squares = std::numeric_limits<double>::denorm_min();
-                });
+    return for_entries(weights, ahead, team,
+                       [=](Index row, Index, Index start, Index first, Index count) FASTLS_INLINE_LAMBDA {
+                         const double weight = weights[row];
+                         for (Index f = first; f < first + count; ++f) {
+                           DoubleDouble& out = pairs[start + slots[f]];
+                           const DoubleDouble head = two_sum(out.hi, weight);
+                           out = normalising ? ordered_sum(head.hi, out.lo + head.lo)
+                                             : DoubleDouble(head.hi, out.lo + head.lo);
+                         }
+                       });
   }
+  const double* const values = entries_.values.data();
+  for_entries(weights, ahead, team,
+              [=](Index row, Index e, Index start, Index first, Index count) FASTLS_INLINE_LAMBDA {
+                const DoubleDouble weighted = two_product(values[e], weights[row]);
+                for (Index f = first; f < first + count; ++f)
+                  pairs[start + slots[f]] += loose_product(weighted, values[f]);
+                double& squares = pairs[start + slots[e]].hi;
+                if (squares == 0 && values[e] != 0) squares = std::numeric_limits<double>::denorm_min();
+              });
+}
+
+void SparseSums::add_dense(const ExactPanel& panel, bool with_values) {
+  if (with_values) multiply_values(panel.roots());
+  for (Index j = 0; j < dense_.width() && size_ > 0; j += kLanes) {
+    const bool whole =
+        !with_values && panel.whole_bound({j / kStrip, j / kStrip + 1}) < kSmallWhole * kSmallWhole;
+    whole ? add_plainly(panel.right().hi, j, false) : add_exactly(panel.left(), j, with_values);
+  }
+}
+
+// For indicators among which a few values are not 1, and weights of 0 and 1. Only the rows with such a value
+// have their pairs summed in double-double, and only those entries are multiplied.
+void SparseSums::add_mostly_ones(const ExactPanel& panel, Lookahead& ahead, Team& team) {
+  double counted[kMostPanelRows], summed[kMostPanelRows] = {};
+  std::copy_n(panel.weights(), count_, counted);
+  for (const Index e : others_) {
+    const std::int32_t row = entries_.rows[e];
+    summed[row] = panel.weights()[row], counted[row] = 0;
+  }
+  count_pairs(counted, ahead, team);
+  ahead.clear();
+  add_exact_pairs(summed, ahead, team);
+  // The others move to the front for their turn, after which the last entries fill their places.
+  const Index total = size_, others = static_cast<Index>(others_.size());
+  for (Index e = 0; e < others; ++e) {
+    std::swap(entries_.slots[e], entries_.slots[others_[e]]);
+    std::swap(entries_.rows[e], entries_.rows[others_[e]]);
+    std::swap(entries_.values[e], entries_.values[others_[e]]);
+  }
+  size_ = others;
+  add_dense(panel, true);
+  size_ = total - others;
+  std::copy_n(entries_.slots.begin() + size_, others, entries_.slots.begin());
+  std::copy_n(entries_.rows.begin() + size_, others, entries_.rows.begin());
+  add_dense(panel, false);
+}
+
+// Notes the entries that are not 1, if they are few enough for add_mostly_ones().
+bool SparseSums::find_others() {
+  others_.clear();
+  const auto most = static_cast<std::size_t>(std::min(count_, size_) / 2);
+  for (Index e = 0; e < size_ && others_.size() <= most; ++e) {
+    if (entries_.values[e] != 1) others_.push_back(e);
+  }
+  return others_.size() <= most && size_ > 0;
+}
+
+void SparseSums::add(const ExactPanel& panel, Lookahead& ahead, Team& team) {
+  if (!scales_.empty()) scale_values(panel.weights());
+  const bool countable = !panel.weighted() && dense_.rows() <= UINT32_MAX,
+             counted = countable && entries_.ones;
+  if (countable && !counted && reader_.by_entries() && !owned_ && find_others())
+    return add_mostly_ones(panel, ahead, team);
+  if (pairs_ > 0)
+    counted ? count_pairs(panel.weights(), ahead, team) : add_exact_pairs(panel.weights(), ahead, team);
   drop_unwanted();
-  if (!counted) multiply_values(panel.roots());
-  for (Index j = 0; j < dense_.width(); j += kLanes) {
-    const bool whole = counted && panel.whole_bound({j / kStrip, j / kStrip + 1}) < kSmallWhole * kSmallWhole;
-    whole ? add_plainly(panel.right().hi, j, false) : add_exactly(panel.left(), j, !counted);
-  }
+  add_dense(panel, !counted);
 }
 
 void SparseSums::add(const Panel& panel, const double* roots, Lookahead& ahead, Team& team) {
@@ -311,10 +357,11 @@ void SparseSums::add(const Panel& panel, const double* roots, Lookahead& ahead, 
     double* const pairs = plain_pairs_.data();
     const std::int32_t* const slots = entries_.slots.data();
     const double* const values = entries_.values.data();
-    for_entries(ahead, team, [=](Index, Index e, Index start, Index first, Index count) FASTLS_INLINE_LAMBDA {
-      const double value = values[e];
-      for (Index f = first; f < first + count; ++f) pairs[start + slots[f]] += value * values[f];
-    });
+    for_entries(nullptr, ahead, team,
+                [=](Index, Index e, Index start, Index first, Index count) FASTLS_INLINE_LAMBDA {
+                  const double value = values[e];
+                  for (Index f = first; f < first + count; ++f) pairs[start + slots[f]] += value * values[f];
+                });
   }
   drop_unwanted();
   for (Index j = 0; j < dense_.width(); j += kLanes) add_plainly(panel, j, !counted);

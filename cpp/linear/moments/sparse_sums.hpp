@@ -14,10 +14,10 @@ namespace fastls {
 // underflow.
 class SparseSums {
  public:
-  // It keeps the sums of every `owners`-th slot. Several owners need a reader without crossings, and so does
-  // a sparse column whose scale is not 1.
+  // It keeps the sums of all slots, or else of every `owners`-th. Owners need a reader without crossings, and
+  // so does a sparse column whose scale is not 1.
   SparseSums(const SlotReader& reader, const PanelReader& dense, const ColumnScaling& scaling,
-             Index owner = 0, Index owners = 1);
+             Index owner = 0, Index owners = 0);
 
   void read(Index first, Index count);
   // The panel holds the dense columns of the rows last read. If there are pairs, `ahead` is fetched
@@ -34,10 +34,14 @@ class SparseSums {
 
  private:
   template <class Add>
-  void for_entries(Lookahead& ahead, Team& team, Add add);
+  void for_entries(const double* weights, Lookahead& ahead, Team& team, Add add);
   void count_pairs(const double* weights, Lookahead& ahead, Team& team);
   void count_by_bytes(const double* weights, Lookahead& ahead);
   void empty_bytes();
+  void add_exact_pairs(const double* weights, Lookahead& ahead, Team& team);
+  bool find_others();
+  void add_mostly_ones(const ExactPanel& panel, Lookahead& ahead, Team& team);
+  void add_dense(const ExactPanel& panel, bool with_values);
   void scale_values(const double* weights);
   void drop_unwanted();
   void multiply_values(const double* factors);
@@ -49,10 +53,11 @@ class SparseSums {
   const SlotReader& reader_;
   const PanelReader& dense_;
   const Index slots_, vectors_;
-  const bool owns_all_;
+  const bool owned_;  // Whether the slots are divided among owners, even if there is only one.
   std::vector<std::uint8_t> wanted_;  // For each slot, whether it is owned and has a column.
   std::vector<double> scales_;        // For each slot. Empty if all are 1.
   SlotEntries entries_;
+  std::vector<Index> others_;                   // The entries whose value is not 1.
   Index count_ = 0, size_ = 0, rows_seen_ = 0;  // The rows and entries last read, and all rows so far.
 
   // The sums below are made on first use, and a total is the sum of its kinds.

@@ -167,6 +167,18 @@ const AnyFactorization& Ladder::factorization_for_errors(double alpha) {
   return *last_;
 }
 
+// Returns whether that changes anything.
+bool Ladder::take_as_exact(const std::vector<Index>& features) {
+  if (std::none_of(features.begin(), features.end(), [&](Index j) { return moments().epsilon[j] > 0; }))
+    return false;
+  last_.reset();
+  prepared_.reset();
+  make_exact();
+  if (!exact_) exact_ = given_;
+  for (const Index j : features) exact_->epsilon[j] = 0;
+  return true;
+}
+
 Solution Ladder::solve(const std::vector<double>& alphas) {
   const Index p = given_.features, k = given_.targets;
   Solution solution(p, k);
@@ -197,6 +209,7 @@ Solution Ladder::solve(const std::vector<double>& alphas) {
       solution.rank[t] = alpha == 0 ? rank : Solution::kUnknownRank;
     }
   }
+  if (take_as_exact(solution.doubtful)) return solve(alphas);
   solution.require_finite();
   return solution;
 }

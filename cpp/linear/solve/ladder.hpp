@@ -20,7 +20,7 @@ struct Solution {
   std::vector<double> coef;  // p × k, row-major.
   std::vector<double> intercept, rss;
   std::vector<Index> rank;  // Unknown for ridge, where it takes another factorization.
-  // The features of any direction that counts as absent and yet explains a target, with repeats.
+  // The features of any direction that explains a target and is too small to solve for, with repeats.
   std::vector<Index> doubtful;
 };
 
@@ -43,7 +43,8 @@ class Ladder {
   Ladder(const Moments& moments, const Rows* rows, bool fit_intercept, Team& team)
       : given_(moments), rows_(rows), fit_intercept_(fit_intercept), team_(team) {}
 
-  // Every target, each with its own alpha.
+  // Every target, each with its own alpha. If a direction within the inputs' rounding explains a target, it
+  // is no rounding: the ladder's moments then take those features as exact.
   Solution solve(const std::vector<double>& alphas);
 
   struct Outcome {
@@ -73,6 +74,7 @@ class Ladder {
   Measure on_rows(bool exact) const;
   Measure on_moments() const;
 
+  bool take_as_exact(const std::vector<Index>& features);
   bool worth_refining(const FactoredSystem<double>& system) const;
   bool refine(const FactoredSystem<double>& system, const Regressions& regressions) const;
   std::optional<Outcome> solve_in_float64(std::vector<Regression>& regressions, double alpha);

@@ -8,7 +8,43 @@ namespace {
 // How far the smallest eigenvalue may lie below its estimate.
 constexpr double kEstimateError = 16;
 // A direction explains a target if it gains this share of its squares, and chance is this unlikely to.
-constexpr double kLeastExplained = 1e-4, kChance = 1e-6;
+constexpr double kLeastExplained = 1e-4, kChance = 1e-8;
+// The most entries of a null vector that are tested together. Those that cancel each other are the largest.
+constexpr std::size_t kMostTested = 8;
+
+// An entry u of a null vector, on a feature of the basis. `scaled` is its square times the feature's size.
+struct Entry {
+  Index feature;
+  double u, scaled;
+};
+
+// Whether noise explains all these entries at once: Wald's test, uᵀ V⁻¹ u ≤ noise for each, where V is their
+// block of (G + P)⁻¹. Either of two nearly equal columns can stand in for the other, so each entry alone may
+// pass although both cannot be zero.
+template <class T>
+bool jointly_noise(const Factor<T>& factor, std::vector<Entry> entries, double noise) {
+  if (entries.size() < 2) return true;
+  std::sort(entries.begin(), entries.end(),
+            [](const Entry& a, const Entry& b) { return a.scaled > b.scaled; });
+  entries.resize(std::min(entries.size(), kMostTested));
+  // Gram and Schmidt's process on the rows of R⁻¹, each followed by its entry.
+  const Index rank = factor.rank;
+  std::vector<std::vector<T>> rows;
+  double statistic = 0;
+  for (const Entry& entry : entries) {
+    std::vector<T> row(rank + 1, 0.0);
+    row[std::find(factor.order.begin(), factor.order.end(), entry.feature) - factor.order.begin()] = 1.0;
+    solve_transposed(factor.row(0), rank, factor.row(1) - factor.row(0), row.data());
+    row[rank] = entry.u;
+    for (const std::vector<T>& q : rows) {
+      const T overlap = dot(q.data(), row.data(), rank) / dot(q.data(), q.data(), rank);
+      add_multiple(row.data(), -overlap, q.data(), rank + 1);
+    }
+    statistic += static_cast<double>(row[rank] * row[rank] / dot(row.data(), row.data(), rank));
+    rows.push_back(std::move(row));
+  }
+  return statistic <= noise * static_cast<double>(entries.size());
+}
 
 }  // namespace
 
@@ -118,13 +154,23 @@ void NullSpace<T>::add_vector(const Regression& dependent, double noise) {
   const Normal& normal = system_->normal;
   const Index p = system_->factor.size;
   std::vector<T> vector(p, 0.0);
+  // An entry that noise explains becomes zero. Left in, on a column of tiny units, it would steer the norm.
+  std::vector<char> dropped(p);
+  std::vector<Entry> inflated;
+  for (Index j = 0; j < p; ++j) {
+    const double u = dependent.coef[j].hi / normal.features[j].unit, scaled = u * u * normal.features[j].size;
+    dropped[j] = j != dependent.column && explained_by_noise(j, u, noise);
+    if (dropped[j] && scaled > noise) inflated.push_back({j, u, scaled});
+  }
+  if (!jointly_noise(system_->factor, inflated, noise)) {
+    for (const Entry& entry : inflated) dropped[entry.feature] = 0;
+  }
   double largest = 0, constant = 0, constant_noise = 0;
   for (Index j = 0; j < p; ++j) {
     const Normal::Feature& feature = normal.features[j];
     const DoubleDouble entry = j == dependent.column ? -1.0 : dependent.coef[j];
     const double u = entry.hi / feature.unit;
-    // An entry that noise explains becomes zero. Left in, on a column of tiny units, it would steer the norm.
-    if (j != dependent.column && explained_by_noise(j, u, noise)) continue;
+    if (dropped[j]) continue;
     unidentified.push_back(j);
     vector[j] = static_cast<T>(entry * normal.moments.scaling.scale[j]);
     largest = std::max(largest, std::abs(static_cast<double>(vector[j])));

@@ -120,8 +120,11 @@ enum class Use { path, predictions, leverages };
 
 // The worst condition at which a float64 factor serves that use.
 inline double condition_limit(Use use, const Moments& moments) {
-  if (use != Use::leverages) return use == Use::path ? kPathCondition : kGoodPredictions;
-  return gram_work(moments.rows, moments.features, 0) <= kCheap ? kWellConditioned : kGoodStatistics;
+  if (use == Use::path) return kPathCondition;
+  const bool cheap = gram_work(moments.rows, moments.features, 0) <= kCheap;
+  // Among few rows, one that is held out may lie far along a direction that the others hardly span.
+  if (use == Use::predictions) return cheap ? kGoodStatistics : kGoodPredictions;
+  return cheap ? kWellConditioned : kGoodStatistics;
 }
 
 }  // namespace fastls

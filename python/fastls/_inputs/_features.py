@@ -8,7 +8,7 @@ import numpy as np
 
 from fastls._inputs._header import Header, header_of
 from fastls._inputs._levels import with_fitted_levels
-from fastls._inputs._table import Table, as_table, header_of_table
+from fastls._inputs._table import Table, TakesLevels, as_table, header_of_table
 
 # The most names that one line of a message lists.
 _MOST_SHOWN = 5
@@ -30,7 +30,7 @@ def check_features(
 
 def fitted_table(X: Any, fitted: Header, owner: str) -> Table:
     """New rows, perhaps none, for a model that has these columns."""
-    table = as_table(X, "X", allow_empty=True, categorical=bool(fitted.levels))
+    table = as_table(X, "X", allow_empty=True, categorical=fitted.levels)
     return check_features(table, fitted.count, None, owner, fitted)
 
 
@@ -67,7 +67,7 @@ def labels_differ(a: Header, b: Header) -> bool:
     return not (a.numbered or b.numbered) or sorted(a.labels) == sorted(b.labels)
 
 
-def estimator_table(X: Any, *, categorical: bool = False) -> Table:
+def estimator_table(X: Any, *, categorical: TakesLevels = False) -> Table:
     """X for an estimator, which must have two dimensions."""
     table = as_table(X, "X", categorical=categorical)
     if table.flat:
@@ -107,5 +107,5 @@ def remembered_header(estimator: Any) -> Header:
 def estimator_features(estimator: Any, X: Any) -> Table:
     """X for a fitted estimator, held to its columns."""
     header = remembered_header(estimator)
-    table = estimator_table(X, categorical=bool(header.levels))
+    table = estimator_table(X, categorical=header.levels)
     return check_features(table, header.count, None, type(estimator).__name__, header)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -11,6 +12,10 @@ from numpy.typing import NDArray
 from fastls import _native
 from fastls._inputs._arrays import real_array
 from fastls._inputs._header import Levels
+
+# Making a pandas series of a column takes as long as copying this many rows, and taking all columns of one
+# type as long as making so many series. No more values than the last figure are ever copied.
+_MOST_COPIED_ROWS, _COLUMNS_FOR_TYPE, _MOST_COPIED = 8192, 12, 2**20
 
 
 class Categorical(NamedTuple):
@@ -36,11 +41,12 @@ class NotNumeric(ValueError):
     """A column of text, dates or the like."""
 
 
-def as_frame(value: Any, argument: str) -> Frame | None:
-    """None for anything but a frame or a series."""
+def as_frame(value: Any, argument: str, *, arrays: bool = False) -> Frame | None:
+    """None for anything but a frame or a series. `arrays` allows numbers to come as NumPy arrays."""
     if nw.dependencies.is_pandas_dataframe(value):
         # narwhals takes five times as long a column, and refuses repeated labels.
-        return Frame([column for _, column in value.items()], value.columns.tolist(), False)
+        columns = (arrays and _columns_by_type(value)) or [column for _, column in value.items()]
+        return Frame(columns, value.columns.tolist(), False)
     if nw.dependencies.is_pandas_series(value):
         return Frame([value], [value.name], True)
     if type(value).__name__ == "RecordBatch":
@@ -57,11 +63,47 @@ def as_frame(value: Any, argument: str) -> Frame | None:
     return None
 
 
+def _columns_by_type(frame: Any) -> list[NDArray[Any]]:
+    """The columns of a short pandas frame of many numbers, or none. pandas copies those that lie apart."""
+    n_rows, n_columns = frame.shape
+    if n_columns < _COLUMNS_FOR_TYPE or n_rows > _MOST_COPIED_ROWS or n_rows * n_columns > _MOST_COPIED:
+        return []
+    dtypes = frame.dtypes.tolist()
+    if not all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes):
+        return []
+    positions: dict[Any, list[int]] = {}
+    for j, dtype in enumerate(dtypes):
+        positions.setdefault(dtype, []).append(j)
+    if n_columns < _COLUMNS_FOR_TYPE * len(positions):
+        return []
+    columns = {}
+    for dtype, at in positions.items():
+        adjacent = at[-1] - at[0] == len(at) - 1
+        part = frame if len(at) == n_columns else frame.iloc[:, slice(at[0], at[-1] + 1) if adjacent else at]
+        columns[dtype] = iter(part.to_numpy().T)
+    return [next(columns[dtype]) for dtype in dtypes]
+
+
 def read_column(column: Any, what: str) -> Column:
     """Numbers, with NaN where missing, or codes. Either is a view where the library allows it."""
+    if type(column) is np.ndarray:
+        return real_array(column, what)
     if isinstance(column, getattr(sys.modules.get("pandas"), "Series", ())):
         return _pandas_column(column, what)
     return _arrow_column(column, what) if _is_arrow(column) else _polars_column(column, what)
+
+
+def read_levels(column: Any, what: str, fitted: Levels) -> Column:
+    """A column that was categorical in a fit, and may now be plain text or numbers, as a file gives them."""
+    with suppress(ValueError):
+        found = read_column(column, what)
+        # Numbers for levels that are text may be their codes, and are left for the caller to refuse.
+        if isinstance(found, Categorical) or any(isinstance(level, (str, bytes)) for level in fitted):
+            return found
+    import pandas as pd
+
+    codes, labels = pd.factorize(column if isinstance(column, pd.Series) else np.asarray(column))
+    return categorical(codes, list(labels))
 
 
 def categorical(codes: NDArray[Any], labels: Sequence[Any]) -> Categorical:
@@ -96,15 +138,15 @@ def _not_numeric(what: str, dtype: object) -> NotNumeric:
 
 
 def _pandas_column(column: Any, what: str) -> Column:
-    # Of all the ways to a series' memory this is the quickest, which shows in a frame of a few thousand rows.
-    values = column.values
-    if type(values) is np.ndarray and values.dtype.kind not in "mMO":
-        return real_array(values, what)
-    if isinstance(values, sys.modules["pandas"].Categorical):
-        return categorical(values.codes, values.categories.tolist())
-    dtype = column.dtype
-    if dtype == np.dtype(object):
-        return real_array(values, what)
+    dtype, pandas = column.dtype, sys.modules["pandas"]
+    if isinstance(dtype, np.dtype) and dtype.kind not in "mM":
+        # The quickest way to a series' memory, which shows in a frame of a few thousand rows.
+        return real_array(column.values, what)
+    if isinstance(dtype, pandas.CategoricalDtype):
+        text = dtype.categories.array
+        if isinstance(text, pandas.arrays.ArrowStringArray):
+            return categorical(column.array.codes, sys.modules["pyarrow"].array(text).to_pylist())
+        return categorical(column.array.codes, dtype.categories.tolist())
     if dtype.kind in "biuf":
         # Nullable, Arrow-backed or sparse. A float type keeps its own precision.
         if column.hasnans:

@@ -10,7 +10,9 @@ from numpy.typing import NDArray
 
 from fastls import _native
 from fastls._inputs._arrays import real_array
-from fastls._inputs._header import Header, header_of
+from fastls._inputs._header import Header, Levels, header_of
+
+TakesLevels = bool | dict[int, Levels]
 
 _TAKE_LEVELS = "lstsq, ridge, the paths, Moments, FMLPRegressor and the estimators of linear models"
 
@@ -104,10 +106,13 @@ def _dense(column: Any) -> NDArray[Any]:
     return indicators
 
 
-def as_table(value: Any, argument: str, *, allow_empty: bool = False, categorical: bool = False) -> Table:
+def as_table(
+    value: Any, argument: str, *, allow_empty: bool = False, categorical: TakesLevels = False
+) -> Table:
     """View an array, list, frame, series or sparse matrix. One dimension means one column.
 
-    `allow_empty` admits a table with no rows, and `categorical` one with such columns.
+    `allow_empty` admits a table with no rows, and `categorical` one with such columns. For new rows it
+    holds the fit's levels by position, and those columns need not have the categorical type.
     """
     if type(value) is np.ndarray and value.size and 1 <= value.ndim <= 2:
         return Table(argument, real_array(value, argument), value.shape)
@@ -115,7 +120,7 @@ def as_table(value: Any, argument: str, *, allow_empty: bool = False, categorica
         from fastls._inputs._dask import load_whole
 
         value = load_whole(value, argument)
-    table = _foreign_table(value, argument)
+    table = _foreign_table(value, argument, categorical if isinstance(categorical, dict) else {})
     if table is None:
         array = real_array(value, argument)
         if not 1 <= array.ndim <= 2:
@@ -165,22 +170,23 @@ def is_sparse(value: Any) -> bool:
     return sparse is not None and bool(sparse.issparse(value))
 
 
-def _foreign_table(value: Any, argument: str) -> Table | None:
+def _foreign_table(value: Any, argument: str, fitted: dict[int, Levels]) -> Table | None:
     if isinstance(value, Table):
         return value
     if is_sparse(value):
         return _sparse_table(value, argument)
     if value is None or isinstance(value, (np.ndarray, list, tuple, range)):
         return None
-    from fastls._inputs._frames import Categorical, as_frame, read_column
+    from fastls._inputs._frames import Categorical, as_frame, read_column, read_levels
 
-    frame = as_frame(value, argument)
+    frame = as_frame(value, argument, arrays=True)
     if frame is None:
         return None
     data: list[Any] = []
     levels = {}
     for j, (label, native) in enumerate(zip(frame.labels, frame.columns, strict=True)):
-        column = read_column(native, argument if frame.flat else f"column {label!r} of {argument}")
+        what = argument if frame.flat else f"column {label!r} of {argument}"
+        column = read_levels(native, what, fitted[j]) if j in fitted else read_column(native, what)
         if isinstance(column, Categorical):
             # A column of nothing but missing values still needs a feature, in which a kernel can find them.
             levels[j] = column.levels or ("",) * bool(len(value))

@@ -196,6 +196,6 @@ class Ridge(StreamedModel):
         if not as_flag(return_std, "return_std"):
             return super().predict(X)
         header = remembered_header(self)
-        given = estimator_table(X, categorical=bool(header.levels))
+        given = estimator_table(X, categorical=header.levels)
         values, x = super().predict(given), relevelled(given, header) if header.levels else given
         return values, predictive_deviations(parts_of(self.result_).inference, x).reshape(values.shape)

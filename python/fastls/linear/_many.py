@@ -27,7 +27,7 @@ from fastls.linear.data._sample import Layout
 from fastls.linear.inference._stacks import SeparateStack
 from fastls.linear.results._fit_keys import FitKeys, as_groups
 from fastls.linear.results._fits import Fits
-from fastls.linear.solving._solution import warn_of_doubt
+from fastls.linear.solving._solution import refuse_unresolved
 
 # Past this, one fit of deficient rank takes many seconds, during which Ctrl-C goes unheard.
 _MOST_FEATURES = 1024
@@ -218,7 +218,7 @@ class _Job:
         except _native.core.NotFinite:
             (check_no_infinity if allow_missing else check_finite)(x, y)
             raise
-        warn_of_doubt(x, np.flatnonzero(found.pop("doubtful")).tolist())
+        refuse_unresolved(x, np.flatnonzero(found.pop("doubtful")).tolist())
         each = self.missing == "drop_each" and not y.flat
         found = {name: _by_target(name, values) if each else values[0] for name, values in found.items()}
         coef, intercept, rss = found.pop("coef"), found.pop("intercept"), found.pop("rss")

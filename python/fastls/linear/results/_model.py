@@ -47,7 +47,7 @@ class LinearModel(Stored, MultiOutputMixin, RegressorMixin, BaseEstimator):  # t
             from fastls.linear.results._predict_lazily import predict_lazily
 
             return predict_lazily(X, *model, means)
-        return estimated_values(estimator_table(X, categorical=bool(header.levels)), *model, means)
+        return estimated_values(estimator_table(X, categorical=header.levels), *model, means)
 
     def _means(self) -> Doubles | None:
         """Of the features, for the effect of an unseen level. None under a penalty."""

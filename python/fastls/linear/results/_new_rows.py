@@ -71,7 +71,7 @@ def new_rows(
         )
     if design:
         return _of_formula(X, design, header.count)
-    given = as_table(X, "X", allow_empty=True, categorical=bool(header.levels))
+    given = as_table(X, "X", allow_empty=True, categorical=header.levels)
     outcome = "which get no effect" if penalised else "whose rows get NaN"
     (x, unseen), complete, factors = with_unseen_rows(given, header, "this fit", outcome), None, []
     if effects:

@@ -38,5 +38,5 @@ def _no_rows(X: Any) -> Any:
 
 def _predict(X: Any, model: tuple[Doubles, Doubles, dict[str, Any], str, Doubles | None]) -> Doubles:
     coef, intercept, header, owner, means = model
-    x = as_table(X, "X", allow_empty=True, categorical=bool(header["levels"]))
+    x = as_table(X, "X", allow_empty=True, categorical=header["levels"])
     return estimated_values(x, coef, intercept, Header(**header), owner, means)

@@ -6,6 +6,7 @@ import numpy as np
 
 from fastls import _native
 from fastls._inputs import Doubles
+from fastls._inputs._parts import take_rows
 from fastls.linear.selection._errors import (
     AMPLIFICATION,
     DUAL_AMPLIFICATION,
@@ -24,7 +25,8 @@ from fastls.linear.solving._spectrum import Spectrum, spectra
 _CLOSE, _LEAST_SQUARES = 1e-4, 1e-4
 # Up to this many targets, each fit's error is taken from the test rows' moments.
 _FEW_TARGETS = 8
-# A test row may lie this far outside the training rows. That is allowed for where exact errors cost little.
+# A test row may lie this far outside the training rows. That, or how far they do lie, is allowed for where
+# exact errors cost little.
 _FAR, _FEW_VALUES = 1e5, 10_000
 
 
@@ -46,7 +48,7 @@ def held_out(training: RidgeProblem, test: HeldOut, alphas: Doubles, keep: bool)
             errors.squares[which] = squares
         hard[which] = False
         if isinstance(training, FromMoments):
-            rounding = Rounding.of(training, spectrum, loadings).fitted * _reach(training, test)
+            rounding = Rounding.of(training, spectrum, loadings).fitted * _reach(training, test, basis)
             hard[which] = (rounding > TOLERANCE * np.sqrt(errors.squares[which])).any(axis=1)
 
     which = np.flatnonzero(hard)
@@ -65,10 +67,17 @@ def held_out(training: RidgeProblem, test: HeldOut, alphas: Doubles, keep: bool)
     return errors
 
 
-def _reach(training: FromMoments, test: HeldOut) -> float:
+def _reach(training: FromMoments, test: HeldOut, basis: Doubles) -> float:
     """How much larger the rounding of the fitted values may be on the test rows than on the training rows."""
-    few = test.n_rows * training.moments.features <= _FEW_VALUES
-    return math.sqrt(test.weight / training.moments.weight) * (_FAR if few else 1)
+    p, alike = len(basis), math.sqrt(test.weight / training.moments.weight)
+    if test.sample is None or test.n_rows * p > _FEW_VALUES:
+        return alike
+    # In the basis, the training rows have a norm of at most 1 in every direction.
+    rows = _native.core.multiply(
+        take_rows(test.sample.x, test.rows).to_numpy() - training.centre.shift[:p], basis
+    )
+    measured = np.hypot.reduce((rows * np.sqrt(test.sample.weights_at(test.rows))[:, None]).ravel())
+    return max(_FAR * alike, float(measured))
 
 
 def _by_gram(

@@ -11,7 +11,7 @@ from fastls._inputs import Doubles, Table
 from fastls._inputs._parts import Positions, consecutive
 from fastls.linear.data._sample import Sample, columns_of
 from fastls.linear.data._sums import Sums
-from fastls.linear.solving._solution import Solution, solve, warn_of_doubt
+from fastls.linear.solving._solution import Solution, refuse_unresolved, solve
 from fastls.linear.solving._spectrum import Spectrum
 
 # The squared norms of the dual's rows are steep if the largest is this many times a small one.
@@ -152,7 +152,7 @@ class Primal(FromMoments):
             *self.sample.data, self.moments, alphas, self.fit_intercept
         )
         self.moments = exact or self.moments
-        warn_of_doubt(self.sample.x, [j for found in solutions for j in found["doubtful"]])
+        refuse_unresolved(self.sample.x, [j for found in solutions for j in found["doubtful"]])
         return solutions
 
     def solve(self, alphas: Doubles) -> Path:

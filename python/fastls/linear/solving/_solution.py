@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from fastls import _native
 from fastls._inputs import Doubles, Header, Table
-from fastls._output._warnings import warn
 from fastls.linear.data._sample import Layout, Sample, refuse_bad_cells
 from fastls.linear.data._sums import Sums
 
@@ -56,18 +55,19 @@ def solve(data: Sample | Sums, alpha: float | Doubles, fit_intercept: bool) -> S
     """Fit the columns as they are: `for_alphas` is the caller's step."""
     if isinstance(data, Sums):
         solution = _native.core.solve_moments(data.moments, alpha, fit_intercept)
-        warn_of_doubt(data.x, solution["doubtful"])
-        return Solution.of_moments(solution, data.moments, alpha, fit_intercept, data.layout)
+        refuse_unresolved(data.x, solution["doubtful"])
+        moments = solution["moments"] or data.moments
+        return Solution.of_moments(solution, moments, alpha, fit_intercept, data.layout)
     try:
         found = _native.core.fit(data.x.data, data.y.data, data.weights, alpha, fit_intercept)
     except _native.core.NotFinite:
         refuse_bad_cells(data)
     if found["doubtful"]:
-        warn_of_doubt(data.x, found["doubtful"])
+        refuse_unresolved(data.x, found["doubtful"])
     return Solution.of_rows(found, alpha, fit_intercept, data.layout)
 
 
-def warn_of_doubt(x: Table | Header, features: Sequence[int]) -> None:
+def refuse_unresolved(x: Table | Header, features: Sequence[int]) -> None:
     """See `Solution::doubtful` in ladder.hpp."""
     if not features:
         return
@@ -75,7 +75,7 @@ def warn_of_doubt(x: Table | Header, features: Sequence[int]) -> None:
     named = [repr(names[j]) if names else str(j) for j in sorted(set(features))]
     shown = ", ".join(named[:_MOST_NAMED]) + ", ..." * (len(named) > _MOST_NAMED)
     what = f"column {shown} of X varies" if len(named) == 1 else f"columns {shown} of X are independent"
-    warn(
-        f"{what} only within the rounding of the values, so that direction was left out, and yet it explains "
-        "y. Give them as float64 or integers, or subtract their offset or each other before they are rounded"
+    raise ValueError(
+        f"{what} only in the last digits of float64, and yet that explains y, so no fit can be trusted: "
+        "subtract their offset or each other before they are rounded, or give a penalty"
     )
