@@ -5,7 +5,8 @@ Sparse ridge fits reach twelve digits, and are timed beside scikit-learn's three
 The text is 20,761 tweets through `TfidfVectorizer`, as it returns them, and the target is log(1 + retweets).
 The ids are the students and lecturers of InstEval's 73,421 ratings, through `OneHotEncoder`. `Ridge` has its
 defaults on both sides. `cv.glmnet` gets the same five folds and alphas, unstandardised columns, and its
-default tolerance; "Answers" compares the two curves. It needs R: see `bench/r.py`.
+default tolerance; "Answers" compares the two curves. It needs R: see `bench/r.py`. Sparse `LassoCV` changes
+its method between 600 and 625 of these words.
 """
 
 import statistics
@@ -77,19 +78,22 @@ def ridge_cv(quick: bool) -> Iterator[Figure]:
         yield Figure(f"{case}, memory", megabytes, "MB", at_most=200)
 
 
-def lasso_cv(quick: bool) -> Iterator[Race]:
+def _against_glmnet(quick: bool, extended: bool) -> Iterator[Race]:
     with R.session("glmnet") as r:
         if r is None:
             return
         X, y = tweets(quick, min_df=2)
-        model = fastls.LassoCV().fit(X, y)
+        top = fastls.elastic_net_path(X, y, 1, fit_intercept=True).alphas[0]
+        model = fastls.LassoCV() if extended else fastls.LassoCV(alphas=top * np.geomspace(1, 1e-3, 100))
+        alphas = model.fit(X, y).alphas_ if extended else model.alphas
         folds = np.concatenate([np.full(len(part), i + 1) for i, part in enumerate(np.array_split(y, 5))])
-        for name, value in {"X": X, "y": y, "folds": folds, "alphas": model.alphas_}.items():
+        for name, value in {"X": X, "y": y, "folds": folds, "alphas": alphas}.items():
             r.put(name, value)
         code = "cv.glmnet(X, y, foldid = folds, lambda = alphas, standardize = FALSE)$cvm"
+        grid = f"its own {len(alphas)} alphas" if extended else "scikit-learn's 100 alphas"
         rows = race(
-            "`LassoCV`, words, {:,} × {:,}, {} alphas".format(*X.shape, len(model.alphas_)),
-            lambda: fastls.LassoCV().fit(X, y).mse_path_.mean(axis=1),
+            "`LassoCV`, words, {:,} × {:,}, {}".format(*X.shape, grid),
+            lambda: model.fit(X, y).mse_path_.mean(axis=1),
             {"R's glmnet": lambda: r(code)},
             agree=close(1e-2),
             targets={"R's glmnet": 2},
@@ -101,7 +105,7 @@ def lasso_cv(quick: bool) -> Iterator[Race]:
 def lasso_switch(quick: bool) -> Iterator[Figure]:
     X, y = tweets(quick, min_df=2)
     commonest = np.argsort(-np.bincount(X.indices), kind="stable")
-    pairs = [(2048, 2049)] if quick else [(512, 513), (750, 800), (2048, 2049)]
+    pairs = [(2048, 2049)] if quick else [(600, 625), (2048, 2049)]
     for widths in pairs:
         calls = [partial(fastls.LassoCV().fit, X[:, commonest[:width]], y) for width in widths]
         times = [min(seconds(call) for _ in range(1 if quick else 2)) for call in calls]
@@ -111,4 +115,10 @@ def lasso_switch(quick: bool) -> Iterator[Figure]:
         )
 
 
-PARTS = {"ridge": ridge, "ridge_cv": ridge_cv, "lasso_cv": lasso_cv, "lasso_switch": lasso_switch}
+PARTS = {
+    "ridge": ridge,
+    "ridge_cv": ridge_cv,
+    "lasso_cv": partial(_against_glmnet, extended=False),
+    "lasso_cv_extended": partial(_against_glmnet, extended=True),
+    "lasso_switch": lasso_switch,
+}

@@ -265,3 +265,17 @@ def test_scikit_learns_solver_options_are_taken_and_change_nothing(name):
     options = {"tol": 1.0, "max_iter": 1, "selection": "random", "n_jobs": -1, "gcv_mode": "svd"}
     model = clone(ours(**{key: value for key, value in options.items() if key in ours().get_params()}))
     assert_array_equal(model.fit(X, y).coef_, ours().fit(X, y).coef_)
+
+
+@pytest.mark.parametrize("l1_ratio", [1, 0.5])
+def test_sparse_folds_that_iterate_side_by_side_equal_the_direct_ones(isa, on_threads, l1_ratio):
+    rng = np.random.default_rng(0)
+    X = (rng.random((900, 530)) < 8 / np.arange(20, 550)) * rng.lognormal(0, 0.3, (900, 530))
+    X[:, 0] *= 300
+    y, w = X[:, :200] @ rng.normal(size=200) + 0.3 * rng.normal(size=900), rng.integers(0, 3, 900)
+    model = fastls.ElasticNetCV(l1_ratio=l1_ratio, alphas=12, cv=3)
+    first, *others = on_threads(lambda: clone(model).fit(scipy.sparse.csr_array(X), y, w).mse_path_)
+    assert_array_equal(others, [first] * len(others))
+    wanted = model.fit(X, y, w).mse_path_
+    assert len(first) > 12
+    assert_allclose(first, wanted, rtol=1e-6)

@@ -31,8 +31,8 @@ Columns::Columns(const Rows& given, bool fit_intercept)
     : rows(given.count()), features(given.x.cols), targets(given.y.cols), fit_intercept(fit_intercept) {
   if (rows > INT32_MAX) throw std::invalid_argument("a fit of so many columns takes at most 2147483647 rows");
   const Index stored = given.x.entries();
-  const bool listed = given.x.sparse || stored < rows * features;
-  require_memory((listed ? 24.0 : 10.0) * static_cast<double>(stored) +
+  const bool sparse = given.x.sparse || stored < rows * features;
+  require_memory((sparse ? 24.0 : 10.0) * static_cast<double>(stored) +
                      8.0 * static_cast<double>(rows) * static_cast<double>(targets + 3) +
                      150.0 * static_cast<double>(features),
                  "a copy of X by columns");
@@ -44,7 +44,7 @@ Columns::Columns(const Rows& given, bool fit_intercept)
   offset.assign(features + targets, 0), unit.assign(features + targets, 1);
   epsilon = given.x.epsilons();
   starts_.assign(features + 1, 0);
-  if (listed) {
+  if (sparse) {
     copy_entries(given, team);
   } else {
     for (Index j = 0; j <= features; ++j) starts_[j] = j * rows;
@@ -55,17 +55,19 @@ Columns::Columns(const Rows& given, bool fit_intercept)
 }
 
 // Room for the features' entries, and for the targets after them.
-void Columns::allocate(Index entries, bool listed) {
+void Columns::allocate(Index entries, bool sparse) {
   for (Index t = 1; t <= targets; ++t) starts_.push_back(entries + t * rows);
   values_.reset(new double[starts_.back()]);
   prefer_huge_pages(values_.get(), starts_.back() * sizeof(double));
-  places_.resize(listed ? entries + 1 : 0);
+  entry_rows_.resize(sparse ? entries + 1 : 0);
 }
 
 void Columns::copy_entries(const Rows& given, Team& team) {
   if (fit_intercept) std::copy_n(far_offsets(given).begin(), features, offset.begin());
-  const CompressedRows copy(given.x, offset, team);
-  const SparseRows x = *copy.view().sparse;
+  std::optional<CompressedRows> copy;
+  if (!given.x.sparse || std::any_of(offset.begin(), offset.end(), [](double each) { return each != 0; }))
+    copy.emplace(given.x, offset, team);
+  const SparseRows x = copy ? *copy->view().sparse : *given.x.sparse;
   for (Index e = 0; e < x.starts[rows]; ++e) ++starts_[x.columns[e] + 1];
   std::partial_sum(starts_.begin(), starts_.end(), starts_.begin());
   allocate(x.starts[rows], true);
@@ -78,7 +80,7 @@ void Columns::copy_entries(const Rows& given, Team& team) {
     Index e = x.starts[i];
     for (const double value : row) {
       const Index at = next[x.columns[e++]]++;
-      places_[at] = static_cast<std::int32_t>(i), values_[at] = weights[i] > 0 ? value : value - value;
+      entry_rows_[at] = static_cast<std::int32_t>(i), values_[at] = weights[i] > 0 ? value : value - value;
     }
   }
   for (Index j = 0; j < features; ++j) scale(j);

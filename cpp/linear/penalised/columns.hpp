@@ -32,8 +32,8 @@ class Columns {
   Columns(const Rows& given, bool fit_intercept);
 
   Slice operator[](Index j) const {
-    const bool listed = j < features && !places_.empty();
-    return {listed ? places_.data() + starts_[j] : nullptr, values_.get() + starts_[j],
+    const bool sparse = j < features && !entry_rows_.empty();
+    return {sparse ? entry_rows_.data() + starts_[j] : nullptr, values_.get() + starts_[j],
             starts_[j + 1] - starts_[j]};
   }
 
@@ -48,14 +48,14 @@ class Columns {
   std::vector<double> offset, unit, epsilon;
 
  private:
-  void allocate(Index entries, bool listed);
+  void allocate(Index entries, bool sparse);
   void copy_entries(const Rows& given, Team& team);
   void copy_whole(const Table& table, Index first, Team& team);
   void remove_offset(const Column& source, Index j);
   void scale(Index j);
 
   std::vector<Index> starts_;
-  Buffer<std::int32_t> places_;
+  Buffer<std::int32_t> entry_rows_;
   std::unique_ptr<double[]> values_;
 };
 

@@ -12,6 +12,8 @@ namespace {
 
 // Iterating beats a factor of more features than this, or than twice the entries of a mean column.
 constexpr Index kLeastFactored = 256;
+// Sparse fits that are only scored iterate to fewer digits, which is the quicker from this many on.
+constexpr Index kMostScoredFactored = 48;
 // The largest factor, for problems on which the iteration fails: 130 MB, and some seconds.
 constexpr Index kMostFactored = 4096;
 
@@ -44,6 +46,7 @@ class TargetPath {
     if (iterable) {
       const Columns& z = iterable->stored();
       most = std::clamp(2 * z.entries() / z.features, kLeastFactored, kMostFactored);
+      if (path_.only_scored && z[0].rows) most = kMostScoredFactored;
     }
     if (iterable && path_.start) take_start(rounded.columns);
     // A start with fewer features than a factor can hold saves little.
@@ -93,14 +96,14 @@ class TargetPath {
     return Ending::optimal;
   }
 
-  // If `fussy`, it stops before a fit that did not converge and that a factor could hold.
-  void iterate(const ColumnQuadratic<double>& quadratic, bool fussy) {
+  // If `may_factor`, it stops before a fit that did not converge and that a factor could hold.
+  void iterate(const ColumnQuadratic<double>& quadratic, bool may_factor) {
     std::vector<Penalty> rest;
     for (Index place = done_; place < path_.fits; ++place) rest.push_back(penalty(place));
     const double tolerance = path_.only_scored ? kScoredOptimality : kOptimality;
     descend_orthants(quadratic, target_, path_.positive, tolerance, rest, start_, team_,
                      [&](const Iterate& found) {
-                       if (!found.converged && fussy && found.u.size() < kMostFactored) return false;
+                       if (!found.converged && may_factor && found.u.size() < kMostFactored) return false;
                        if (!found.converged) ending_ = NetEnding::unconverged;
                        record(quadratic.columns, found.u, found.gradient, found.rss, found.steps);
                        return true;

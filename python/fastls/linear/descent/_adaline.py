@@ -98,7 +98,7 @@ class Adaline(RegressorMixin, NeuronEstimator):  # type: ignore[misc]
         given = unless_auto(self.learning_rate, "learning_rate", functools.partial(as_number, positive=True))
         auto, rate = given is None, given or 0.0
         training = self._training(X, sample_weight, partial=partial)
-        table, scales, settle = training.table, training.scales, training.n_epochs is None
+        table, scales, stop_early = training.table, training.scales, training.n_epochs is None
         targets = without_ignored_cells(single_target(y, table), training.weights)
         target = Scales(targets, training.weights, training.total_weight)
         if training.resume:
@@ -111,12 +111,14 @@ class Adaline(RegressorMixin, NeuronEstimator):  # type: ignore[misc]
             scales,
             penalty=training.alpha / scales.weight,
             fit_intercept=training.fit_intercept,
-            # Unit variance conditions the problem best, and only chosen steps can bear its long rows.
+            # Unit variance conditions the problem best, but rare columns then make fixed steps diverge.
             per_nonzero=partial or not auto,
             rng=training.rng,
         )
         coef = (
-            neuron.inward(self.coef_, self.intercept_ - centre) if training.resume else np.zeros(neuron.size)
+            neuron.standardised(self.coef_, self.intercept_ - centre)
+            if training.resume
+            else np.zeros(neuron.size)
         )
         constant_loss = float(target.variance[0] + (target.mean[0] - centre) ** 2)
         ceiling = _DIVERGED * constant_loss * scales.n_rows / table.n_rows
@@ -127,32 +129,32 @@ class Adaline(RegressorMixin, NeuronEstimator):  # type: ignore[misc]
             epochs = _descent.best_steps(neuron, centred, coef, stochastic=training.stochastic)
         elif training.stochastic:
             epochs = _descent.fixed_stochastic_steps(
-                neuron, centred, coef, rate, ceiling=ceiling, settle=settle
+                neuron, centred, coef, rate, ceiling=ceiling, stop_early=stop_early
             )
         else:
-            epochs = _descent.fixed_batch_steps(neuron, centred, coef, rate, settle=settle)
+            epochs = _descent.fixed_batch_steps(neuron, centred, coef, rate, stop_early=stop_early)
         curve = []
         with Progress("Adaline", training.n_epochs, "epoch") as progress:
             for epoch in islice(epochs, training.n_epochs or MOST_EPOCHS):
                 coef, loss = epoch
                 curve.append(loss)
                 progress.advance()
-        # The errors that an epoch met on its way say nothing of its last steps.
+        # An epoch's loss is summed as it goes, so it can miss a divergence in the last steps.
         if not auto and training.stochastic and not neuron.batch(centred, coef)[1] <= ceiling:
             raise _descent.diverged(rate)
-        if settle and len(curve) == MOST_EPOCHS and auto:
+        if stop_early and len(curve) == MOST_EPOCHS and auto:
             raise ValueError(
                 f"Adaline has not converged in {MOST_EPOCHS} epochs, as X has nearly dependent columns: "
                 "give a larger alpha, or n_epochs to stop early, or use Ridge for the exact solution"
             )
-        if settle and len(curve) == MOST_EPOCHS:
+        if stop_early and len(curve) == MOST_EPOCHS:
             message = (
                 f"Adaline has not converged in {MOST_EPOCHS} epochs: raise n_epochs or change learning_rate"
             )
             warn(message, ConvergenceWarning)
 
         self.coef_: Doubles
-        self.coef_, intercept = neuron.outward(coef)
+        self.coef_, intercept = neuron.unstandardised(coef)
         self.intercept_: float = centre + intercept if training.fit_intercept else 0.0
         self._target: Scales = target
         self._remember(training, curve)

@@ -53,16 +53,16 @@ class Neuron:
         self.n_rows, self.size = table.n_rows, table.n_columns + 1
         squares = scales.variance + (scales.mean - self.shift) ** 2
         self.squared_row = max(float(squares @ self.scale**2) + fit_intercept, 1)
-        self._lump = math.ceil(self.size / (_DECAY_COST * (1 + scales.filled.sum())))
+        self._decay_interval = math.ceil(self.size / (_DECAY_COST * (1 + scales.filled.sum())))
         self._parts = (table.data, scaling, fit_intercept, weights, sign_output)
         self._penalised, self._rng = penalty > 0, rng
 
-    def inward(self, coef: Doubles, intercept: float) -> Doubles:
+    def standardised(self, coef: Doubles, intercept: float) -> Doubles:
         """Coefficients in the caller's units as those of the standardised columns."""
         scaled = np.divide(coef, self.scale, out=np.zeros_like(self.scale), where=self.scale > 0)
         return np.append(scaled, intercept + self.shift @ coef)
 
-    def outward(self, coef: Doubles) -> tuple[Doubles, float]:
+    def unstandardised(self, coef: Doubles) -> tuple[Doubles, float]:
         slopes = coef[:-1] * self.scale
         return slopes, float(coef[-1] - self.shift @ slopes)
 
@@ -86,7 +86,7 @@ class Neuron:
         seed = None if self._rng is None else int(self._rng.integers(2**63))
         decay = self.decay if self._penalised else None
         coef, errors = _native.core.stochastic_pass(
-            self._parts, y, coef, rate, slowing, seen, cut, decay, drift, self._lump, seed
+            self._parts, y, coef, rate, slowing, seen, cut, decay, drift, self._decay_interval, seed
         )
         return coef, errors / self.n_rows
 
@@ -98,8 +98,8 @@ def diverged(rate: float) -> ValueError:
     return ValueError(f"training diverged: learning_rate={rate:g} is too large for this data, so lower it")
 
 
-def fixed_batch_steps(neuron: Neuron, y: Doubles, coef: Doubles, rate: float, *, settle: bool) -> Epochs:
-    """coef += rate · g. Unless `settle`, it never ends."""
+def fixed_batch_steps(neuron: Neuron, y: Doubles, coef: Doubles, rate: float, *, stop_early: bool) -> Epochs:
+    """coef += rate · g. Unless `stop_early`, it never ends."""
     g, errors = neuron.batch(y, coef)
     first = loss = errors + neuron.penalty(coef)
     while True:
@@ -110,16 +110,16 @@ def fixed_batch_steps(neuron: Neuron, y: Doubles, coef: Doubles, rate: float, *,
         if not loss <= before + _FIXED_TOLERANCE * first + _TOLERANCE**2 * (coef @ coef) < np.inf:
             raise diverged(rate)
         yield coef, loss
-        if settle and g @ g <= _FIXED_TOLERANCE**2 * first:
+        if stop_early and g @ g <= _FIXED_TOLERANCE**2 * first:
             return
 
 
 def fixed_stochastic_steps(
-    neuron: Neuron, y: Doubles, coef: Doubles, rate: float, *, ceiling: float, settle: bool
+    neuron: Neuron, y: Doubles, coef: Doubles, rate: float, *, ceiling: float, stop_early: bool
 ) -> Epochs:
-    """The Widrow-Hoff rule. A loss above `ceiling` counts as divergence. Unless `settle`, it never ends."""
+    """The Widrow-Hoff rule. A loss above `ceiling` counts as divergence. Unless `stop_early`, it never ends."""
     lowest, stalled = np.inf, 0
-    while not (settle and stalled == _PATIENCE):
+    while not (stop_early and stalled == _PATIENCE):
         coef, errors = neuron.stochastic(y, coef, rate)
         loss = errors + neuron.penalty(coef)
         if not loss <= ceiling:

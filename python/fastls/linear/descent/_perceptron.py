@@ -122,14 +122,16 @@ class Perceptron(ClassifierMixin, NeuronEstimator):  # type: ignore[misc]
         with Progress("Perceptron", None, "epoch") as progress:
             for i, positive in enumerate(positives):
                 start = (
-                    neuron.inward(self.coef_[i], self.intercept_[i])
+                    neuron.standardised(self.coef_[i], self.intercept_[i])
                     if training.resume
                     else np.zeros(neuron.size)
                 )
                 signs = np.where(codes == positive, 1.0, -1.0)
                 epochs = perceptron_steps(neuron, signs, start, rate, stochastic=training.stochastic)
-                best, curve = _pocket(islice(epochs, training.n_epochs or MOST_EPOCHS), patience, progress)
-                coef[i], intercept[i] = neuron.outward(best)
+                best, curve = _best_epoch(
+                    islice(epochs, training.n_epochs or MOST_EPOCHS), patience, progress
+                )
+                coef[i], intercept[i] = neuron.unstandardised(best)
                 curves.append(curve)
 
         self.classes_: NDArray[Any] = known
@@ -170,7 +172,7 @@ class Perceptron(ClassifierMixin, NeuronEstimator):  # type: ignore[misc]
         return known, found
 
 
-def _pocket(epochs: Epochs, patience: int, progress: Progress) -> tuple[Doubles, list[float]]:
+def _best_epoch(epochs: Epochs, patience: int, progress: Progress) -> tuple[Doubles, list[float]]:
     """The best coefficients, once `patience` epochs have not beaten them, and all the losses."""
     curve: list[float] = []
     best_at = 0

@@ -1,6 +1,7 @@
 """The held-out errors of lasso and elastic net paths, with a column for each l1_ratio."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from fastls.linear.selection._scores import check_units
 from fastls.linear.selection._validation import MSE, Curve, Split, cross_validate
 from fastls.linear.solving._problem import Dual, FromMoments, RidgeProblem
 
+# The folds' sparse copies are kept for an extension of the grid if they take at most about 50 MB.
+_MOST_KEPT = 2**22
 # The problem of all rows, and what gives the curve of some alphas, as alphas × l1_ratios.
 Validation = tuple[NetProblem, Callable[[Doubles], Curve]]
 
@@ -44,8 +47,12 @@ def on_columns(
     # Where each split's path ended, from which an extension of the grid goes on.
     ends: dict[tuple[int, float], Doubles] = {}
 
+    @lru_cache(len(splits) if sample.x.sparse and len(splits) * len(sample.x.data[1]) <= _MOST_KEPT else 0)
+    def problem_of(split: int) -> OnColumns:
+        return OnColumns(sample.take(splits[split][0]), fit_intercept, positive)
+
     def evaluate(group: range, alphas: Doubles) -> Doubles:
-        problems = [OnColumns(sample.take(splits[i][0]), fit_intercept, positive) for i in group]
+        problems = [problem_of(i) for i in group]
         scores = np.empty((*alphas.shape, len(group)))
         for column, ratio in enumerate(l1_ratios):
             paths = scored_paths(problems, alphas[:, column], ratio, [ends.get((i, ratio)) for i in group])

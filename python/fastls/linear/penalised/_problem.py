@@ -18,7 +18,7 @@ from fastls.linear.solving._problem import FromMoments, Primal, Summed
 
 # For a sparse X in cross-validation: a Gram matrix of few columns is always quick, and a large one takes 50
 # bytes × columns². Between them, the two methods take equally long at this many columns³ for each entry.
-_FEW_COLUMNS, _MOST_COLUMNS, _CUBES_FOR_ENTRY = 512, 4096, 2000
+_FEW_COLUMNS, _MOST_COLUMNS, _CUBES_FOR_ENTRY = 512, 4096, 1000
 
 
 class Origin(NamedTuple):
@@ -144,9 +144,10 @@ def has_gram(x: Table) -> bool:
 
 def has_gram_for_folds(x: Table) -> bool:
     """The same, for paths in several folds. They cost columns³ on a Gram matrix, or else sparse entries."""
-    if not x.sparse or x.n_columns <= _FEW_COLUMNS or x.n_columns > min(_MOST_COLUMNS, x.n_rows):
-        return has_gram(x) and (not x.sparse or x.n_columns <= _FEW_COLUMNS)
-    return bool(x.n_columns**3 <= _CUBES_FOR_ENTRY * len(x.data[1]))
+    p = x.n_columns
+    if not x.sparse or p <= _FEW_COLUMNS:
+        return has_gram(x)
+    return p <= min(_MOST_COLUMNS, x.n_rows) and p**3 <= _CUBES_FOR_ENTRY * len(x.data[1])
 
 
 def net_problem(
