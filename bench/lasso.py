@@ -5,7 +5,8 @@ sparse data.
 
 The seven real tables as arrays, with standardised columns, and two synthetic ones: 500 × 20,000 with
 correlated columns, and a sparse 20,000 × 50,000 with a million entries. Paths have scikit-learn's grid of 100
-alphas down to a thousandth of the largest, unless a row says otherwise. Peers run at their default
+alphas down to a thousandth of the largest, unless a row says otherwise; our `LassoCV` goes on past it where
+that predicts better. Peers run at their default
 tolerances, and get the grid and a column-major X for free. adelie takes the better of one and two threads,
 and is also timed on a Gram matrix from NumPy, which is its quickest way with a tall table. Past 100,000 rows
 it is timed only so, as a path on the rows can take minutes. skglm is left out of the synthetic cases, where
@@ -140,9 +141,9 @@ def _validation_race(name: str, turns: int) -> Race:
     columns = np.asfortranarray(X)
 
     def agree(ours: Any, theirs: Any) -> str:
-        np.testing.assert_allclose(ours.alphas_, theirs.alphas_, rtol=1e-9)
+        np.testing.assert_allclose(ours.alphas_[:100], theirs.alphas_, rtol=1e-9)
         # Both choices must validate equally well, and the fits are compared at the peer's.
-        errors = ours.mse_path_.mean(axis=1)
+        errors = ours.mse_path_[:100].mean(axis=1)
         np.testing.assert_allclose(errors[theirs.mse_path_.mean(axis=1).argmin()], errors.min(), rtol=1e-2)
         exact = fastls.Lasso(theirs.alpha_).fit(X, y).coef_
         return _agree(X, y, np.array([theirs.alpha_]), exact[None], theirs.coef_[None])

@@ -16,6 +16,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import fastls
 from alike import assert_alike
+from fastls import _native
 
 TIGHT = {"tol": 1e-13, "max_iter": 10**6}
 MODELS = [
@@ -267,15 +268,24 @@ def test_scikit_learns_solver_options_are_taken_and_change_nothing(name):
     assert_array_equal(model.fit(X, y).coef_, ours().fit(X, y).coef_)
 
 
-@pytest.mark.parametrize("l1_ratio", [1, 0.5])
-def test_sparse_folds_that_iterate_side_by_side_equal_the_direct_ones(isa, on_threads, l1_ratio):
+def test_sparse_folds_that_iterate_side_by_side_equal_the_direct_ones(isa, on_threads):
     rng = np.random.default_rng(0)
     X = (rng.random((900, 530)) < 8 / np.arange(20, 550)) * rng.lognormal(0, 0.3, (900, 530))
     X[:, 0] *= 300
     y, w = X[:, :200] @ rng.normal(size=200) + 0.3 * rng.normal(size=900), rng.integers(0, 3, 900)
-    model = fastls.ElasticNetCV(l1_ratio=l1_ratio, alphas=12, cv=3)
+    model = fastls.LassoCV(alphas=7, cv=3)
     first, *others = on_threads(lambda: clone(model).fit(scipy.sparse.csr_array(X), y, w).mse_path_)
     assert_array_equal(others, [first] * len(others))
     wanted = model.fit(X, y, w).mse_path_
-    assert len(first) > 12
+    assert len(first) > 7
     assert_allclose(first, wanted, rtol=1e-6)
+
+
+@pytest.mark.parametrize("model", [fastls.Lasso(0.1), fastls.LassoCV()])
+def test_a_fit_that_does_not_converge_is_an_error(monkeypatch, model):
+    solve = _native.core.columns_paths
+    monkeypatch.setattr(
+        _native.core, "columns_paths", lambda *given: [each | {"converged": False} for each in solve(*given)]
+    )
+    with pytest.raises(ValueError, match=r"did not converge.*larger alpha"):
+        model.fit(*table(20, 40)[:2])

@@ -117,7 +117,7 @@ def fixed_batch_steps(neuron: Neuron, y: Doubles, coef: Doubles, rate: float, *,
 def fixed_stochastic_steps(
     neuron: Neuron, y: Doubles, coef: Doubles, rate: float, *, ceiling: float, stop_early: bool
 ) -> Epochs:
-    """The Widrow-Hoff rule. A loss above `ceiling` counts as divergence. Unless `stop_early`, it never ends."""
+    """The Widrow-Hoff rule. A loss above `ceiling` is divergence. Unless `stop_early`, it never ends."""
     lowest, stalled = np.inf, 0
     while not (stop_early and stalled == _PATIENCE):
         coef, errors = neuron.stochastic(y, coef, rate)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from itertools import accumulate, pairwise
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -82,10 +82,15 @@ def gram_folds(
         whole = problem_of(sample, fit_intercept)
         return whole, EachFold(sample, splits, lambda train: training_problem(whole, train))
     parts = [_moments_of(sample, test) for _, test in splits]
-    total, others = _all_but_one(parts, _native.core.add_moments)
+    total, others = _all_but_one(parts)
+
+    @cache
+    def exact_others() -> list[_native.core.Moments]:
+        return _all_but_one([_moments_of(sample, test, exact=True) for _, test in splits])[1]
+
     return Primal(sample, fit_intercept, total), [
-        (_Training(sample, train, moments, fit_intercept), HeldOut(sample, test, part))
-        for (train, test), moments, part in zip(splits, others, parts, strict=True)
+        (_Training(others[i], fit_intercept, exact_others, i), HeldOut(sample, test, parts[i]))
+        for i, (_, test) in enumerate(splits)
     ]
 
 
@@ -93,30 +98,37 @@ def summed_folds(parts: list[Sums], fit_intercept: bool, alphas: Any) -> tuple[S
     """The same from each fold's sums. Unless some of `alphas` is a penalty, the reference levels go."""
     header = reduce(lambda a, b: a.joined(b), (part.x for part in parts))
     parts = [part.with_header(header).for_alphas(alphas, fit_intercept) for part in parts]
-    total, others = _all_but_one([part.moments for part in parts], _native.core.add_moments)
+    total, others = _all_but_one([part.moments for part in parts])
     return Summed(Sums(total, parts[0].flat, parts[0].x, parts[0].y), fit_intercept), [
         (Summed(Sums(moments, part.flat, part.x, part.y), fit_intercept), HeldOut.of_moments(part.moments))
         for moments, part in zip(others, parts, strict=True)
     ]
 
 
-def _all_but_one(parts: list[Any], add: Callable[[Any, Any], Any]) -> tuple[Any, list[Any]]:
+def _all_but_one(
+    parts: list[_native.core.Moments],
+) -> tuple[_native.core.Moments, list[_native.core.Moments]]:
     """The sum of all parts, and that of the others for each. Subtracting a part could cancel."""
+    add = _native.core.add_moments
     before, after = list(accumulate(parts, add)), list(accumulate(parts[:0:-1], add))[::-1]
     return before[-1], [reduce(add, before[i - 1 : i] + after[i : i + 1]) for i in range(len(parts))]
 
 
 class _Training(FromMoments):
-    """It reads its rows only if the moments must be made exact."""
+    """One fold's. If its moments must be made exact, one more pass makes those of all folds."""
 
     def __init__(
-        self, sample: Sample, rows: Positions, moments: _native.core.Moments, fit_intercept: bool
+        self,
+        moments: _native.core.Moments,
+        fit_intercept: bool,
+        exact: Callable[[], list[_native.core.Moments]],
+        fold: int,
     ) -> None:
         super().__init__(moments, fit_intercept)
-        self._sample, self._rows = sample, rows
+        self._exact, self._fold = exact, fold
 
     def _gather_exactly(self) -> _native.core.Moments:
-        return _moments_of(self._sample, self._rows, exact=True)
+        return self._exact()[self._fold]
 
 
 def _is_partition(sample: Sample, splits: list[Split]) -> bool:
