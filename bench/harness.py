@@ -24,6 +24,7 @@ TOPICS = [
     "sweep",
     "formulas",
     "regression",
+    "generalised",
     "choosing",
     "lasso",
     "text",

@@ -127,9 +127,9 @@ py::tuple glm_chunk(py::handle x, py::handle y, py::handle weights, const Family
 
 py::dict glm_optimum(py::handle x, py::handle y, py::handle weights, const std::optional<py::array>& offsets,
                      py::handle absorbed, const FamilyParts& parts, bool fit_intercept,
-                     const Array<double>& means, py::handle advance) {
-  const Rows rows = to_glm_rows(x, y, weights);
-  const glm::Model model = to_model(parts, fit_intercept, means, advance);
+                     const Array<double>& means, py::handle advance, const Array<double>& start) {
+ const Rows rows = to_glm_rows(x, y, weights);
+ const glm::Model model = to_model(parts, fit_intercept, means, advance);
   require(model.family.classes == 1, "there must be one class");
   if (offsets) require_shape(*offsets, {rows.count()}, "the offsets");
   const auto offset = offsets ? std::optional(to_column(*offsets)) : std::nullopt;
@@ -137,10 +137,11 @@ py::dict glm_optimum(py::handle x, py::handle y, py::handle weights, const std::
       py::len(absorbed) ? to_factors(absorbed, rows.count()) : std::vector<effects::Factor>();
   require_memory(24.0 * static_cast<double>(rows.count()), "the working response and weights");
   Array<double> response(rows.count()), information(rows.count());
+  const glm::Vector earlier(start.data(), start.data() + start.size());
   double *const z = response.mutable_data(), *const w = information.mutable_data();
   const glm::Optimum out =
-      without_gil([&] { return glm::maximise_likelihood(rows, offset, factors, model, z, w); });
-  return py::dict("separation"_a = to_array(out.separation), "response"_a = response,
+      without_gil([&] { return glm::maximise_likelihood(rows, offset, factors, model, earlier, z, w); });
+  return py::dict("separation"_a = to_array(out.separation), "reached"_a = to_array(out.reached), "response"_a = response,
                   "information"_a = information, "deviance"_a = out.deviance,
                   "null_deviance"_a = out.null_deviance, "log_likelihood"_a = out.log_likelihood,
                   "theta"_a = out.theta, "steps"_a = out.steps);

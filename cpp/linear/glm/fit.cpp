@@ -184,7 +184,7 @@ std::vector<Moments> evaluate_chunk(const Rows& rows, const Family& family, cons
 }
 
 Optimum maximise_likelihood(const Rows& rows, std::optional<Column> offset,
-                            const std::vector<effects::Factor>& factors, const Model& given, double* response,
+                            const std::vector<effects::Factor>& factors, const Model& given, const Vector& earlier, double* response,
                             double* information) {
   const bool by_row = !factors.empty(), counts = given.family.distribution == Distribution::negative_binomial;
   const Family poisson{Distribution::tweedie, Link::log, 1};
@@ -205,7 +205,14 @@ Optimum maximise_likelihood(const Rows& rows, std::optional<Column> offset,
   SeparationSearch search(likelihood, newton);
   newton.on_step = model.on_step;
   newton.on_crawl = [&] { return search.find(false); };
-  if (needs_guess(model, by_row)) newton.try_guess(likelihood, model.means[0], {0, 0});
+  // What the shifts add to the intercept. They depend on the weights, so `earlier` has none.
+  const auto shifted = [&](const Vector& coef) { return by_row ? 0 : dot(coef.data(), likelihood.shift.data(), rows.x.cols); };
+  if (Vector coef = earlier; coef.size() == newton.point().coef.size()) {
+    coef.back() += shifted(coef);
+    newton.try_point(coef);
+  } else if (needs_guess(model, by_row)) {
+    newton.try_guess(likelihood, model.means[0], {0, 0});
+  }
 
   Optimum out;
   const Ending ending = newton.minimise({0, 0});
@@ -215,7 +222,11 @@ Optimum maximise_likelihood(const Rows& rows, std::optional<Column> offset,
     search.find(true);
   }
   out.separation = std::move(search.combination);
-  if (!out.separation.empty()) return out;
+  if (!out.separation.empty()) {
+    out.reached = newton.point().coef;
+    out.reached.back() -= shifted(out.reached);
+    return out;
+  }
   if (ending == Ending::separated)
     throw std::invalid_argument(
         "the fit did not converge: some rows are separated to within the rounding of their columns");

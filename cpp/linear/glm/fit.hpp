@@ -46,6 +46,8 @@ std::vector<Moments> evaluate_chunk(const Rows& rows, const Family& family, cons
 struct Optimum {
   // If some rows are separated: SeparationSearch::combination. The rest is then not filled in.
   Vector separation;
+  // With it, the coefficients so far, from which the fit of the other rows can go on.
+  Vector reached;
   // The null deviance is that of a constant and the offsets, or of the offsets alone without an intercept.
   double deviance = 0, null_deviance = 0, log_likelihood = 0, theta = 0;
   Index steps = 0;
@@ -53,8 +55,9 @@ struct Optimum {
 
 // The fit with no penalty, and a negative binomial's θ with it. The weighted least-squares fit of `response`
 // under `information`, which have room for the rows, then has the coefficients and their covariance.
+// `earlier` is empty, or Optimum::reached under other weights.
 Optimum maximise_likelihood(const Rows& rows, std::optional<Column> offset,
-                            const std::vector<effects::Factor>& factors, const Model& model, double* response,
+                            const std::vector<effects::Factor>& factors, const Model& model, const Vector& earlier, double* response,
                             double* information);
 
 // Clears kept[i] in each level whose kept rows all have y at the same end of its range, until no such level

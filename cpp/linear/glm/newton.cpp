@@ -62,7 +62,11 @@ void Newton::try_guess(RowLikelihood& likelihood, double mean, Penalty penalty) 
   if (!is_finite(trial_)) throw NotFinite();
   curvature_->refresh();
   curvature_->solve(trial_.gradient, trial_.coef, penalty, {0.1, HUGE_VAL, 0}, step_);
-  move(point_.coef, 1, step_, trial_.coef);
+  try_point(optimum());
+}
+
+void Newton::try_point(const Vector& coef) {
+  trial_.coef = coef;
   likelihood_.evaluate(trial_);
   if (is_finite(trial_) && !(trial_.totals.loss > start_loss_)) {
     std::swap(point_, trial_);

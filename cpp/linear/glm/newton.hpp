@@ -25,7 +25,9 @@ class Newton {
   // Evaluates the start. `by_row` is as for RowLikelihood, and the likelihood must outlive this.
   Newton(Likelihood& likelihood, std::unique_ptr<Curvature> curvature, Vector start, bool by_row);
 
-  // Moves to the optimum of RowLikelihood::guess(), if that is better.
+  // Before minimise(), these move to a point if it is better: a given one, or the optimum of
+  // RowLikelihood::guess().
+  void try_point(const Vector& coef);
   void try_guess(RowLikelihood& likelihood, double mean, Penalty penalty);
 
   // Goes on from point(), and ends with point().coef + step() at the optimum. If there is none, step() is a

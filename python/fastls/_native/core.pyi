@@ -296,6 +296,7 @@ class GlmOptimum(TypedDict):
     """See Optimum in cpp/linear/glm/fit.hpp."""
 
     separation: _Doubles
+    reached: _Doubles
     response: _Doubles
     information: _Doubles
     deviance: float
@@ -341,6 +342,7 @@ def glm_optimum(
     fit_intercept: bool,
     means: _Doubles,
     advance: _Advance,
+    start: _Doubles,
     /,
 ) -> GlmOptimum: ...
 def drop_separated_levels(

@@ -12,6 +12,8 @@ constexpr int kLanes = Doubles::kLanes;
 constexpr Index kPanelValues = 3072, kLeastPanelRows = 32;
 // A chunk has this many entries for each slot, to hide the merge of its sums, and this many at least.
 constexpr Index kEntriesForSlot = 3, kLeastEntries = 16384, kMostChunks = 64;
+// Up to so many indicators of a categorical column count as few.
+constexpr Index kFewLevels = kLanes;
 // A pass hears Ctrl-C after so many blocks.
 constexpr Index kPolledBlocks = 64;
 
@@ -51,6 +53,10 @@ void add_tile(const double* z, Index across, Index down, Index depth, const doub
     FASTLS_UNROLL
     for (int i = 0; i < kStrip; ++i) totals[i].store(out + i * stride + k);
   }
+}
+
+FASTLS_INLINE Doubles has_level(const double* places, Index level) {
+  return less(abs(Doubles::load(places) - static_cast<double>(level)), 0.5);
 }
 
 // out += factor · x, for whole vectors.
@@ -94,7 +100,11 @@ Predictor::Predictor(const Table& x, const Vector& shift, Index classes, Team& t
   for (Index j = 0; j < x.cols && !x.sparse; ++j) {
     const Column& column = rows_.x.columns[j];
     if (!column.places) continue;
-    if (column.place == 0) variables_.push_back({&column, column.multiplier(), ++slots_});
+    if (column.place == 0) {
+      const bool few = classes == 1 && !column.multiplier() && x.indicators(j) <= kFewLevels;
+      variables_.insert(few ? variables_.begin() + first_many_++ : variables_.end(),
+                        {&column, column.multiplier(), ++slots_, few ? x.indicators(j) : 0});
+    }
     slot_of_[j] = slots_++;
   }
   slot_of_.back() = slots_++;
@@ -132,6 +142,7 @@ void Predictor::read(Index first, Index count, Worker& worker) const {
   for (std::size_t v = 0; v < variables_.size(); ++v) {
     const Variable& variable = variables_[v];
     variable.head->read_places(first, count, &worker.places[v * kMostPanelRows]);
+    if (variable.few) std::copy_n(&worker.places[v * kMostPanelRows], count, &worker.multipliers[v * kMostPanelRows]);
     if (variable.multiplier) variable.multiplier->read(first, count, &worker.multipliers[v * kMostPanelRows]);
   }
   if (const auto& x = rows_.x.sparse) {
@@ -163,7 +174,13 @@ void Predictor::multiply(Index first, Index count, Worker& worker) const {
     const std::int32_t* const places = &worker.places[v * kMostPanelRows];
     const double *const own = coef + variables_[v].slot * stride, *const values =
                                                                       &worker.multipliers[v * kMostPanelRows];
-    if (stride == 1) {
+    if (variables_[v].few) {
+      for (Index level = 0; level < variables_[v].few; ++level) {
+        const Doubles effect = own[level];
+        for (Index i = 0; i < padded; i += kLanes)
+          (Doubles::load(eta + i) + (effect & has_level(values + i, level))).store(eta + i);
+      }
+    } else if (stride == 1) {
       for (Index i = 0; i < count; ++i) eta[i] += values[i] * own[places[i]];
     } else {
       for (Index i = 0; i < count; ++i)
@@ -191,9 +208,8 @@ void Predictor::add_transposed(Index first, Index count, Worker& worker, bool sq
   const Index stride = stride_, padded = round_up(count, kStrip);
   std::fill(r + count * stride, r + padded * stride, 0.0);
   if (squared) {
-    for (Buffer<double>* values : {&worker.values, &worker.multipliers}) {
-      for (double& value : *values) value *= value;
-    }
+    for (double& value : worker.values) value *= value;
+    for (std::size_t e = first_many_ * kMostPanelRows; e < worker.multipliers.size(); ++e) worker.multipliers[e] *= worker.multipliers[e];
     for (Index j = 0; j < strips_ * kStrip; j += kStrip) {
       double* const z = worker.panel->at(0, j);
       for (Index e = 0; e < count * kStrip; ++e) z[e] *= z[e];
@@ -209,10 +225,18 @@ void Predictor::add_transposed(Index first, Index count, Worker& worker, bool sq
       const auto add = [&](Doubles z, Doubles so_far) { return madd(z, Doubles(*weight++), so_far); };
       (Doubles::load(sums + j) + sum_down(*worker.panel, j, count, add)).store(sums + j);
     }
+    for (std::size_t v = 0; v < first_many_; ++v) {
+      for (Index level = 0; level < variables_[v].few; ++level) {
+        total = 0.0;
+        for (Index i = 0; i < padded; i += kLanes)
+          total += Doubles::load(r + i) & has_level(&worker.multipliers[v * kMostPanelRows + i], level);
+        sums[variables_[v].slot + level] += sum(total);
+      }
+    }
     // Row by row, so that equal levels in consecutive rows do not wait for each other's sums.
     const std::size_t size = variables_.size();
-    for (Index i = 0; size > 0 && i < padded; i += 2) {
-      for (std::size_t v = 0, at = i; v < size; ++v, at += kMostPanelRows) {
+    for (Index i = 0; size > first_many_ && i < padded; i += 2) {
+ for (std::size_t v = first_many_, at = v * kMostPanelRows + i; v < size; ++v, at += kMostPanelRows) {
         double* const own = sums + variables_[v].slot;
         own[worker.places[at]] += worker.multipliers[at] * r[i];
         own[worker.places[at + 1]] += worker.multipliers[at + 1] * r[i + 1];

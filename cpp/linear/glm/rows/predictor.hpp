@@ -38,9 +38,12 @@ class Predictor {
     const Column* head;
     std::optional<Column> multiplier;
     Index slot;
+    // If not zero: its indicators, which are so few that comparing vectors of places beats looking each up.
+    Index few;
   };
   struct Worker {
     std::optional<Panel> panel;
+    // For a variable of few indicators, `multipliers` has its places.
     Buffer<double> eta, residual, scratch, sums, multipliers, values;
     Buffer<std::int32_t> places;
     Lookahead ahead;
@@ -57,7 +60,8 @@ class Predictor {
   Index classes_ = 1, stride_ = 1;
   Team& team_;
   std::optional<PanelReader> reader_;
-  std::vector<Variable> variables_;
+  std::vector<Variable> variables_;  // Those with few indicators come first.
+  std::size_t first_many_ = 0;
   // Coefficients and sums are held in slots of stride() entries: the panel's columns first, the intercept
   // last.
   Index strips_ = 0, slots_ = 0;

@@ -53,10 +53,11 @@ class GeneralisedModel(Stored, BaseEstimator):  # type: ignore[misc]
             header, [targets] = header_of_table(data.x), columns_of(data.y)
             weights = reweighted(data.weights, targets, factors)
             [path] = fit_paths(data, [(targets, weights, problem)])
-            if path.divergence is not None and data.x.n_columns <= _MOST_MEASURED:
-                moments = _native.core.gather_moments(data.x.data, None, weights, False)
-            if header.levels and not penalised:
-                shares = level_shares(data.x, weights, header)
+            if not penalised and (header.levels or path.divergence is not None):
+                if data.x.n_columns <= _MOST_MEASURED:
+                    moments = _native.core.gather_moments(data.x.data, None, weights, False)
+                elif header.levels:
+                    shares = level_shares(data.x, weights, header)
         else:
             from fastls.linear.glm._chunked import fit_chunks, survey
 
@@ -64,8 +65,8 @@ class GeneralisedModel(Stored, BaseEstimator):  # type: ignore[misc]
             problem, factors = pose(found.totals)
             header = found.header if penalised else found.header.with_reference_levels(problem.fit_intercept)
             path, moments = fit_chunks(data, found, header, problem, factors)
-            if header.levels and not penalised:
-                shares = np.add(*moments.centres(True))[:-1]
+        if moments and header.levels and not penalised:
+            shares = np.add(*moments.centres(True))[:-1]
         if path.divergence is not None:
             names = header.feature_names() if header.levels else header.names
             spreads = np.sqrt(moments.squares(problem.fit_intercept)[:-1]) if moments else 1

@@ -55,7 +55,9 @@ class Separation:
             self._drop(kept == 0)
 
     def maximise(self) -> _native.core.GlmOptimum:
-        while len((found := self._optimum())["separation"]):
+        start = np.empty(0)
+        while len((found := self._optimum(start))["separation"]):
+            start = found["reached"]
             self._name(found["separation"])
             self.by_columns += int(np.count_nonzero(found["separation"]))
             self._drop(found["separation"] != 0)
@@ -118,7 +120,7 @@ class Separation:
         self.sample, count = without_singletons(self.sample._replace(weights=weights), self.model.slopes)
         self.singletons += count
 
-    def _optimum(self) -> _native.core.GlmOptimum:
+    def _optimum(self, start: Doubles) -> _native.core.GlmOptimum:
         (family, intercept, slopes, offsets), sample, factors = self.model, self.sample, self._factors()
         constant = any(each for each, _ in slopes) or (bool(factors) and not slopes)
         if factors and intercept and not constant:
@@ -137,7 +139,7 @@ class Separation:
                     family,
                     intercept,
                     mean,
-                    progress.advance,
+                    progress.advance, start,
                 )
         except _native.core.NotFinite:
             raise refuse_start(sample) from None
