@@ -22,6 +22,7 @@ nav:
       - regression.md
       - formulas.md
       - panels.md
+      - glm.md
       - choosing-models.md
       - lasso.md
       - many-and-large-fits.md

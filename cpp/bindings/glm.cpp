@@ -128,9 +128,10 @@ py::tuple glm_chunk(py::handle x, py::handle y, py::handle weights, const Family
 py::dict glm_optimum(py::handle x, py::handle y, py::handle weights, const std::optional<py::array>& offsets,
                      py::handle absorbed, const FamilyParts& parts, bool fit_intercept,
                      const Array<double>& means, py::handle advance, const Array<double>& start) {
- const Rows rows = to_glm_rows(x, y, weights);
- const glm::Model model = to_model(parts, fit_intercept, means, advance);
+  const Rows rows = to_glm_rows(x, y, weights);
+  const glm::Model model = to_model(parts, fit_intercept, means, advance);
   require(model.family.classes == 1, "there must be one class");
+  require(!rows.x.sparse, "X must be a list of columns");
   if (offsets) require_shape(*offsets, {rows.count()}, "the offsets");
   const auto offset = offsets ? std::optional(to_column(*offsets)) : std::nullopt;
   const std::vector<effects::Factor> factors =
@@ -141,8 +142,8 @@ py::dict glm_optimum(py::handle x, py::handle y, py::handle weights, const std::
   double *const z = response.mutable_data(), *const w = information.mutable_data();
   const glm::Optimum out =
       without_gil([&] { return glm::maximise_likelihood(rows, offset, factors, model, earlier, z, w); });
-  return py::dict("separation"_a = to_array(out.separation), "reached"_a = to_array(out.reached), "response"_a = response,
-                  "information"_a = information, "deviance"_a = out.deviance,
+  return py::dict("separation"_a = to_array(out.separation), "reached"_a = to_array(out.reached),
+                  "response"_a = response, "information"_a = information, "deviance"_a = out.deviance,
                   "null_deviance"_a = out.null_deviance, "log_likelihood"_a = out.log_likelihood,
                   "theta"_a = out.theta, "steps"_a = out.steps);
 }

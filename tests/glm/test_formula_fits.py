@@ -70,11 +70,10 @@ def test_as_statsmodels(visits, target, options, family):
     assert_allclose(fit.predict(visits), theirs.mu, rtol=1e-6)
     assert_allclose(fit.predict(visits, kind="link"), theirs.family.link(theirs.mu), atol=1e-6)
     assert_allclose(fit.residuals(visits), theirs.resid_response, atol=1e-5)
-    assert_allclose(
-        np.transpose(fit.interval(visits, kind="mean")),
-        np.sort(predicted.conf_int()),
-        rtol=2e-3 if free else 1e-6,
-    )
+    # Under the inverse link, statsmodels gives a negative bound for one that is infinite.
+    bounds, expected = np.transpose(fit.interval(visits, kind="mean")), np.sort(predicted.conf_int())
+    bounded = expected[:, 0] > 0
+    assert_allclose(1 / bounds[bounded], 1 / expected[bounded], rtol=2e-3 if free else 1e-6, atol=1e-4 * free)
     assert str(pickle.loads(pickle.dumps(fit)).summary()) == str(ours)
 
 

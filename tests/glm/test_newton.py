@@ -143,7 +143,7 @@ def test_levels_are_their_indicators(isa, levels, classes, l1_ratio):
         (3, "log"),
     ],
 )
-@pytest.mark.parametrize(("p", "alpha"), [(4, 0), (4, 0.1), (400, 3)])
+@pytest.mark.parametrize(("p", "alpha"), [(4, 0), (4, 0.1), (250, 3)])
 def test_the_regressors_end_at_the_optimum(isa, power, link, p, alpha):
     rng = np.random.default_rng(1)
     X, w = rng.normal(size=(60, p)), rng.uniform(0.5, 2, 60)

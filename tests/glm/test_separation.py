@@ -83,9 +83,10 @@ def test_a_combination_of_columns_is_named_and_its_rows_have_no_prediction(data,
     assert (np.isnan(fit.predict(data)) == separated).all()
 
 
+@pytest.mark.parametrize("units", [1e-9, 1, 1e12])
 @pytest.mark.parametrize("level", ["a", "c"])
-def test_a_level_without_events_leaves_the_others_identified(data, level):
-    data.loc[data.g == level, "y"] = 0
+def test_a_level_without_events_leaves_the_others_identified(data, level, units):
+    data["y"] = data.y * (data.g != level) * units
     fit, rest = (fastls.glm("y ~ x + g", each, "poisson") for each in (data, data[data.g != level]))
     same_fit(fit, rest, list(rest.summary().names))
     text = str(fit.summary())

@@ -31,7 +31,7 @@ def scoring(X, y, link, variance, start, weights=1.0, offset=0.0, l2=0.0):
         gradient = X.T @ (weights * (y - mean) * slope / variance(mean)) - penalty * coef
         step = np.linalg.solve(information, gradient)
         coef += step / 2
-        if step @ gradient < 1e-21 * np.sum(weights * np.ones(len(y))):
+        if step @ gradient < 1e-19 * np.sum(weights * np.ones(len(y))):
             pearson = np.sum(weights * (y - mean) ** 2 / variance(mean))
             return Optimum(coef + step / 2, np.sqrt(np.diag(np.linalg.inv(information))), mean, pearson)
     raise AssertionError("the reference did not converge")

@@ -184,8 +184,8 @@ std::vector<Moments> evaluate_chunk(const Rows& rows, const Family& family, cons
 }
 
 Optimum maximise_likelihood(const Rows& rows, std::optional<Column> offset,
-                            const std::vector<effects::Factor>& factors, const Model& given, const Vector& earlier, double* response,
-                            double* information) {
+                            const std::vector<effects::Factor>& factors, const Model& given,
+                            const Vector& earlier, double* response, double* information) {
   const bool by_row = !factors.empty(), counts = given.family.distribution == Distribution::negative_binomial;
   const Family poisson{Distribution::tweedie, Link::log, 1};
   Model model = given;
@@ -204,9 +204,13 @@ Optimum maximise_likelihood(const Rows& rows, std::optional<Column> offset,
                 std::move(start), by_row);
   SeparationSearch search(likelihood, newton);
   newton.on_step = model.on_step;
+  // Under a canonical link, the caller's step of Fisher's scoring is Newton's.
+  newton.finished_later = given.family.link == Link::logit || given.family.is_tweedie(1);
   newton.on_crawl = [&] { return search.find(false); };
   // What the shifts add to the intercept. They depend on the weights, so `earlier` has none.
-  const auto shifted = [&](const Vector& coef) { return by_row ? 0 : dot(coef.data(), likelihood.shift.data(), rows.x.cols); };
+  const auto shifted = [&](const Vector& coef) {
+    return by_row ? 0 : dot(coef.data(), likelihood.shift.data(), rows.x.cols);
+  };
   if (Vector coef = earlier; coef.size() == newton.point().coef.size()) {
     coef.back() += shifted(coef);
     newton.try_point(coef);
@@ -217,7 +221,7 @@ Optimum maximise_likelihood(const Rows& rows, std::optional<Column> offset,
   Optimum out;
   const Ending ending = newton.minimise({0, 0});
   out.steps = newton.steps() + 1;
-  if (search.combination.empty() && newton.point().totals.extreme > 0) {
+  if (search.combination.empty() && (newton.point().totals.extreme > 0 || newton.ended_slowly())) {
     if (ending == Ending::optimum) newton.take_fresh_step({0, 0});
     search.find(true);
   }

@@ -57,8 +57,8 @@ struct Optimum {
 // under `information`, which have room for the rows, then has the coefficients and their covariance.
 // `earlier` is empty, or Optimum::reached under other weights.
 Optimum maximise_likelihood(const Rows& rows, std::optional<Column> offset,
-                            const std::vector<effects::Factor>& factors, const Model& model, const Vector& earlier, double* response,
-                            double* information);
+                            const std::vector<effects::Factor>& factors, const Model& model,
+                            const Vector& earlier, double* response, double* information);
 
 // Clears kept[i] in each level whose kept rows all have y at the same end of its range, until no such level
 // is left: its own effect separates them. Returns how many rows it dropped.

@@ -9,6 +9,8 @@ namespace {
 // A small penalised fit goes on to the second, which costs it microseconds.
 constexpr double kConverged = 1e-13, kConvergedIfSmall = 1e-18;
 constexpr Index kSmallValues = 20000;
+// If another step follows, a fit also ends once the mean square of a change in η is below this.
+constexpr double kBeforeLastStep = 1e-15;
 // Rounding may keep an ill-conditioned fit above that. It ends below this, once so many steps have gained
 // nothing.
 constexpr double kStalled = 1e-9;
@@ -194,7 +196,8 @@ Ending Newton::minimise(Penalty penalty) {
                                                          likelihood_.family.link == Link::inverse
                                                      ? 0
                                                      : totals.curvature);
-    const double final = (small ? kConvergedIfSmall : kConverged) * scale + kLeastRounding * magnitude;
+    const double final = (small ? kConvergedIfSmall : kConverged) * scale + kLeastRounding * magnitude +
+                         finished_later * kBeforeLastStep * totals.curvature;
     const double stalled = kStalled * scale + kMostRounding * magnitude;
     const Accuracy accuracy{std::clamp(0.5 * std::pow(expected / std::fabs(start_loss_), 0.25), 1e-3, 0.2),
                             expected, final};
@@ -208,11 +211,10 @@ Ending Newton::minimise(Penalty penalty) {
       refresh(), decrement = find_step(accuracy);
     if (!std::isfinite(decrement)) break;
     idle = decrement < 0.7 * lowest ? 0 : idle + 1;
-    lowest = std::min(lowest, decrement);
+    lowest = std::min(lowest, decrement), slow_ = decrement > kCrawl * previous;
     if (decrement <= final || (idle >= kIdleSteps && decrement <= stalled)) return Ending::optimum;
 
-    if (!penalised && fresh_ && totals.curvature > 0 && decrement > kCrawl * previous &&
-        decrement <= kSuspected * start_loss_) {
+    if (!penalised && fresh_ && slow_ && decrement <= kSuspected * start_loss_) {
       if (on_crawl && on_crawl()) return Ending::separated;
       if (decrement <= kDiverged * scale && totals.extreme > 0 && diverges(decrement))
         return Ending::separated;

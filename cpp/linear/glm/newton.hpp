@@ -21,6 +21,8 @@ class Newton {
   // Called where a fit without a penalty converges as slowly as separation would make it. It returns whether
   // to end so, and may use the curvature.
   std::function<bool()> on_crawl;
+  // Whether the caller takes one more Newton step afterwards, which squares the error.
+  bool finished_later = false;
 
   // Evaluates the start. `by_row` is as for RowLikelihood, and the likelihood must outlive this.
   Newton(Likelihood& likelihood, std::unique_ptr<Curvature> curvature, Vector start, bool by_row);
@@ -49,6 +51,8 @@ class Newton {
   Vector optimum() const;
   double start_loss() const { return start_loss_; }
   Index steps() const { return steps_; }
+  // Whether the last steps gained too little to rule out separation.
+  bool ended_slowly() const { return slow_; }
 
  private:
   // A step, and the fall of `side` over it.
@@ -73,7 +77,7 @@ class Newton {
   Point point_, trial_;
   Vector side_, trial_side_, step_;
   std::deque<Secant> secants_;
-  bool refresh_due_ = true, fresh_ = false;
+  bool refresh_due_ = true, fresh_ = false, slow_ = false;
   double start_loss_ = 0;
   Index steps_ = 0;
 };

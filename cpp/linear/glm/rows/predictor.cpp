@@ -142,7 +142,8 @@ void Predictor::read(Index first, Index count, Worker& worker) const {
   for (std::size_t v = 0; v < variables_.size(); ++v) {
     const Variable& variable = variables_[v];
     variable.head->read_places(first, count, &worker.places[v * kMostPanelRows]);
-    if (variable.few) std::copy_n(&worker.places[v * kMostPanelRows], count, &worker.multipliers[v * kMostPanelRows]);
+    if (variable.few)
+      std::copy_n(&worker.places[v * kMostPanelRows], count, &worker.multipliers[v * kMostPanelRows]);
     if (variable.multiplier) variable.multiplier->read(first, count, &worker.multipliers[v * kMostPanelRows]);
   }
   if (const auto& x = rows_.x.sparse) {
@@ -209,7 +210,8 @@ void Predictor::add_transposed(Index first, Index count, Worker& worker, bool sq
   std::fill(r + count * stride, r + padded * stride, 0.0);
   if (squared) {
     for (double& value : worker.values) value *= value;
-    for (std::size_t e = first_many_ * kMostPanelRows; e < worker.multipliers.size(); ++e) worker.multipliers[e] *= worker.multipliers[e];
+    for (std::size_t e = first_many_ * kMostPanelRows; e < worker.multipliers.size(); ++e)
+      worker.multipliers[e] *= worker.multipliers[e];
     for (Index j = 0; j < strips_ * kStrip; j += kStrip) {
       double* const z = worker.panel->at(0, j);
       for (Index e = 0; e < count * kStrip; ++e) z[e] *= z[e];
@@ -236,7 +238,7 @@ void Predictor::add_transposed(Index first, Index count, Worker& worker, bool sq
     // Row by row, so that equal levels in consecutive rows do not wait for each other's sums.
     const std::size_t size = variables_.size();
     for (Index i = 0; size > first_many_ && i < padded; i += 2) {
- for (std::size_t v = first_many_, at = v * kMostPanelRows + i; v < size; ++v, at += kMostPanelRows) {
+      for (std::size_t v = first_many_, at = v * kMostPanelRows + i; v < size; ++v, at += kMostPanelRows) {
         double* const own = sums + variables_[v].slot;
         own[worker.places[at]] += worker.multipliers[at] * r[i];
         own[worker.places[at + 1]] += worker.multipliers[at + 1] * r[i + 1];

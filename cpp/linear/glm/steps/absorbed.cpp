@@ -15,7 +15,7 @@ namespace {
 // then can a direction that the effects span be told from one that they nearly do.
 constexpr double kFeatureError = 1e-4, kFeatureSlack = 30;
 // The error of z̃, as a share of the step.
-constexpr double kStepError = 1e-3;
+constexpr double kStepError = 1e-3, kTightest = effects::Absorber::kTolerance;
 // A row that is fitted very badly gets a larger curvature than its own, so that |z| stays below this.
 constexpr double kLargestResponse = 1e8;
 
@@ -43,22 +43,20 @@ class Absorbed final : public Curvature {
     const double squares = dot(step.data(), side.data(), n_);
     for (double expected = std::min(accuracy.expected, squares);;) {
       const double error = kStepError * std::sqrt(std::max(expected, accuracy.final) / squares);
-      const double tolerance =
-          error > effects::Absorber::kTolerance ? std::min(error, kStepError) : effects::Absorber::kTolerance;
-      absorber_.remove(view_matrix(step.data(), n_, 1, 1), left, team_, tolerance);
+      const double tolerance = error > kTightest ? std::min(error, kStepError) : kTightest;
+      const Table z = view_matrix(step.data(), n_, 1, 1);
+      solver_ ? void(absorber_.remove(z, left, team_, tolerance)) : remove_all(z.columns[0], tolerance);
       Vector products(p_ + 1), slopes(p_ + 1);
       team_.run(p_, [&](Index j, int) { products[j] = weighted_dot(&within_[j * n_], left); });
       solver_->solve(products.data(), nullptr, slopes.data());
       for (Index j = 0; j < p_; ++j) add_multiple(left, -slopes[j], &within_[j * n_], n_);
-      double decrement = 0;
-      for (Index i = 0; i < n_; ++i) decrement += side[i] * (step[i] - left[i]);
+      for (Index i = 0; i < n_; ++i) left[i] = step[i] - left[i];
       // A step far smaller than expected may be mostly error.
-      if (tolerance == effects::Absorber::kTolerance || expected <= accuracy.final ||
-          decrement > 1e-4 * expected)
-        break;
+      const double decrement = dot(side.data(), left, n_);
+      if (tolerance == kTightest || expected <= accuracy.final || decrement > 1e-4 * expected) break;
       expected = std::max(decrement, 1e-6 * expected);
     }
-    add_multiple(step.data(), -1.0, left, n_);
+    std::copy_n(left, n_, step.data());
   }
 
  private:
@@ -78,23 +76,25 @@ class Absorbed final : public Curvature {
     for (Index i = 0; i < n_; ++i)
       weights_[i] = std::max(likelihood_.curvature[i], std::fabs(side[i]) * (1 / kLargestResponse));
     absorber_.set_weights(weights_.data(), team_);
+  }
+
+  // The features go with z, since a few columns cost the absorber little more than one.
+  void remove_all(const Column& z, double tolerance) {
+    Table columns = likelihood_.rows.x;
+    columns.columns.push_back(z), ++columns.cols;
+    if (!columns.rounding.empty()) columns.rounding.push_back(0);
     Rows rows{view_matrix(within_.data(), n_, p_, 1, n_),
               {n_, 0, {}, std::nullopt},
               view_matrix(weights_.data(), n_, 1, 1).columns[0]};
-    while (true) {
-      double least = 1;  // The smallest share of a column that the effects leave.
-      if (p_ > 0) {
-        removed_ = absorber_.remove(likelihood_.rows.x, within_.data(), team_, tolerance_,
-                                    removed_ ? &*removed_ : nullptr);
-        rows.x.rounding = removed_->rounding;
-      }
-      for (Index j = 0; j < p_; ++j)
-        least = std::fmin(least, removed_->squares_left[j] / removed_->squares[j]);
+    do {
+      tolerance = std::min(tolerance, needed_);
+      const effects::Removed removed = absorber_.remove(columns, within_.data(), team_, tolerance);
+      rows.x.rounding.assign(removed.rounding.begin(), removed.rounding.end() - 1);
+      double least = 1;  // The smallest share of a feature that the effects leave.
+      for (Index j = 0; j < p_; ++j) least = std::fmin(least, removed.squares_left[j] / removed.squares[j]);
       solver_.emplace(gather_moments(rows, team_), &rows, false, team_).factor(0);
-      const double needed =
-          std::max(kFeatureError * std::sqrt(least / solver_->condition()), effects::Absorber::kTolerance);
-      if (std::exchange(tolerance_, needed) <= kFeatureSlack * needed) return;
-    }
+      needed_ = std::max(kFeatureError * std::sqrt(least / solver_->condition()), kTightest);
+    } while (tolerance > kFeatureSlack * needed_);
   }
 
   RowLikelihood& likelihood_;
@@ -102,8 +102,7 @@ class Absorbed final : public Curvature {
   const Index n_, p_;
   effects::Absorber absorber_;
   Buffer<double> weights_, within_;  // X̃ and then z̃, column by column.
-  std::optional<effects::Removed> removed_;
-  double tolerance_ = kFeatureError;
+  double needed_ = kFeatureError;    // The tolerance that X̃ called for, the last time.
   std::optional<GramSolver> solver_;
 };
 

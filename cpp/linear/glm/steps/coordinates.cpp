@@ -13,6 +13,8 @@ constexpr int kMostSweeps = 3000;
 // Sweeps go on while each leaves less than this share of the last one's gain, and for so many in any case.
 constexpr double kBrisk = 0.4;
 constexpr int kLeastSweeps = 3;
+// A zero whose gradient is below this share of l1 sits out the rest of the step.
+constexpr double kIdle = 0.8;
 // A run of conjugate gradients doubles if its whole step was taken, and halves otherwise.
 constexpr int kShortestRun = 8, kLongestRun = 512, kMostHalvings = 6;
 
@@ -46,7 +48,7 @@ class Coordinates final : public Curvature {
              Vector& step) override {
     choose(side, coef, penalty);
     image_.assign(n_ * (classes_ + (classes_ > 1)), 0.0);
-    const double first = sweep(), wanted = std::max(square(accuracy.share) * first, 1e-4 * accuracy.final);
+    const double first = sweep(), wanted = std::max(square(accuracy.share) * first, 1e-3 * accuracy.final);
     double gain = first, share = 0;
     for (int sweeps = 1, since = 1; gain > wanted && sweeps < kMostSweeps; ++sweeps, ++since) {
       if (since >= kLeastSweeps && share > kBrisk) sweeps += follow_signs(wanted / 4), since = 0;
@@ -68,6 +70,7 @@ class Coordinates final : public Curvature {
     Columns::Slice column;
     Index feature, k;
     double mean, start, side, l1, l2, diagonal, step;
+    bool idle = false;
   };
 
   double unit(Index j) const { return j < p_ ? columns_.unit[j] : 1; }
@@ -146,12 +149,16 @@ class Coordinates final : public Curvature {
     for (Coordinate& c : working_) {
       const double value = c.start + c.step, g = gradient(c), pull = g + c.diagonal * value;
       const bool vanishes = std::fabs(pull) <= c.l1;
+      c.idle = c.start == 0 && std::fabs(pull) < kIdle * c.l1;
       const double change = vanishes ? -value : (g - std::copysign(c.l1, pull)) / c.diagonal;
       if (change == 0) continue;
       c.step = vanishes ? -c.start : c.step + change;
       add(c, change, image_);
       gain += c.diagonal * change * change;
     }
+    working_.erase(
+        std::remove_if(working_.begin(), working_.end(), [](const Coordinate& c) { return c.idle; }),
+        working_.end());
     return gain;
   }
 

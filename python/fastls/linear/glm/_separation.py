@@ -139,7 +139,8 @@ class Separation:
                     family,
                     intercept,
                     mean,
-                    progress.advance, start,
+                    progress.advance,
+                    start,
                 )
         except _native.core.NotFinite:
             raise refuse_start(sample) from None
