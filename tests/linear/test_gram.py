@@ -139,3 +139,12 @@ def test_mostly_zero_columns_sum_without_error(isa, density, form):
         X[:, ::2] = X[:, ::2] != 0
         weights = rng.integers(0, 4, 1500) ** 2.0 if p % 2 else None
         assert_sums(X.astype(float), whole(rng, (1500, 2), 9).astype(float), weights, False, form)
+
+
+def test_subnormal_weights_add_next_to_nothing(isa):
+    X, weights = np.random.default_rng(4).normal(size=(40, 3)), np.tile([0.3, 5e-324, 1e-310, 2.0], 10)
+    found, wanted = (
+        _native.core.gather_moments(X, None, each, True).squares(False)
+        for each in (weights, np.where(weights > 0.1, weights, 0))
+    )
+    assert found == pytest.approx(wanted, rel=1e-15)

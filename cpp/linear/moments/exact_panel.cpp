@@ -13,6 +13,7 @@ constexpr int kLanes = Doubles::kLanes;
 constexpr double kRounder = 0x1.8p52;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kLeastNormal = std::numeric_limits<double>::min();
 
 void store_norms(Doubles squares, double* out) {
   squares.store(out);
@@ -40,7 +41,8 @@ void ExactPanel::start(Index first, Index count) {
   for (Index r = 0; r < count; r += kLanes) {
     const Doubles w = Doubles::load(&weights_[r]), counted = less(0.0, w);
     // The bits of infinity are those of the exponent, so this is the leading power of two.
-    const Doubles root = square_root(w) & Doubles(kInfinity);
+    // Some instruction sets take the root of a subnormal number for zero.
+    const Doubles root = square_root(max(w, Doubles(kLeastNormal))) & Doubles(kInfinity) & counted;
     root.store(&roots_[r]);
     (counted & (w / (root * root))).store(&shares_[r]);
     least = min(least, select(counted, root, kInfinity));

@@ -1,5 +1,6 @@
 """The targets, weights and penalties that go with the rows of X."""
 
+import math
 from numbers import Real
 from typing import Any
 
@@ -90,7 +91,9 @@ def as_weights(sample_weight: Any, x: Table | int, *, allow_all_zero: bool = Fal
 
 def as_alpha(alpha: Any, n_targets: int | None = None) -> float | NDArray[np.float64]:
     """One penalty for all targets, or a copy of one for each."""
-    if type(alpha) is float or isinstance(alpha, str) or np.ndim(alpha) == 0:
+    if type(alpha) is float and 0 <= alpha < math.inf:
+        return alpha
+    if isinstance(alpha, str) or np.ndim(alpha) == 0:
         return as_number(alpha, "alpha")
     alphas = [as_number(value, "alpha") for value in np.ravel(alpha)]
     if not alphas or (n_targets is not None and len(alphas) not in (1, n_targets)):
