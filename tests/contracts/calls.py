@@ -88,7 +88,16 @@ def iterative_validation(n, p):
     X = scipy.sparse.csr_array(
         (X.data, (p - 1 - X.indices).astype(np.int32), X.indptr.astype(np.int32)), X.shape
     )
-    return partial(fastls.RidgeCV(cv=2).fit, X, target(n))
+
+    # X goes by name, since the fuzzer would make it dense, and so large a dense problem is slow.
+    def scores(y, *, X):
+        return fastls.RidgeCV(cv=2).fit(X, y).cv_scores_
+
+    return partial(scores, target(n), X=X)
+
+
+def sparse_net_validation(n, p, eps):
+    return partial(fastls.LassoCV(alphas=3, eps=eps, cv=2).fit, sparse_table(n, p, 2), target(n))
 
 
 def rare_dummies(n, p):
@@ -473,6 +482,9 @@ CALLS = {
         partial(fit, fastls.RidgeCV(cv=ShuffleSplit(2, random_state=0))), (30, 3), (9 * K, 40), TALL, BROAD
     ),
     "RidgeCV, rare dummies": Call(rare_dummies, (30, 3), (9 * K, 20), (30 * K, 700), None, 0.5),
+    "LassoCV, sparse": Call(
+        sparse_net_validation, (9, 600, 0.1), (4 * K, 4 * K, 0.1), (200 * K, 200 * K, 1e-9), None, 1.0
+    ),
     "RidgeCV, iterative": Call(iterative_validation, (2100, 2100), (20 * K, 2100), (M, 500 * K), None, 1.0),
     "RidgeCV, wide and repeated": Call(repeated_row, (6, 20), (60, K), (3 * K, 4 * K), None, 0.5),
     "RidgeCV, wide": Call(partial(fit, fastls.RidgeCV()), (6, 20), (60, 3 * K), (3 * K, 4 * K), (K, M), 0.5),
