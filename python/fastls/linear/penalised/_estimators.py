@@ -29,8 +29,8 @@ class NetModel(LinearModel):
     random_state: Any = None
     selection: str = "cyclic"
 
-    def _adopt_net(self, fit: Fit, found: _native.core.NetPath) -> Self:
-        self._adopt(fit)
+    def _adopt_net(self, fit: Fit, found: _native.core.NetPath, data: object = None) -> Self:
+        self._adopt(fit, data)
         gaps, steps = found["duality_gap"][0], np.maximum(found["steps"][0], 1).tolist()
         # As in scikit-learn, a y of one column counts as flat.
         self.coef_ = self.coef_.ravel() if len(steps) == 1 else self.coef_
@@ -90,7 +90,8 @@ class ElasticNet(NetModel):
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X (rows × features) and y, with the inputs and weights that `ridge` takes."""
         options = self.alpha, as_l1_ratio(self.l1_ratio), self.fit_intercept, self.positive
-        return self._adopt_net(*fit_net(prepare(estimator_rows(X), y, sample_weight), *options))
+        data = prepare(estimator_rows(X), y, sample_weight)
+        return self._adopt_net(*fit_net(data, *options), data)
 
 
 @dataclass(repr=False, eq=False)
