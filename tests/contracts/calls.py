@@ -64,6 +64,10 @@ def weighted_fit(n, p):
     return partial(fastls.lstsq, table(n, p), target(n), fit_intercept=True, sample_weight=target(n) ** 2)
 
 
+def fit_with_unused_rows(n, p):
+    return partial(fastls.lstsq, table(n, p), target(n), sample_weight=np.arange(n) % 3 * 1.0)
+
+
 def series_fit(series, n, p, k=None):
     return partial(fastls.lstsq, table(n, p, series), target(n, k))
 
@@ -407,6 +411,7 @@ CALLS = {
         None,
     ),
     "lstsq": Call(weighted_fit, (30, 3), (40 * K, 20), TALL, BROAD),
+    "lstsq, weights of zero": Call(fit_with_unused_rows, (30, 3), (40 * K, 20), TALL, BROAD),
     "lstsq, many columns": Call(partial(series_fit, "white"), (40, 20), (K, 300), TALL, BROAD),
     "lstsq, refined": Call(
         partial(series_fit, "walk"), (30, 3), (50 * K, 30), (6 * K, 500, 4 * K), BROAD, 0.8

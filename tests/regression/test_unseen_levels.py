@@ -30,7 +30,9 @@ def test_a_fit_has_no_estimate(fit_intercept):
 
 
 @pytest.mark.parametrize("n_levels", [4, 3000])
-@pytest.mark.parametrize("model", [fastls.LinearRegression(), fastls.Ridge(0, fit_intercept=False), fastls.Lasso(0)])
+@pytest.mark.parametrize(
+    "model", [fastls.LinearRegression(), fastls.Ridge(0, fit_intercept=False), fastls.Lasso(0)]
+)
 def test_an_estimator_gives_the_mean_effect(model, n_levels):
     X, y, weights = rows(n_levels)
     wanted = np.average(model.fit(X, y, weights).predict(X.assign(x=0.0)), weights=weights)

@@ -196,7 +196,7 @@ def test_a_fitted_search_holds_no_open_file(tmp_path):
     assert len(search.study_.to_frame()) == 2
     with pytest.raises(ValueError, match="fits failed") as caught:
         clone(search).fit(X * np.nan, Y)
-    assert not [file for file in psutil.Process().open_files() if "runs.db" in file.path], caught
+    assert not [file for file in psutil.Process().open_files() if str(tmp_path) in file.path], caught
     assert os.listdir(tmp_path) == ["runs.db"]
 
 
