@@ -8,7 +8,7 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution, Floa
 
 from fastls.tune.space._space import Labels
 from fastls.tune.strategies import History, Problem
-from fastls.tune.strategies._pool import Pool
+from fastls.tune.strategies._feasible_set import FeasibleSet
 
 
 class TPE:
@@ -22,9 +22,9 @@ class TPE:
         self._study = optuna.create_study(
             direction="maximize", sampler=optuna.samplers.TPESampler(seed=problem.seed)
         )
-        self._space, self._pool = problem.space, Pool(problem)
+        self._space, self._feasible_set = problem.space, FeasibleSet(problem)
         (branch,) = problem.space.branches
-        self._slots = branch.slots
+        self._variables = branch.variables
         self._distributions: dict[str, BaseDistribution] = {
             name: CategoricalDistribution([str(axis.code(label)) for label in axis.labels])
             if axis.labels
@@ -39,7 +39,7 @@ class TPE:
                 s.axis.name: str(row[s.column])
                 if s.axis.labels
                 else float(s.domain.unit(row[s.column, None])[0])
-                for s in self._slots
+                for s in self._variables
                 if not np.isnan(row[s.column])
             }
             distributions = {name: self._distributions[name] for name in params}
@@ -48,16 +48,20 @@ class TPE:
             )
         self._n_told = len(history)
 
-        trial, wish = self._study.ask(), np.full((1, len(self._slots)), np.nan)
-        for slot in self._slots:
-            if slot.active(wish)[0]:
-                name, distribution = slot.axis.name, self._distributions[slot.axis.name]
+        trial, wish = self._study.ask(), np.full((1, len(self._variables)), np.nan)
+        for variable in self._variables:
+            if variable.active(wish)[0]:
+                name, distribution = variable.axis.name, self._distributions[variable.axis.name]
                 if isinstance(distribution, CategoricalDistribution):
-                    wish[0, slot.column] = float(str(trial.suggest_categorical(name, distribution.choices)))
+                    wish[0, variable.column] = float(
+                        str(trial.suggest_categorical(name, distribution.choices))
+                    )
                 else:
-                    wish[0, slot.column] = slot.domain.at(np.array([trial.suggest_float(name, 0, 1)]))[0]
+                    wish[0, variable.column] = variable.domain.at(
+                        np.array([trial.suggest_float(name, 0, 1)])
+                    )[0]
         self._study.tell(trial, state=optuna.trial.TrialState.FAIL)  # the candidate is told in its place
-        assert self._pool.listed is not None
-        free = self._pool.listed.rows[rng.permutation(self._pool.free(history))]
+        assert self._feasible_set.listed is not None
+        free = self._feasible_set.listed.rows[rng.permutation(self._feasible_set.free(history))]
         distances = np.linalg.norm(self._space.features(free) - self._space.features(wish), axis=1)
         return self._space.labels(free[distances.argmin()])

@@ -40,7 +40,7 @@ MOVED: dict[str, dict[str, str]] = {
     "fastls.tune._trial": {"Record": "fastls.tune.storage._record.Record", "Trial": "fastls.tune.Trial"},
     "fastls.tune.strategies._protocol": {
         "Exhausted": "fastls.tune.Exhausted",
-        "Past": "fastls.tune.strategies.Past",
+        "Past": "fastls.tune.strategies.PastRuns",
         "Problem": "fastls.tune.strategies.Problem",
     },
 }

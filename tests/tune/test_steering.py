@@ -52,7 +52,7 @@ def test_a_known_constraint_gets_objects_and_filters_the_grid_and_the_portfolio(
 
 @pytest.mark.parametrize("space", [PLANE, GRID, LARGE_GRID], ids=["plane", "listed", "large"])
 def test_a_constraint_that_nothing_meets_is_an_error(space, monkeypatch):
-    monkeypatch.setattr("fastls.tune.strategies._pool.MAX_DRAWS", 2000)
+    monkeypatch.setattr("fastls.tune.strategies._feasible_set.MAX_DRAWS", 2000)
     with pytest.raises(ValueError, match="the constraint"):
         make(space, constraint=lambda params: False).optimize(bowl)
     with pytest.raises(TypeError, match="True or False"):

@@ -200,7 +200,7 @@ def test_a_file_size_limit_keeps_what_was_told(path):
 
 def test_a_lock_that_is_never_released_is_an_error(path, monkeypatch):
     study = make(path)
-    monkeypatch.setattr(_database, "PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(_database, "LOCK_TIMEOUT_SECONDS", 0)
     with closing(sqlite3.connect(path)) as other:
         other.execute("BEGIN EXCLUSIVE")
         with pytest.raises(TimeoutError, match="locked"):

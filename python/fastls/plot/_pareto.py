@@ -49,19 +49,19 @@ def pareto_front(
     >>> plot.pareto_front(study, names=["accuracy", "latency"]).get_ylabel()
     'latency (lower is better)'
     """
-    shown = engine_of(study).snapshot()
-    if not isinstance(maximize := shown.maximize, tuple):
+    snapshot = engine_of(study).snapshot()
+    if not isinstance(maximize := snapshot.maximize, tuple):
         raise ValueError("study has one objective, and so no front: see plot.history")
     if np.shape(objectives) != (2,) or len(set(objectives) & set(range(len(maximize)))) != 2:
         raise ValueError(f"objectives must be two of {list(range(len(maximize)))}, not {objectives!r}")
     if names is not None and (isinstance(names, str) or len(names) != len(maximize)):
         raise ValueError(f"names must list all {len(maximize)} objectives, not be {names!r}")
-    if not (complete := shown.having("complete")):
+    if not (complete := snapshot.having("complete")):
         raise ValueError("the study has no complete trial yet")
     pair = list(map(int, objectives))
     points, numbers = np.array([r.score for r in complete])[:, pair], [r.number for r in complete]
-    infeasible = np.isin(numbers, list(shown.infeasible))
-    best = np.isin(numbers, [record.number for record in shown.front])
+    infeasible = np.isin(numbers, list(snapshot.infeasible))
+    best = np.isin(numbers, [record.number for record in snapshot.front])
 
     ax = one_axes(ax)
     for chosen, style in [
@@ -79,6 +79,6 @@ def pareto_front(
         ax.set(**{f"{axis}label": f"{name} ({'higher' if maximize[index] else 'lower'} is better)"})
         if 0 < values.min() < values.max() / _LOG_RATIO and not maximize[index]:
             ax.set(**{f"{axis}scale": "log"})
-    ax.set_title(plain(shown.name or ""))
+    ax.set_title(plain(snapshot.name or ""))
     ax.legend(loc="best")
     return ax

@@ -19,7 +19,7 @@ _N_POINTS = 400
 
 
 def smbo_step(study: Study, *, axes: "Sequence[Axes] | None" = None) -> "list[Axes]":
-    """Draw what the surrogate believes now: its mean and uncertainty, and the expected improvement.
+    """Draw the surrogate's present mean and uncertainty, and the expected improvement.
 
     The study is left as it was.
 
@@ -62,14 +62,14 @@ def smbo_step(study: Study, *, axes: "Sequence[Axes] | None" = None) -> "list[Ax
     sign = 1 if engine.maximize else -1
     low, middle, high = sign * _unscaled(prediction.band(), scores)
 
-    belief, improvement = panels = many_axes(axes, 2)
+    posterior, improvement = panels = many_axes(axes, 2)
     # Undoing a stretch keeps the quantiles, but not the moments.
     centre, spread = ("median", "95% band") if prediction.is_stretched else ("mean", "± 2 sd")
-    belief.plot(x, middle, label=centre)
-    belief.fill_between(x, low, high, alpha=0.2, linewidth=0, label=spread)
-    belief.scatter(tried, sign * scores, color="black", s=18, zorder=3, label="trials")
-    belief.set_ylabel("score")
-    belief.legend(loc="best", fontsize="small")
+    posterior.plot(x, middle, label=centre)
+    posterior.fill_between(x, low, high, alpha=0.2, linewidth=0, label=spread)
+    posterior.scatter(tried, sign * scores, color="black", s=18, zorder=3, label="trials")
+    posterior.set_ylabel("score")
+    posterior.legend(loc="best", fontsize="small")
     improvement.plot(x, np.exp(logs - logs.max()), color="tab:green")
     improvement.set_ylabel("relative expected improvement")
     for ax in panels:

@@ -62,15 +62,15 @@ def history(study: Study, *, ax: "Axes | None" = None) -> "Axes":
     >>> plot.history(study).get_xlabel()
     'trial'
     """
-    shown = _with_results(study)
-    numbers, scores = _scores(shown.feasible())
-    best = (np.maximum if shown.maximize else np.minimum).accumulate(scores)
+    snapshot = _with_results(study)
+    numbers, scores = _scores(snapshot.feasible())
+    best = (np.maximum if snapshot.maximize else np.minimum).accumulate(scores)
     ax = one_axes(ax)
     ax.scatter(numbers, scores, s=18, alpha=0.7, linewidths=0, label="trial")
     ax.step(numbers, best, where="post", color="tab:orange", label="best so far")
-    _mark_others(ax, shown, shown.records, [trial.number for trial in shown.records])
+    _mark_others(ax, snapshot, snapshot.records, [trial.number for trial in snapshot.records])
     ax.locator_params(axis="x", integer=True)
-    ax.set(xlabel="trial", ylabel=_score_label(shown), title=plain(shown.name or ""))
+    ax.set(xlabel="trial", ylabel=_score_label(snapshot), title=plain(snapshot.name or ""))
     ax.legend(loc="best")
     return ax
 
@@ -103,20 +103,20 @@ def slices(
     >>> plot.slices(study)[0].get_xscale()
     'log'
     """
-    shown = _with_results(study)
-    known = shown.problem.space.axes
+    snapshot = _with_results(study)
+    known = snapshot.problem.space.axes
     names = list(known) if names is None else [names] if isinstance(names, str) else list(names)
     if not names or not known.keys() >= set(names):
         raise ValueError(f"names must be among {list(known)}, got {names}")
     panels = many_axes(axes, len(names), sharey=True)
-    last, best = max(shown.having("complete")[-1].number, 1), next(iter(shown.front), None)
+    last, best = max(snapshot.having("complete")[-1].number, 1), next(iter(snapshot.front), None)
     for name, ax in zip(names, panels, strict=True):
-        trials = [trial for trial in shown.having("complete", *_UNSCORED) if name in trial.labels]
+        trials = [trial for trial in snapshot.having("complete", *_UNSCORED) if name in trial.labels]
         x = np.array(_positions(ax, known[name], [trial.labels[name] for trial in trials]), float)
         scored = [
             i
             for i, trial in enumerate(trials)
-            if trial.state == "complete" and trial.number not in shown.infeasible
+            if trial.state == "complete" and trial.number not in snapshot.infeasible
         ]
         numbers, scores = _scores([trials[i] for i in scored])
         dots = ax.scatter(x[scored], scores, c=numbers, s=20, cmap="viridis", vmin=0, vmax=last)
@@ -125,9 +125,9 @@ def slices(
             ax.scatter(
                 x[scored[at]], scores[at], s=110, facecolors="none", edgecolors="tab:orange", label="best"
             )
-        _mark_others(ax, shown, trials, x.tolist())
+        _mark_others(ax, snapshot, trials, x.tolist())
         ax.set_xlabel(plain(name))
-    panels[0].set_ylabel(_score_label(shown))
+    panels[0].set_ylabel(_score_label(snapshot))
     if axes is None:
         ticks = range(0, last + 1, 1 + last // 6)
         panels[0].figure.colorbar(dots, ax=panels, label="trial", ticks=ticks)
@@ -194,15 +194,15 @@ def learning_curves(study: Study, *, ax: "Axes | None" = None) -> "Axes":
     >>> plot.learning_curves(study).get_xlabel()
     'step'
     """
-    shown = engine_of(study, one_objective=True).snapshot()
-    trials = [trial for trial in shown.records if any(map(math.isfinite, trial.reports.values()))]
+    snapshot = engine_of(study, one_objective=True).snapshot()
+    trials = [trial for trial in snapshot.records if any(map(math.isfinite, trial.reports.values()))]
     if not trials:
         raise ValueError("the study has no reports: its objective must take `trial` and call trial.report")
     ax, named, worst = one_axes(ax), set(), []
-    sign, top = 1 if shown.maximize else -1, -math.inf
+    sign, top = 1 if snapshot.maximize else -1, -math.inf
     for trial in trials:
-        kind: str = "best" if shown.front and trial is shown.front[0] else trial.state
-        kind = "infeasible" if kind == "complete" and trial.number in shown.infeasible else kind
+        kind: str = "best" if snapshot.front and trial is snapshot.front[0] else trial.state
+        kind = "infeasible" if kind == "complete" and trial.number in snapshot.infeasible else kind
         steps, values = np.array([pair for pair in sorted(trial.reports.items()) if math.isfinite(pair[1])]).T
         style: dict[str, Any] = {"linewidth": 1, "color": "tab:green", **_CURVES.get(kind, {})}
         style["label"] = None if kind in named else kind
@@ -217,8 +217,8 @@ def learning_curves(study: Study, *, ax: "Axes | None" = None) -> "Axes":
         margin = 0.05 * (top - edge)
         ax.set_ylim(*sorted([sign * (edge - margin), sign * (top + margin)]))
     ax.locator_params(axis="x", integer=True)
-    ax.set(xlabel="step", ylabel=f"reported {_score_label(shown)}", title=plain(shown.name or ""))
-    ax.legend(loc="lower right" if shown.maximize else "upper right")
+    ax.set(xlabel="step", ylabel=f"reported {_score_label(snapshot)}", title=plain(snapshot.name or ""))
+    ax.legend(loc="lower right" if snapshot.maximize else "upper right")
     return ax
 
 

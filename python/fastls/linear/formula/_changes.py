@@ -15,7 +15,8 @@ from fastls.linear.formula._design import Design
 from fastls.linear.formula._evaluation import evaluate
 from fastls.linear.formula._values import Numbers, Values, level_numbers, places_among, take
 
-# The step of a central difference, relative to the value or its spread. Its two errors are then near 1e-10.
+# The step of a central difference, relative to the value or its spread. The truncation and rounding errors
+# are then both near 1e-10.
 _STEP = 1e-5
 # A step that moves a variable by this share of its whole range has crossed a jump.
 _JUMP = 1e-3
@@ -38,7 +39,7 @@ class Contrast(NamedTuple):
 def changes_of(
     design: Design, data: Data, values: Mapping[str, Values], rows: Positions | None
 ) -> Iterator[Slope | Contrast]:
-    """On these rows of the data, for which `values` has the variables.
+    """The derivatives or contrasts for each input, on `rows` of the data, whose variables are `values`.
 
     An input is a column. But a variable that is not a smooth function of its own row's numbers, such as
     `pd.cut(x, edges)` or `lag(x)`, is an input by itself.
@@ -102,7 +103,7 @@ def _own_changes(design: Design, key: str, values: Values) -> Iterator[Slope | C
 def _column_contrast(
     design: Design, data: Data, column: str, keys: list[str], coded: list[str], rows: Positions | None
 ) -> Contrast:
-    """Levels are those that the rows have."""
+    """The contrasts of a categorical column, over the levels that occur in `rows`."""
     import pandas as pd
 
     series, levels = data.series(column), data.levels(column)
@@ -135,7 +136,7 @@ def _column_contrast(
 def _derivatives(
     design: Design, data: Data, column: str, values: Mapping[str, Values], rows: Positions | None
 ) -> dict[str, Numbers]:
-    """By differences within the column's own range, since a spline or a root may have no value outside it."""
+    """Finite differences, within the column's range, since a spline or a root may be undefined outside."""
     import pandas as pd
 
     series = data.series(column)
@@ -162,7 +163,7 @@ def _derivatives(
 
 def _steps(x: Doubles, known: Doubles) -> Doubles:
     spread = known.std() or np.abs(known).max() or 1.0
-    # Near zero a value's own size is no guide, so the step is that of the smaller of the other values.
+    # A relative step vanishes near zero, so such values take the step of the 10% quantile of the others.
     sizes = np.abs(known)[np.abs(known) > _STEP**2 * spread]
     least = np.quantile(sizes, 0.1) if len(sizes) else spread
     steps: Doubles = _STEP * np.minimum(np.where(np.abs(x) > _STEP**2 * spread, np.abs(x), least), spread)

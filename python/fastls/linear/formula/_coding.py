@@ -18,12 +18,12 @@ from fastls.linear.formula._parsing import Term
 from fastls.linear.formula._syntax import Expression
 from fastls.linear.formula._values import Numbers, Values, level_numbers, level_of, places_among
 
-# A product of variables, each by its key and by whether it is reduced: without its reference.
+# A product of variables, as (key, reduced) pairs. A reduced variable omits its reference level.
 Block = tuple[tuple[str, bool], ...]
 # Each row's group, and the number of groups.
 Grouping = tuple[NDArray[Any], int]
 
-# Rows that nearly always show that a variable is not constant within groups.
+# This many rows are checked first: they nearly always show that a variable is not constant within groups.
 _FIRST_ROWS = 2048
 # How far from 1 the columns of a basis may sum, by rounding, and still count as spanning the constant.
 _SUMS_TO_ONE = 1e-10
@@ -32,10 +32,10 @@ _SUMS_TO_ONE = 1e-10
 class Coding(NamedTuple):
     """How a variable's levels become columns.
 
-    references: the places of the levels that have no indicator when it is reduced.
-    contrasts: by whether it is reduced, the ends of the columns' names and levels × columns, where those
-    take the place of indicators. spans: whether its columns sum to a constant unless it is reduced.
-    pinned: whether it is reduced in every term, as by `i(year, ref=2004)`.
+    references: the indices of the levels that are omitted when the variable is reduced. contrasts: {reduced:
+    (suffixes of the column names, levels × columns matrix)}, where these replace indicators. spans: whether
+    the unreduced columns span the intercept. pinned: whether it is reduced in every term, as by `i(year,
+    ref=2004)`.
     """
 
     levels: Levels
@@ -51,7 +51,7 @@ def seen_levels(values: Categorical, weights: NDArray[Any] | None = None) -> Lev
 
 
 def coding_of(expression: Expression, options: Mapping[str, Any], levels: Levels) -> Coding:
-    """For the levels that the fit's rows have."""
+    """The coding of a categorical variable, given the levels that occur in the fitted rows."""
     label = expression.label
     if options.get("levels") is None:
         listing = f"list them, as in C({expression.column or '...'}, levels={list(levels)!r:.100})"
@@ -102,7 +102,7 @@ def _references(label: str, named: list[Any], levels: Levels) -> tuple[int, ...]
 
 
 def recoded(values: Categorical, levels: Levels) -> Categorical:
-    """With these levels. Any other gets the place -1."""
+    """The same values, coded by these levels. Any other level gets the index -1."""
     if values.levels == levels:
         return values
     places = np.append(places_among(values.levels, levels), np.int32(-1))
@@ -124,7 +124,7 @@ def unseen_levels(values: Categorical, levels: Levels, label: str) -> list[Any]:
 
 
 def sums_to_one(values: Numbers) -> bool:
-    """As the columns of some bases of splines do."""
+    """Whether the columns sum to one in every row, as those of some spline bases do."""
     return len(values.columns) > 1 and all(
         np.abs(sum(column[rows].astype(np.float64) for column in values.columns) - 1).max() < _SUMS_TO_ONE
         for rows in (slice(_FIRST_ROWS), slice(None))
@@ -136,8 +136,8 @@ def blocks_of(
 ) -> list[Block]:
     """The products that give these terms full rank.
 
-    `before` are terms that the model already has, the intercept among them. It also has the `margins`,
-    without columns of their own.
+    `before` are the terms that the model already has, with the intercept. `margins` are lower-order terms
+    that it spans without columns of their own: see `absorbed_margins`.
     """
     if not any(key in spanning for term in terms for key in term):
         return [tuple((key, False) for key in term) for term in terms]

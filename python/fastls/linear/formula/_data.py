@@ -63,12 +63,12 @@ class Data:
         return ValueError(f"data has no column {name!r}: {hint}")
 
     def native(self, name: str) -> Any:
-        """In its library's own type."""
+        """The column as a series of its own library."""
         if ("native", name) not in self._read:
-            self._read["native", name] = self._taken(name)
+            self._read["native", name] = self._fetch(name)
         return self._read["native", name]
 
-    def _taken(self, name: str) -> Any:
+    def _fetch(self, name: str) -> Any:
         if not self.has(name):
             raise self.absent(name)
         if name not in self._keys:
@@ -80,9 +80,9 @@ class Data:
         return column.cast("large_string") if str(arrow_type(column)) == "string_view" else column
 
     def replaced(self, name: str, series: Any) -> Data:
-        """With other values in one column."""
-        other, kept = copy.copy(self), {key: found for key, found in self._read.items() if key[1] != name}
-        other._read = kept | {("native", name): series}
+        """A shallow copy in which one column is replaced."""
+        other, cached = copy.copy(self), {key: found for key, found in self._read.items() if key[1] != name}
+        other._read = cached | {("native", name): series}
         return other
 
     def values(self, name: str) -> Values:
@@ -114,7 +114,7 @@ class Data:
         return crossed([self._read["factor", name] for name in names])
 
     def series(self, name: str) -> Any:
-        """As pandas has it, for an expression. Integers and booleans are nullable if any is missing."""
+        """The column as a pandas series, for expressions. Integers and booleans with nulls are nullable."""
         if ("series", name) not in self._read:
             import pandas as pd
 

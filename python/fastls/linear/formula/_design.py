@@ -36,7 +36,7 @@ from fastls.linear.formula._values import (
     with_rounding,
 )
 
-# The bytes that the name and the place of one combination of levels take.
+# The memory for the name and the index of one combination of levels.
 _CELL_BYTES = 100
 
 
@@ -49,12 +49,12 @@ class Slopes(NamedTuple):
 
 @dataclass(eq=False)
 class Design(Stored):
-    """Variables go by their keys.
+    """The model specification: all that is needed to build the fit's columns. Variables are named by key.
 
-    features, targets: the products that give their columns. The first `n_instrumented` features are
-    instrumented. numbers: the variables that arguments such as `offset` name. cells: for each set of crossed
-    variables, the combinations of levels that the fit saw. dense: whether products are built as dense
-    columns, in the order that format 2 had. first_stage: the controls and then the instruments, if any.
+    features, targets: the blocks that give their columns. The first `n_instrumented` features are
+    instrumented. numbers: the variables named by arguments such as `offset`. cells: for each interaction of
+    factors, the combinations of levels that the fit saw. dense: whether interactions are dense columns, in
+    the order of format 2. first_stage: the controls and then the instruments, if any.
     """
 
     _format = 3
@@ -91,33 +91,33 @@ class Design(Stored):
     def new_features(
         self, values: Mapping[str, Values], n_rows: int, quiet: bool = False
     ) -> tuple[Table, Positions | None]:
-        """The columns of the rows that have an estimate, and those rows: None if all have one."""
-        coded, lacking = dict(values), np.zeros(n_rows, bool)
+        """The design matrix of the rows that can be predicted, and their positions (None if all can)."""
+        coded, incomplete = dict(values), np.zeros(n_rows, bool)
         for key, each in values.items():
             if (missing := missing_in(each)) is not None:
-                lacking |= missing
+                incomplete |= missing
                 refuse_infinity(each, self.label(key), None)
             if isinstance(each, Categorical):
                 coded[key] = known = recoded(each, levels := self.codings[key].levels)
                 if known is not each and (unseen := unseen_levels(each, levels, self.label(key))):
-                    lacking |= level_numbers(known) < 0
+                    incomplete |= level_numbers(known) < 0
                     if not quiet:
                         warn(f"{describe_unseen(self.label(key), 'data', unseen)}, whose rows get NaN")
         for keys, seen in self.cells.items():
             if coded.keys() >= set(keys):
-                lacking |= ~np.isin(crossed_cells([coded[key] for key in keys]), seen)
-        rows = np.flatnonzero(~lacking) if lacking.any() else None
+                incomplete |= ~np.isin(crossed_cells([coded[key] for key in keys]), seen)
+        rows = np.flatnonzero(~incomplete) if incomplete.any() else None
         coded = {key: take(each, rows) for key, each in coded.items()}
         return self.table("data", self.features, coded, n_rows if rows is None else len(rows)), rows
 
     def new_targets(self, data: Data) -> Doubles:
-        values, lacking = self.evaluated(self.targets, data), np.zeros(data.n_rows, bool)
+        values, incomplete = self.evaluated(self.targets, data), np.zeros(data.n_rows, bool)
         for key, each in values.items():
             if isinstance(each, Categorical):
                 values[key] = known = recoded(each, self.codings[key].levels)
-                lacking |= level_numbers(known) < 0
+                incomplete |= level_numbers(known) < 0
         targets = self.table("data", self.targets, values, data.n_rows).to_numpy()
-        return np.where(lacking[:, None], np.nan, targets)
+        return np.where(incomplete[:, None], np.nan, targets)
 
     def new_effects(self, data: Data) -> list[Factor]:
         return [data.factor(effect.columns) for effect in self.effects]
@@ -135,7 +135,7 @@ class Design(Stored):
     def table(
         self, argument: str, blocks: Sequence[Block], values: Mapping[str, Values], n_rows: int
     ) -> Table:
-        """`values` have the fit's levels."""
+        """The design matrix of these blocks. `values` must be coded with the fit's levels."""
         columns: list[Any] = []
         names: list[str] = []
         for block in blocks:
@@ -145,7 +145,7 @@ class Design(Stored):
         return Table.of_columns(argument, columns, n_rows, names)
 
     def _add(self, block: Block, values: Mapping[str, Values], columns: list[Any], names: list[str]) -> None:
-        """A block is crossed codes times each product of numeric columns. Levels vary fastest."""
+        """Append a block's columns: each level combination times each numeric term. Levels vary fastest."""
         if len(block) == 1 and isinstance(only := values[block[0][0]], Numbers):
             ((key, reduced),) = block
             columns += only.columns[reduced:]
@@ -169,7 +169,7 @@ class Design(Stored):
             columns.append(multiplier[0] if crossed is None else (*crossed, *multiplier))
 
     def _coded(self, key: str, reduced: bool, values: Values, dense: bool) -> Numbers | NDArray[np.intp]:
-        """Numeric columns, or the places of the levels that have an indicator."""
+        """Numeric columns, or the indices of the levels that have an indicator."""
         if isinstance(values, Numbers):
             return Numbers(values.columns[reduced:], values.suffixes[reduced:])
         coding = self.codings[key]
@@ -179,38 +179,38 @@ class Design(Stored):
             _native.core.require_memory(8.0 * len(values.codes) * len(suffixes), "the columns of contrasts")
             rows = level_numbers(values)
             return Numbers([column[rows] for column in matrix.T], suffixes)
-        kept = np.array(
+        included = np.array(
             [j for j in range(len(coding.levels)) if not (reduced and j in coding.references)], np.intp
         )
         if dense:
             rows = level_numbers(values)
-            return Numbers([rows == j for j in kept], tuple(f"[{coding.levels[j]}]" for j in kept))
-        return kept
+            return Numbers([rows == j for j in included], tuple(f"[{coding.levels[j]}]" for j in included))
+        return included
 
     def _crossed(
-        self, block: Block, kept: Mapping[str, NDArray[np.intp]], values: Mapping[str, Values]
+        self, block: Block, included: Mapping[str, NDArray[np.intp]], values: Mapping[str, Values]
     ) -> tuple[tuple[Any, ...], list[dict[str, str]]]:
-        """(codes, places, width) for the kernels, and the ends of each indicator's name by variable."""
-        levels = [self.codings[key].levels for key in kept]
+        """(codes, places, width) for the kernels, and each indicator's name suffixes, by variable."""
+        levels = [self.codings[key].levels for key in included]
         shape = [*map(len, levels)]
-        if len(kept) == 1:
-            ((key, cells),) = kept.items()
+        if len(included) == 1:
+            ((key, cells),) = included.items()
             first = values[key]
             assert isinstance(first, Categorical)
             places = np.full(shape[0] + 1, -1, np.int32)
             places[cells] = np.arange(len(cells))
             codes, places, indices = first.codes, places[first.places], [cells]
         else:
-            codes = crossed_cells([values[key] for key in kept])
-            cells = np.ravel_multi_index(np.ix_(*kept.values()), shape, order="F").ravel(order="F")
-            if any(self.variables[key].expression.by_i for key, _ in block) and tuple(kept) in self.cells:
-                cells = cells[np.isin(cells, self.cells[tuple(kept)])]
+            codes = crossed_cells([values[key] for key in included])
+            cells = np.ravel_multi_index(np.ix_(*included.values()), shape, order="F").ravel(order="F")
+            if any(self.variables[key].expression.by_i for key, _ in block) and tuple(included) in self.cells:
+                cells = cells[np.isin(cells, self.cells[tuple(included)])]
             places = np.full(math.prod(shape), -1, np.int32)
             places[cells] = np.arange(len(cells))
             indices = [*np.unravel_index(cells, shape, order="F")]
         ends = [[f"[{each[j]}]" for j in at.tolist()] for each, at in zip(levels, indices, strict=True)]
         return (codes, places, len(cells)), [
-            dict(zip(kept, cell, strict=True)) for cell in zip(*ends, strict=True)
+            dict(zip(included, cell, strict=True)) for cell in zip(*ends, strict=True)
         ]
 
     @classmethod
@@ -261,7 +261,7 @@ def _product(columns: list[NDArray[Any]], name: str) -> NDArray[Any]:
 
 
 def refuse_infinity(values: Values, label: str, rows: Positions | None) -> None:
-    """`rows` are the positions in the caller's data."""
+    """Raise if a value is infinite. `rows` are the positions in the caller's data, for the message."""
     for column in values.columns if isinstance(values, Numbers) else ():
         infinite: Mask = np.isinf(column)
         if infinite.any():

@@ -1,4 +1,4 @@
-"""Computes each variable of a formula, and learns what it takes to compute it for new rows."""
+"""Evaluates each variable of a formula, and stores what is needed to evaluate it on new rows."""
 
 from __future__ import annotations
 
@@ -34,11 +34,11 @@ from fastls.linear.formula._values import (
     with_rounding,
 )
 
-# The lengths of the runs of rows on which an expression is tried again, to see if it needs other rows.
+# The lengths of the slices on which an expression is re-evaluated, to detect dependence on other rows.
 _SHORT_RUNS, _LONG_RUN = (1, 2, 9), 512
-# How many rows with a missing value end such runs, besides those of the lowest and the highest result.
+# Slices end at the rows of the lowest and highest result, and at this many rows with a missing value.
 _MISSING_TRIED = 4
-# A moving window sums in another order on other rows. A mean that was taken anew differs by far more.
+# The relative tolerance of that test: above the rounding of a moving sum, and far below a change of mean.
 _SAME = 1e-7
 _OTHER_PACKAGES = {"factor": "C(g)", "ifelse": "np.where(test, a, b)", "C": "C(...) around the whole term"}
 _OTHER_PACKAGES |= {"offset": "offset= in glm, or I(y - x) ~ in ols", "relevel": "C(g, Treatment('a'))"}
@@ -46,12 +46,12 @@ _OTHER_PACKAGES |= {"offset": "offset= in glm, or I(y - x) ~ in ols", "relevel":
 
 @dataclass(eq=False)
 class Variable:
-    """An expression, with what the fit's data taught it.
+    """An expression, with the state that was stored at fit time and is reused for new rows.
 
-    columns: those that it reads. borrowed: the caller's functions and constants that it uses.
-    states: means and knots, by the text of each call. suffixes: see `Numbers`, or None for levels.
-    reach: which rows a value depends on: its own "row", some "neighbours" as a lag does, or "all".
-    digest: with that last reach, a checksum by which the fit's own rows are known again.
+    columns: those that it reads. borrowed: the caller's functions and constants that it uses. states: means
+    and knots, by the text of each call. suffixes: see `Numbers`; None if categorical. reach: which rows a
+    value depends on: its own "row", "neighbours" as for a lag, or "all". digest: if the reach is "all", a
+    checksum of the values, which recognises the fit's own data.
     """
 
     expression: Expression
@@ -71,16 +71,16 @@ def learn(expression: Expression, data: Data) -> tuple[Variable, Values]:
             data.values(expression.column) if expression.options is None else data.levels(expression.column)
         )
     else:
-        values = _Evaluation(variable, data, learning=True).first()
+        values = _Evaluation(variable, data, learning=True).fit_transform()
     variable.suffixes = values.suffixes if isinstance(values, Numbers) else None
     return variable, values
 
 
 def evaluate(variable: Variable, data: Data) -> Values:
-    """For new rows."""
+    """The variable's values on new rows, with the state from fit time."""
     expression = variable.expression
     if expression.column is None:
-        values = _Evaluation(variable, data, learning=False).again()
+        values = _Evaluation(variable, data, learning=False).transform()
     else:
         values = (
             data.levels(expression.column) if variable.suffixes is None else data.values(expression.column)
@@ -129,7 +129,7 @@ class _Evaluation:
         self._missing: Mask | None = reduce(np.logical_or, masks) if masks else None
 
     def _names(self, transforms_first: bool) -> list[Name]:
-        """Those that are columns."""
+        """The names in the expression that refer to columns."""
 
         def is_column(name: Name) -> bool:
             known = transforms().get(name.id)
@@ -168,8 +168,8 @@ class _Evaluation:
         found: dict[str, Any] = self._run(Hooks({}, True, True), None)
         return found
 
-    def first(self) -> Values:
-        """On the rows that have its columns or, if it turns out to need other rows, on all."""
+    def fit_transform(self) -> Values:
+        """Evaluate at fit time: on the complete rows, or on all if the expression depends on other rows."""
         variable = self._variable
         if not self._columns:
             self._refuse_names_of_columns()
@@ -177,11 +177,11 @@ class _Evaluation:
         if rows is not None and not len(rows):
             variable.suffixes = ("",)
             return _all_missing(variable, self._data.n_rows)
-        values = self._on(rows)
+        values = self._evaluate(rows)
         if not (self._by_row and self._columns):
             variable.reach = self._reach(values, np.arange(self._data.n_rows) if rows is None else rows)
         if variable.reach != "row" and rows is not None:
-            values = self._on_all_rows(learning=True)
+            values = self._evaluate_all(learning=True)
         else:
             values = self._finished(values, rows)
         variable.digest = _digest(values) if variable.reach == "all" else None
@@ -189,13 +189,15 @@ class _Evaluation:
             self._check_text()
         return values
 
-    def again(self) -> Values:
+    def transform(self) -> Values:
         variable = self._variable
         rows = self._complete_rows() if variable.reach == "row" else None
         if self._data.n_rows == 0 or (rows is not None and not len(rows)):
             return _all_missing(variable, self._data.n_rows)
         self._as_levels |= variable.suffixes is None
-        values = self._finished(self._on(rows), rows) if variable.reach == "row" else self._on_all_rows()
+        values = (
+            self._finished(self._evaluate(rows), rows) if variable.reach == "row" else self._evaluate_all()
+        )
         reach = variable.reach
         # What x.fillna(x.mean()) does shows only in rows with a missing value, and the fit may have had none.
         if reach != "all" and self._program.handles_missing and self._missing is not None:
@@ -208,14 +210,14 @@ class _Evaluation:
             )
         return values
 
-    def _on_all_rows(self, learning: bool = False) -> Values:
-        """Or on the complete ones, if a function such as np.median spreads one missing value over all."""
+    def _evaluate_all(self, learning: bool = False) -> Values:
+        """Evaluate on all rows, or on the complete ones if a function like np.median then gives only NaN."""
         complete = self._complete_rows()
         for rows in [None] if complete is None or not len(complete) else [None, complete]:
             if learning:
                 self._variable.states.clear()
                 self._learning = True
-            values = self._finished(self._on(rows), rows)
+            values = self._finished(self._evaluate(rows), rows)
             missing = missing_in(values)
             if self._variable.reach != "all" or missing is None or not missing.all():
                 break
@@ -239,8 +241,8 @@ class _Evaluation:
             return values._replace(columns=[with_rounding(column, epsilon) for column in values.columns])
         return values
 
-    def _on(self, rows: Any) -> Values:
-        """A row is missing if its value would depend on how a comparison with a missing value came out."""
+    def _evaluate(self, rows: Any) -> Values:
+        """Evaluate on `rows`. A result is missing if it depends on a comparison with a missing value."""
         states, integers = self._variable.states, self._variable.expression.options is not None
         hooks = Hooks(states, self._learning, integers)
         values = self._as_values(self._run(hooks, rows), rows)
@@ -312,7 +314,7 @@ class _Evaluation:
         return Numbers(columns, tuple(f"[{name}]" for name in named))
 
     def _reach(self, values: Values, rows: Any) -> str:
-        """Try runs of rows by themselves: a lag is then missing at their ends, and a mean is another."""
+        """Find `Variable.reach` by evaluating on slices: a lag goes missing at their ends; a mean changes."""
         if not self._columns:
             return "all"
         count, reach = len(rows), None
@@ -326,7 +328,7 @@ class _Evaluation:
         runs += [slice(max(at + 1 - length, 0), at + 1) for at in sorted(centres) for length in _SHORT_RUNS]
         for run in runs:
             try:
-                found = cells_of(self._on(rows[run]))
+                found = cells_of(self._evaluate(rows[run]))
             except (ValueError, Warning):
                 continue  # It cannot be evaluated on such rows, so it cannot be wrong on them.
             wanted = cells_of(take(values, run))
@@ -344,7 +346,7 @@ class _Evaluation:
                 self._data.check_text(name.id)
 
     def _refuse_names_of_columns(self, builtin_only: bool = False) -> None:
-        """A name such as `id`, or one of the caller's arrays, was surely meant for a column."""
+        """Report a name such as `id`, or one of the caller's arrays, as a missing column."""
         for name, value in self._others.items():
             if name.role == "value" and not name.attribute and not np.isscalar(value):
                 ours = name.id not in self._variable.borrowed

@@ -87,7 +87,7 @@ def is_stateful(function: Any) -> bool:
 
 
 def plain_result(result: Any) -> Any:
-    """A transform's result without formulaic's wrapper: named columns as a dict, and levels as such."""
+    """Unwrap a transform's result: named columns become a dict, and levels a pandas Categorical."""
     import pandas as pd
     from formulaic import FactorValues
 
@@ -128,7 +128,7 @@ def reference_of(contrasts: Any, levels: Sequence[Hashable]) -> list[Any] | None
 def contrast_matrices(
     contrasts: Any, levels: Sequence[Hashable]
 ) -> dict[bool, tuple[tuple[str, ...], NDArray[np.float64]]]:
-    """By whether the variable is reduced: the ends of the columns' names, and levels × columns.
+    """{reduced: (suffixes of the column names, levels × columns contrast matrix)}.
 
     A coding by plain indicators is left out.
     """

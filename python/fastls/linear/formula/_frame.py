@@ -41,7 +41,7 @@ from fastls.linear.formula._values import Mask, Numbers, Values, missing_in, tak
 
 @dataclass(frozen=True, eq=False)
 class ModelFrame:
-    """The variables of a formula on the rows that count, before any level is chosen.
+    """A formula's variables on the rows that are fitted, before levels and references are chosen.
 
     options: the arguments of `C` and `i`. numbers: the keys of the variables that arguments name.
     rows: the positions in the caller's data, or None for all. dropped: how many had a missing value.
@@ -62,23 +62,23 @@ class ModelFrame:
     fixed: Mapping[str, Coding] = field(default_factory=dict)
 
     def without(self, mask: Mask) -> ModelFrame:
-        """Less the rows that are marked."""
+        """The frame without the rows where `mask` is true."""
         if not mask.any():
             return self
-        kept = np.flatnonzero(~mask)
+        remaining = np.flatnonzero(~mask)
         width = sum(len(each.columns) if isinstance(each, Numbers) else 1 for each in self.values.values())
-        _native.core.require_memory(8.0 * len(kept) * width, "a copy of the complete rows")
+        _native.core.require_memory(8.0 * len(remaining) * width, "a copy of the complete rows")
         return replace(
             self,
-            values={key: take(each, kept) for key, each in self.values.items()},
-            keys=take_keys(self.keys, kept),
-            weights=None if self.weights is None else self.weights[kept],
-            n_rows=len(kept),
-            rows=kept if self.rows is None else self.rows[kept],
+            values={key: take(each, remaining) for key, each in self.values.items()},
+            keys=take_keys(self.keys, remaining),
+            weights=None if self.weights is None else self.weights[remaining],
+            n_rows=len(remaining),
+            rows=remaining if self.rows is None else self.rows[remaining],
         )
 
     def sample(self, unused: Mask | None = None) -> tuple[Sample, Design]:
-        """Choose levels and references. The `unused` rows have no say in that, and must be dropped later."""
+        """Choose levels and references, ignoring the `unused` rows, which the caller must drop later."""
         parts, values, codings = self.parts, dict(self.values), {}
         used = None if unused is None else ~unused
         for key, each in self.values.items():
@@ -182,10 +182,10 @@ def model_frame(
     if parts.effects:
         factors["absorb"] = [_key(effect.columns, columns) for effect in parts.effects]
     options = {key: options_of(expression, columns) for key, expression in expressions.items()}
-    weights, unweighed = _weights(sample_weight, columns)
+    weights, weight_missing = _weights(sample_weight, columns)
     numbered = {name: each.key for name, each in named.items()}
     frame = ModelFrame(formula, parts, variables, options, numbered, values, factors, weights, columns.n_rows)
-    frame = _counted_rows(frame, unweighed, drop)
+    frame = _counted_rows(frame, weight_missing, drop)
     return reduce(_with_binary_target, (key for (key,) in parts.targets), frame) if binary else frame
 
 
@@ -202,39 +202,39 @@ def _with_binary_target(frame: ModelFrame, key: str) -> ModelFrame:
     return replace(frame, values=frame.values | {key: values}, fixed={**frame.fixed, key: coding})
 
 
-def _counted_rows(frame: ModelFrame, unweighed: Mask | None, drop: bool) -> ModelFrame:
+def _counted_rows(frame: ModelFrame, weight_missing: Mask | None, drop: bool) -> ModelFrame:
     """A row of weight zero is left out whatever it holds, and is not counted as dropped."""
     suspect = {key: mask for key, each in frame.values.items() if (mask := missing_in(each)) is not None}
     masks = [(frame.variables[key].expression.label, mask) for key, mask in suspect.items()]
     factors = [factor for each in frame.keys.values() for factor in each]
     masks += [(factor.name, factor.codes < 0) for factor in factors if factor.codes.min() < 0]
-    masks += [] if unweighed is None else [("sample_weight", unweighed)]
+    masks += [] if weight_missing is None else [("sample_weight", weight_missing)]
     weights = [] if frame.weights is None else [frame.weights]
     if isinstance(frequency := frame.values.get(frame.numbers.get("frequency", "")), Numbers):
         weights += frequency.columns
     if not masks and not weights:
         return frame
-    ignored, lacking = np.zeros(frame.n_rows, bool), np.zeros(frame.n_rows, bool)
+    ignored, incomplete = np.zeros(frame.n_rows, bool), np.zeros(frame.n_rows, bool)
     for each in weights:
         ignored |= each == 0
-    if unweighed is not None:
-        ignored &= ~unweighed
+    if weight_missing is not None:
+        ignored &= ~weight_missing
     for label, mask in masks:
-        lacking |= (mask := mask & ~ignored)
+        incomplete |= (mask := mask & ~ignored)
         if not drop and mask.any():
             raise ValueError(
                 f"data contains a missing value (NaN, null or masked) at row {mask.argmax()}, "
                 f"column {label!r}"
             )
-    if (ignored | lacking).all():
-        if not lacking.any():
+    if (ignored | incomplete).all():
+        if not incomplete.any():
             raise ValueError("the weight is zero for every row: at least one weight must be non-zero")
         label, mask = max(masks, key=lambda each: int(each[1].sum()))
         raise ValueError(
             f"there is nothing to fit: every row has a missing value, and {label!r} has {mask.sum():,} of "
             f"{frame.n_rows:,}"
         )
-    frame = replace(frame.without(ignored | lacking), dropped=int(np.count_nonzero(lacking)))
+    frame = replace(frame.without(ignored | incomplete), dropped=int(np.count_nonzero(incomplete)))
     for key in suspect:
         refuse_infinity(frame.values[key], frame.variables[key].expression.label, frame.rows)
     return frame
@@ -292,7 +292,7 @@ def _key(names: Sequence[str], data: Data) -> Factor:
 
 
 def _weights(sample_weight: Any, data: Data) -> tuple[NDArray[Any] | None, Mask | None]:
-    """The weights, with zero for any that is missing, and the rows of those."""
+    """The weights, with zero where one is missing, and the mask of those rows."""
     if isinstance(sample_weight, str):
         data.check_text(sample_weight)
         sample_weight = data.native(sample_weight)
@@ -303,5 +303,7 @@ def _weights(sample_weight: Any, data: Data) -> tuple[NDArray[Any] | None, Mask 
     if _native.core.find_non_finite(table.data) is None:
         return as_weights(table, data.n_rows), None
     weights = table.to_numpy()
-    unweighed = np.isnan(weights)
-    return as_weights(np.where(unweighed, 0, weights), data.n_rows, allow_all_zero=True), unweighed[:, 0]
+    weight_missing = np.isnan(weights)
+    return as_weights(np.where(weight_missing, 0, weights), data.n_rows, allow_all_zero=True), weight_missing[
+        :, 0
+    ]

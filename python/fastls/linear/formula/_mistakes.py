@@ -16,7 +16,7 @@ def text_of(items: Sequence[Item]) -> str:
 
 
 def split(items: Sequence[Item], sign: str) -> list[list[Item]]:
-    """At each such sign outside brackets."""
+    """Split at each `sign` that is outside brackets."""
     parts: list[list[Item]] = [[]]
     depth = 0
     for item in items:
@@ -81,7 +81,7 @@ def _misread(items: Sequence[Item], j: int) -> str | None:
 
 
 def left_operands(items: Sequence[Item], j: int) -> list[Operand]:
-    """Those that the operator at j has on its left: one, or all in a bracket."""
+    """The operands to the left of the operator at j: one, or all in a bracket."""
     found, depth = [], 0
     for item in reversed(items[:j]):
         depth += (item == ")") - (item == "(")

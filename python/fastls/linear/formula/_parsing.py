@@ -49,7 +49,7 @@ class Parts(NamedTuple):
 
 
 def parse(formula: str, labels: Sequence[str], *, strict: bool = True) -> Parts:
-    """`labels` are the frame's columns. Unless `strict`, the grammar is taken at its word."""
+    """`labels` are the frame's column names. `strict` also rejects likely mistakes that are grammatical."""
     words = words_of(formula)
     return _parse(formula, tuple(labels if "." in words else filter(words.__contains__, labels)), strict)
 

@@ -135,10 +135,10 @@ class _Rewriter(ast.NodeTransformer):
 class Hooks:
     """One run of a program.
 
-    states: by the text of each call, what a transform learnt. They are filled in if `learning`.
-    integers: whether integers stay so, to name levels. guess: what a comparison with a missing value gives.
-    Afterwards, `guessed` says whether there was such a comparison, and `by_row` whether every function
-    is known to treat each row by itself.
+    states: each transform's means or knots, by the text of its call. They are filled in if `learning`.
+    integers: whether integers keep their type, to name levels. guess: the result to assume for a comparison
+    with a missing value. Afterwards, `guessed` says whether there was such a comparison, and `by_row` whether
+    every function is known to be elementwise.
     """
 
     def __init__(self, states: dict[str, Any], learning: bool, integers: bool, guess: bool = False) -> None:
@@ -161,7 +161,7 @@ class Hooks:
     def call(self, key: str, function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         if _formulaic.is_stateful(function):
             state = self._states.setdefault(key, {}) if self._learning else dict(self._states[key])
-            return _on_own_rows(function, *arguments, _state=state, **keywords)
+            return _on_finite_rows(function, *arguments, _state=state, **keywords)
         if isinstance(function, np.ufunc) and function.signature is None:
             if any("d" in loop for loop in function.types):
                 arguments = tuple(map(self.number, arguments))
@@ -207,22 +207,22 @@ def _refuse_other_spellings(column: Any, words: Collection[Any], remedy: str) ->
             raise Misspelt(str(typed_twice(wanted[typed], label, "the comparison", remedy)))
 
 
-def _on_own_rows(transform: Any, data: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    """One missing or infinite value would spoil a mean, and with it every row."""
+def _on_finite_rows(transform: Any, data: Any, /, *arguments: Any, **keywords: Any) -> Any:
+    """Apply a transform to the finite values only: one NaN would spoil a mean, and so every row."""
     import pandas as pd
 
     if np.ndim(data) != 1 or data.dtype.kind not in "biuf":
         return transform(data, *arguments, **keywords)
     x = pd.Series(data, copy=False).to_numpy(np.float64, na_value=np.nan)
-    own = np.isfinite(x)
-    result = transform(x if own.all() else x[own], *arguments, **keywords)
+    finite = np.isfinite(x)
+    result = transform(x if finite.all() else x[finite], *arguments, **keywords)
 
     def filled(column: Any) -> Any:
         every = x.copy()
-        every[own] = column
+        every[finite] = column
         return every
 
-    if not own.all():
+    if not finite.all():
         result = _formulaic.plain_result(result)
         if isinstance(result, dict):
             return {name: filled(column) for name, column in result.items()}

@@ -71,7 +71,7 @@ def _variable(expression: Expression, states: dict[str, Any], categorical: bool)
             for spelling in call, ast.unparse(_Ticked().visit(ast.parse(call))):
                 if (key := _formulaic.state_key(spelling)) in states:
                     variable.states[call] = states[key]
-    # Nothing says how far a function reaches, so it gets all the rows, as it did.
+    # Format 2 did not store `reach`. An expression that may use other rows gets all of them, as it did then.
     methods = [name for name in names if name.attribute and name.id != "np"]
     shifts = any(name.id == "lag" or (name.attribute or "") in ("diff", "roll") for name in names)
     variable.reach = "neighbours" if methods or shifts else "row"

@@ -72,7 +72,7 @@ def _labelled(native: Any, what: str) -> Text:
 
 
 def read_levels(native: Any, what: str) -> Categorical:
-    """Whatever the column's type. A categorical one keeps its order."""
+    """Read a column of any type as a factor. A categorical column keeps its order of levels."""
     with suppress(TypeError, ValueError):
         if not _starts_with_text(native) and isinstance(found := read_column(native, what), Categorical):
             return _in_order(found, native)
@@ -106,7 +106,7 @@ def instant_of(level: Hashable) -> datetime.datetime | None:
 
 
 def places_among(labels: Sequence[Hashable], levels: Levels) -> NDArray[np.int32]:
-    """Each label's place, or -1. Times match if they are one instant."""
+    """Each label's index in `levels`, or -1. Times match if they are the same instant."""
     place: dict[Hashable, int] = {level: j for j, level in enumerate(levels)}
     if not all(label in place for label in labels):
         place |= {time: j for j, level in enumerate(levels) if (time := instant_of(level))}
@@ -115,12 +115,12 @@ def places_among(labels: Sequence[Hashable], levels: Levels) -> NDArray[np.int32
 
 
 def level_numbers(values: Categorical) -> NDArray[np.int32]:
-    """Each row's place among the levels, or -1."""
+    """Each row's index among the levels, or -1."""
     return np.append(values.places, np.int32(-1)).take(values.codes)
 
 
 def missing_in(values: Values) -> Mask | None:
-    """None if every value is there, and finite."""
+    """The mask of missing values, or None if all are present and finite."""
     if isinstance(values, Categorical):
         return values.codes < 0 if values.codes.min(initial=0) < 0 else None
     floats = [each for each in values.columns if each.dtype.kind == "f" and not np.isfinite(each).all()]
@@ -139,7 +139,7 @@ def take(values: Values, rows: Any) -> Values:
 
 
 def spread(values: Values, present: Mask) -> Values:
-    """For all rows, from the values of those that are present."""
+    """Scatter the values of the `present` rows into all rows. The others are missing."""
 
     def filled(column: NDArray[Any], missing: float, dtype: Any) -> NDArray[Any]:
         every = np.full(len(present), missing, dtype)

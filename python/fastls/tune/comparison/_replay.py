@@ -14,7 +14,7 @@ from fastls.tune.experience._experience import Experience, tables_of
 from fastls.tune.experience.runs._alignment import Omissions, align
 from fastls.tune.space._dimensions import Array
 from fastls.tune.space._space import Space, SpaceLike, row_key, row_keys
-from fastls.tune.strategies import Past
+from fastls.tune.strategies import PastRuns
 from fastls.tune.study._engine import Engine
 from fastls.tune.study._loop import InBatches, run_trials
 from fastls.tune.study._outcome import Outcome
@@ -98,7 +98,7 @@ def compare(
 class _Fold:
     """One held-out data set."""
 
-    def __init__(self, past: Experience, aligned: Past, space: Space, index: int, runs: Any) -> None:
+    def __init__(self, past: Experience, aligned: PastRuns, space: Space, index: int, runs: Any) -> None:
         self.name = aligned.names[index]
         self._past, self._space, self._index = past, space, index
         described = {name: values[index] for name, values in (aligned.meta_features or {}).items()}
@@ -147,11 +147,11 @@ class _Fold:
         return np.array([rank, (ordered[-1] / 2 - best / 2) / (ordered[-1] / 2 - ordered[0] / 2 or 1.0)])
 
 
-def _folds(past: Experience, aligned: Past, space: Space, datasets: Iterable[Any] | None) -> list[_Fold]:
+def _folds(past: Experience, aligned: PastRuns, space: Space, datasets: Iterable[Any] | None) -> list[_Fold]:
     if isinstance(datasets, str):
         raise TypeError(f"datasets must be a list of names, not {datasets!r}")
     skipped = set() if datasets is None else set(map(str, past.without(*datasets).datasets))
-    exact = np.flatnonzero(np.any([branch.holds(aligned.rows) for branch in space.branches], axis=0))
+    exact = np.flatnonzero(space.holds(aligned.rows))
     exact = exact[np.argsort(aligned.datasets[exact], kind="stable")]
     indices, starts = np.unique(aligned.datasets[exact], return_index=True)
     return [

@@ -245,7 +245,7 @@ class Experience(Stored):
     def __add__(self, other: "Experience") -> Self:
         if not isinstance(other, Experience):
             return NotImplemented
-        # Two readings of one study count once, by the later and so longer one.
+        # If one study was read twice, only the reading with more runs is used.
         sources: dict[object, RunTable] = {}
         for runs in self._sources + other._sources:
             key = id(runs) if runs.origin is None else (runs.origin, *runs.datasets)

@@ -77,7 +77,7 @@ def measure(
             name=str(name),
             model=model,
         )
-        if note := engine.misfits.describe("trials of another space"):
+        if note := engine.omissions.describe("trials of another space"):
             warn(note)
         engine.register()
         arguments = options | {"X": X, "y": y, "cv": folds[name]}

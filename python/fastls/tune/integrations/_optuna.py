@@ -25,16 +25,16 @@ from fastls.tune.integrations._optuna_space import (
     dependent_ranges,
     dimension_of,
     distributions_of,
+    exhausted_choices,
     is_supported,
     labels_of,
     position_of,
     space_of,
-    spent_choices,
     value_at,
 )
 from fastls.tune.space._dimensions import Choice, Dimension
 from fastls.tune.space._space import Labels, Space
-from fastls.tune.strategies import STRATEGIES, Exhausted, History, Pool, Problem, Status, make_strategy
+from fastls.tune.strategies import STRATEGIES, Exhausted, FeasibleSet, History, Problem, Status, make_strategy
 from fastls.tune.study._settings import checked_seed
 
 _LOCK = threading.RLock()
@@ -78,7 +78,7 @@ class OptunaSampler(Stored, optuna.samplers.BaseSampler):
     ) -> None:
         if isinstance(strategy, str) and strategy not in STRATEGIES:
             raise ValueError(f"strategy must be one of {list(STRATEGIES)}, got {strategy!r}")
-        # Until a condition has shown itself, the runs in which it did not hold must not be thrown out.
+        # Keep runs with empty cells: they may reflect a condition that the trials have not revealed yet.
         self._experience = experience_of(replace(runs, gaps=True) for runs in tables_of(experience))
         self._method, self._seed = strategy, checked_seed(seed)
         self._features = {} if meta_features is None else _meta_table.one_dataset(meta_features)
@@ -101,7 +101,7 @@ class OptunaSampler(Stored, optuna.samplers.BaseSampler):
             dimensions = space_of(search_space | dict.fromkeys(dependent, POSITION), trials)
             proposer = self._proposer
             if proposer is None or proposer.subject != (identity, dependent, dimensions):
-                # A proposal for a range that has since turned out to be dependent is no position.
+                # Earlier proposals are void if the dependent ranges changed: they hold values, not positions.
                 proposals = (
                     proposer.proposals if proposer and proposer.subject[:2] == (identity, dependent) else {}
                 )
@@ -121,12 +121,12 @@ class OptunaSampler(Stored, optuna.samplers.BaseSampler):
         if proposer and param_name in proposer.dependent and proposer.identity == optuna_identity(study):
             position = proposer.proposals.get(trial.number, {}).get(param_name)
             if position is not None and is_supported(param_distribution):
-                twins = (t.params for t in others if t.params.keys() == {*trial.params, param_name})
-                taken = {twin[param_name] for twin in twins if trial.params.items() <= twin.items()}
+                matching = (t.params for t in others if t.params.keys() == {*trial.params, param_name})
+                taken = {params[param_name] for params in matching if trial.params.items() <= params.items()}
                 return value_at(position, param_distribution, taken)
         unseen = not any(param_name in other.params for other in others)
         if unseen and len(self._experience) and self._method not in ("random", "grid", "gp"):
-            value = self._past_favourite(study, trial, param_name, param_distribution)
+            value = self._best_past_value(study, trial, param_name, param_distribution)
             if value:
                 return value[param_name]
         entropy = np.random.SeedSequence([self._seed, trial.number, zlib.crc32(param_name.encode())])
@@ -138,7 +138,7 @@ class OptunaSampler(Stored, optuna.samplers.BaseSampler):
 
     def _problem(self, space: Space, identity: str, dependent: set[str]) -> Problem:
         omissions = Omissions()
-        # Past runs hold values, and not the bounds that would make positions of them.
+        # Past runs lack the bounds that turn values into positions, so dependent ranges' columns are hidden.
         aside = {name: f"{name} (value)" for name in dependent}
         past = align(
             [runs.renamed(aside) for runs in tables_of(self._experience)], space, omissions, own=identity
@@ -152,7 +152,7 @@ class OptunaSampler(Stored, optuna.samplers.BaseSampler):
             warn(note)
         return Problem(space, None, past, _meta_table.renamed(self._features, past), self._seed)
 
-    def _past_favourite(
+    def _best_past_value(
         self, study: optuna.Study, trial: FrozenTrial, name: str, distribution: Any
     ) -> dict[str, Any]:
         """The most typical of the past data sets' best values, given this trial's categorical choices."""
@@ -171,10 +171,14 @@ class OptunaSampler(Stored, optuna.samplers.BaseSampler):
         rows = np.random.default_rng(self._seed).permutation(rows)
         rows = rows[np.argsort(-past.scores[rows], kind="stable")]
         winners = past.rows[rows[np.unique(past.datasets[rows], return_index=True)[1]], 0]
-        slot = space.branches[0].by_name[name]
-        winners = np.sort(slot.nearest(winners))
+        variable = space.branches[0].by_name[name]
+        winners = np.sort(variable.nearest(winners))
         values, counts = np.unique(winners, return_counts=True)
-        return {name: slot.value(values[counts.argmax()] if slot.axis.labels else winners[len(winners) // 2])}
+        return {
+            name: variable.value(
+                values[counts.argmax()] if variable.axis.labels else winners[len(winners) // 2]
+            )
+        }
 
 
 class _Proposer:
@@ -200,18 +204,18 @@ class _Proposer:
     def propose(self, number: int, trials: list[FrozenTrial]) -> dict[str, Any]:
         self._catch_up(trials)
         space, rng = self.problem.space, np.random.default_rng([self.problem.seed, number])
-        pool = None
-        if spent := spent_choices(trials, self.dimensions.keys() - self.dependent, self.dependent):
+        feasible_set = None
+        if exhausted := exhausted_choices(trials, self.dimensions.keys() - self.dependent, self.dependent):
             # To the strategy, every position in a dependent range is new.
-            pool = Pool(
+            feasible_set = FeasibleSet(
                 replace(
-                    self.problem, constraint=lambda params: choice_of(params, self.dependent) not in spent
+                    self.problem, constraint=lambda params: choice_of(params, self.dependent) not in exhausted
                 )
             )
         labels = None
-        if pool is None or len(pool.places(1, rng)):
+        if feasible_set is None or len(feasible_set.sample_unit(1, rng)):
             with suppress(Exhausted):
-                labels = self._strategy.propose(self._history, rng, pool)
+                labels = self._strategy.propose(self._history, rng, feasible_set)
         self.proposals[number] = space.params(labels or space.labels(space.sample(1, rng)[0]))
         return self.proposals[number]
 

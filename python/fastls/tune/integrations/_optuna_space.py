@@ -10,7 +10,7 @@ import numpy as np
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from optuna.trial import FrozenTrial, TrialState
 
-from fastls.tune.space._branch import Slot
+from fastls.tune.space._branch import Variable
 from fastls.tune.space._dimensions import (
     Choice,
     Dimension,
@@ -23,8 +23,8 @@ from fastls.tune.space._dimensions import (
 )
 from fastls.tune.space._space import Space
 
-# A range is the hull of so many of its latest uses: wide enough for one that depends on a branch, and short
-# enough to follow an objective that was edited.
+# A hyperparameter's range is the union of its bounds in this many latest trials: enough for bounds that
+# depend on a branch, and few enough to follow an edited objective.
 RECENT_USES = 20
 # An integer with more values would explain any hyperparameter's presence by chance.
 MAX_PARENT_VALUES = 32
@@ -53,7 +53,7 @@ def dependent_ranges(trials: Sequence[FrozenTrial]) -> set[str]:
 
 def position_of(value: float, distribution: Any, proposed: float | None) -> float:
     """Where a value lies in its range: at the proposed position, if that is what it came from."""
-    domain = _slot(distribution).domain
+    domain = _variable(distribution).domain
     if proposed is not None and (distribution.single() or domain.at(np.array([proposed]))[0] == value):
         return proposed
     return float(domain.unit(np.array([float(value)]))[0])
@@ -61,12 +61,12 @@ def position_of(value: float, distribution: Any, proposed: float | None) -> floa
 
 def value_at(position: float, distribution: Any, taken: Collection[float]) -> Any:
     """The value at a position in a range, or else the nearest that is not taken, if there is one."""
-    slot = _slot(distribution)
-    (wanted,) = slot.domain.at(np.array([position]))
-    if wanted in taken and slot.domain.size < math.inf:
-        near = slot.nearest(wanted + distribution.step * np.arange(-len(taken), len(taken) + 1)).tolist()
+    variable = _variable(distribution)
+    (wanted,) = variable.domain.at(np.array([position]))
+    if wanted in taken and variable.domain.size < math.inf:
+        near = variable.nearest(wanted + distribution.step * np.arange(-len(taken), len(taken) + 1)).tolist()
         wanted = min(near, key=lambda code: (code in taken, abs(code - wanted)))
-    return slot.value(wanted)
+    return variable.value(wanted)
 
 
 def choice_of(params: Mapping[str, Any], ignored: Collection[str]) -> frozenset[tuple[str, str]]:
@@ -74,24 +74,24 @@ def choice_of(params: Mapping[str, Any], ignored: Collection[str]) -> frozenset[
     return frozenset((name, repr(value)) for name, value in params.items() if name not in ignored)
 
 
-def spent_choices(
+def exhausted_choices(
     trials: Sequence[FrozenTrial], independent: Collection[str], dependent: Collection[str]
 ) -> set[frozenset[tuple[str, str]]]:
-    """The values of the independent hyperparameters under which the dependent ranges have none left."""
+    """The values of the independent hyperparameters for which every dependent value has been tried."""
     groups = defaultdict(list)
     for trial in trials if dependent else ():
         if trial.state.is_finished() and not trial.params.keys().isdisjoint(dependent):
             groups[choice_of(trial.params, trial.params.keys() - independent)].append(trial)
-    spent = set()
-    for choice, twins in groups.items():
-        taken = {choice_of(twin.params, twin.params.keys() - dependent) for twin in twins}
+    exhausted = set()
+    for choice, group in groups.items():
+        taken = {choice_of(each.params, each.params.keys() - dependent) for each in group}
         # One dependent range may bound another, so the largest count decides.
         sizes = (
-            math.prod(_size(d) for name, d in t.distributions.items() if name in dependent) for t in twins
+            math.prod(_size(d) for name, d in t.distributions.items() if name in dependent) for t in group
         )
         if len(taken) >= max(sizes):
-            spent.add(choice)
-    return spent
+            exhausted.add(choice)
+    return exhausted
 
 
 def is_supported(distribution: Any) -> bool:
@@ -150,8 +150,8 @@ def _uses(trials: Sequence[FrozenTrial]) -> dict[str, list[Any]]:
     return uses
 
 
-def _slot(distribution: Any) -> Slot:
-    return Space({"": dimension_of(distribution)}).branches[0].slots[0]
+def _variable(distribution: Any) -> Variable:
+    return Space({"": dimension_of(distribution)}).branches[0].variables[0]
 
 
 def _hull(used: Sequence[Any]) -> Any:

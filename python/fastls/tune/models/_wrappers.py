@@ -81,10 +81,10 @@ def options(estimator: Any, space: Space) -> list[Option]:
             return []
         for label, model in zip(chooser.dimension.labels, chooser.dimension.values, strict=True):
             code, part = chooser.axis.code(label), dict[str, Dimension]()
-            for slot in branch.slots:  # Parents come first.
-                parents_kept = all(parent.axis.name in part for parent in slot.conditions)
-                if parents_kept and code in slot.conditions.get(chooser, [code]):
-                    part[slot.axis.name] = kept = copy.copy(slot.dimension)
+            for variable in branch.variables:  # Parents come first.
+                parents_kept = all(parent.axis.name in part for parent in variable.conditions)
+                if parents_kept and code in variable.conditions.get(chooser, [code]):
+                    part[variable.axis.name] = kept = copy.copy(variable.dimension)
                     kept.when = {parent: value for parent, value in kept.when.items() if parent != step}
             models[label] = model
             parts.setdefault(label, []).append(part | {step: Choice({label: model})})

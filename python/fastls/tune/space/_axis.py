@@ -21,7 +21,7 @@ from fastls.tune.space._dimensions import (
 
 
 class Axis:
-    """All that a space says about one name, over all its alternatives.
+    """How one hyperparameter is encoded: its column in a row of codes, shared by all alternatives.
 
     Attributes
     ----------
@@ -34,17 +34,17 @@ class Axis:
         self.name = name
         self.dimensions = tuple(dimensions)
         ranges = [d for d in dimensions if isinstance(d, Range)]
-        listed = [label for d in dimensions if isinstance(d, Choice) for label in d.labels]
-        keys = dict.fromkeys(label_key(label) for label in listed if not is_number(label))
+        choices = [label for d in dimensions if isinstance(d, Choice) for label in d.labels]
+        keys = dict.fromkeys(label_key(label) for label in choices if not is_number(label))
         self.labels = tuple(label for _, label in keys)
         self._codes = {key: MAX_NUMBER * (2 + i) for i, key in enumerate(keys)}
         bounds = [bound for d in ranges for bound in (d.low, d.high)]
-        numbers = np.unique(np.array([*filter(is_number, listed), *bounds], dtype=float))
+        numbers = np.unique(np.array([*filter(is_number, choices), *bounds], dtype=float))
         self.numeric = len(numbers) > 0
         self.low, self.high = (float(numbers[0]), float(numbers[-1])) if self.numeric else (0.0, 0.0)
         positive = numbers[numbers > 0]
         self.log = self.low >= 0 and (any(d.log for d in ranges) if ranges else _spaced_by_ratio(positive))
-        # A zero among logarithmic values, as in [0, 0.01, 0.1, 1], stands a decade below the rest.
+        # On a log scale, as in [0, 0.01, 0.1, 1], zero is placed at a tenth of the smallest positive value.
         self._floor = positive[0] / 10 if self.log and self.low == 0 else np.finfo(float).tiny
         self._optional = optional and self.numeric
         self.width = self.numeric + self._optional + len(self.labels)
@@ -65,7 +65,7 @@ class Axis:
             return np.asarray((values[:-2] - (low + high) / 2) / ((high - low) / 2 or abs(high) or 1.0))
 
     def features(self, codes: Array) -> list[Array]:
-        """`width` columns: the position (0 without one), whether there is one, and one-hot labels."""
+        """`width` columns: the scaled number (0 if absent), an indicator of its presence, one-hot labels."""
         columns = []
         if self.numeric:
             position = self.position(codes)
@@ -80,5 +80,5 @@ def _spaced_by_ratio(numbers: Array) -> bool:
     """Whether sorted positive numbers are more evenly spread on a logarithmic scale."""
     if len(numbers) < 3:
         return False
-    gaps, ratios = np.diff(numbers / numbers[-1]), np.diff(np.log(numbers))
-    return bool(ratios.std() * gaps.mean() < gaps.std() * ratios.mean())
+    steps, ratios = np.diff(numbers / numbers[-1]), np.diff(np.log(numbers))
+    return bool(ratios.std() * steps.mean() < steps.std() * ratios.mean())

@@ -25,23 +25,23 @@ from fastls.tune.space._domain import Listed, domain_of
 # A number this close to an allowed one is that one: float32 rounds by up to 6e-8.
 TOLERANCE = 2e-7
 _PLAIN = (str, int, float, bool, type(None))
-# A slot remembers the codes of at most so many values.
+# Codes are cached only for domains of at most this many values.
 _MAX_REMEMBERED = 10_000
 
 
-class Slot:
-    """One dimension in one alternative."""
+class Variable:
+    """One hyperparameter in one alternative: its dimension, its column and the conditions on it."""
 
     def __init__(self, dimension: Dimension, axis: Axis, column: int) -> None:
         self.dimension = dimension
         self.axis = axis
         self.column = column
         self.domain = domain_of(dimension, axis)
-        self.conditions: dict[Slot, list[float]] = {}
-        listed = dimension.labels if isinstance(dimension, Choice) else ()
-        self._positions = {axis.code(label): i for i, label in enumerate(listed)}
-        # The codes of values that were met before: long lists of candidates repeat them.
-        self._codes: dict[tuple[type, object], float] = {(type(v), v): axis.code(v) for v in listed}
+        self.conditions: dict[Variable, list[float]] = {}
+        choices = dimension.labels if isinstance(dimension, Choice) else ()
+        self._positions = {axis.code(label): i for i, label in enumerate(choices)}
+        # A cache of codes by value, since long lists of candidates repeat their values.
+        self._codes: dict[tuple[type, object], float] = {(type(v), v): axis.code(v) for v in choices}
 
     def label(self, code: float) -> Label:
         if isinstance(self.dimension, Choice):
@@ -86,39 +86,41 @@ class Slot:
 
 
 class Branch:
-    """The slots of one alternative, parents before the slots that depend on them."""
+    """The variables of one alternative, parents before the variables that depend on them."""
 
     def __init__(self, dimensions: Mapping[str, Dimension], axes: Mapping[str, Axis]) -> None:
         columns = {name: column for column, name in enumerate(axes)}
         self.n_columns = len(axes)
-        self.by_name = {name: Slot(d, axes[name], columns[name]) for name, d in dimensions.items()}
-        for name, slot in self.by_name.items():
-            for parent, wanted in slot.dimension.when.items():
+        self.by_name = {name: Variable(d, axes[name], columns[name]) for name, d in dimensions.items()}
+        for name, variable in self.by_name.items():
+            for parent, wanted in variable.dimension.when.items():
                 if parent not in dimensions:
                     raise ValueError(f"space: {name!r} has a condition on {parent!r}, which is not beside it")
                 try:
-                    slot.conditions[self.by_name[parent]] = _condition(self.by_name[parent], wanted)
+                    variable.conditions[self.by_name[parent]] = _condition(self.by_name[parent], wanted)
                 except ValueError as error:
                     raise ValueError(f"space: the condition of {name!r} can never hold: {error}") from None
         try:
             order = graphlib.TopologicalSorter({n: d.when for n, d in dimensions.items()}).static_order()
-            self.slots = [self.by_name[name] for name in order]
+            self.variables = [self.by_name[name] for name in order]
         except graphlib.CycleError as error:
             raise ValueError(f"space: the conditions form a circle: {' -> '.join(error.args[1])}") from None
 
     def at(self, unit: Array) -> Array:
-        """The rows at these places in the unit cube."""
+        """The rows at these points of the unit cube."""
         rows = np.full((len(unit), self.n_columns), np.nan)
-        for slot in self.slots:
-            rows[:, slot.column] = np.where(slot.active(rows), slot.domain.at(unit[:, slot.column]), np.nan)
+        for variable in self.variables:
+            rows[:, variable.column] = np.where(
+                variable.active(rows), variable.domain.at(unit[:, variable.column]), np.nan
+            )
         return rows
 
     def nearest(self, rows: Array) -> Array:
         """The configurations of this alternative that are nearest to `rows`."""
         nearest = np.full(rows.shape, np.nan)
-        for slot in self.slots:
-            codes = slot.nearest(np.nan_to_num(rows[:, slot.column]))
-            nearest[:, slot.column] = np.where(slot.active(nearest), codes, np.nan)
+        for variable in self.variables:
+            codes = variable.nearest(np.nan_to_num(rows[:, variable.column]))
+            nearest[:, variable.column] = np.where(variable.active(nearest), codes, np.nan)
         return nearest
 
     def holds(self, rows: Array) -> NDArray[np.bool_]:
@@ -127,21 +129,21 @@ class Branch:
         return np.asarray(((nearest == rows) | (np.isnan(nearest) & np.isnan(rows))).all(axis=1))
 
     def grid(self, row: list[float] | None = None, depth: int = 0) -> Iterator[list[float]]:
-        """Every row of a finite alternative, the last slot changing fastest."""
+        """Every row of a finite alternative, the last variable changing fastest."""
         row = [math.nan] * self.n_columns if row is None else row
-        if depth == len(self.slots):
+        if depth == len(self.variables):
             yield row
-        elif (slot := self.slots[depth]).active_in(row):
-            for index in range(int(slot.domain.size)):
+        elif (variable := self.variables[depth]).active_in(row):
+            for index in range(int(variable.domain.size)):
                 filled = row.copy()
-                filled[slot.column] = slot.domain.nth(index)
+                filled[variable.column] = variable.domain.nth(index)
                 yield from self.grid(filled, depth + 1)
         else:
             yield from self.grid(row, depth + 1)
 
     def pin(self, params: Mapping[str, Any]) -> None:
-        """Allow only these values, and of their parents only those under which they exist."""
-        allowed: dict[Slot, set[float]] = {}
+        """Fix these hyperparameters, and restrict their parents to the values that make them active."""
+        allowed: dict[Variable, set[float]] = {}
         for name, value in params.items():
             try:
                 if name not in self.by_name:
@@ -150,24 +152,24 @@ class Branch:
             except ValueError:
                 if not _is_empty(value):
                     raise
-        for slot in reversed(self.slots):
-            if slot in allowed:
-                slot.domain = Listed(np.array(sorted(allowed[slot])))
-                for parent, codes in slot.conditions.items():
+        for variable in reversed(self.variables):
+            if variable in allowed:
+                variable.domain = Listed(np.array(sorted(allowed[variable])))
+                for parent, codes in variable.conditions.items():
                     allowed[parent] = allowed.get(parent, set(codes)) & set(codes)
                     if not allowed[parent]:
-                        raise ValueError(f"{slot.axis.name!r} exists only when {slot.dimension.when}")
+                        raise ValueError(f"{variable.axis.name!r} exists only when {variable.dimension.when}")
 
     def row(self, params: Mapping[str, Any]) -> list[float]:
-        """The row of a configuration; a ValueError says why it is none of this alternative's."""
+        """The row of a configuration. Raises ValueError if it does not belong to this alternative."""
         row = [math.nan] * self.n_columns
         used = set()
-        for slot in self.slots:
-            if slot.active_in(row):
-                if slot.axis.name not in params:
-                    raise ValueError(f"{slot.axis.name!r} is missing")
-                row[slot.column] = slot.code(params[slot.axis.name])
-                used.add(slot.axis.name)
+        for variable in self.variables:
+            if variable.active_in(row):
+                if variable.axis.name not in params:
+                    raise ValueError(f"{variable.axis.name!r} is missing")
+                row[variable.column] = variable.code(params[variable.axis.name])
+                used.add(variable.axis.name)
         for name, value in params.items():
             if name not in used and not _is_empty(value):
                 if name not in self.by_name:
@@ -182,7 +184,7 @@ def _is_empty(value: object) -> bool:
     return label_of(value) in (None, "nan", "<NA>")
 
 
-def _condition(parent: Slot, wanted: object) -> list[float]:
+def _condition(parent: Variable, wanted: object) -> list[float]:
     if parent.domain.size == math.inf:
         raise ValueError(f"{parent.axis.name!r} is continuous; give it step= or points=")
     is_value = isinstance(parent.dimension, Choice) and position_in(parent.dimension, wanted) is not None

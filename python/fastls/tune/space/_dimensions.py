@@ -21,14 +21,14 @@ Array: TypeAlias = NDArray[np.float64]
 
 # Configurations are rows of float64, which holds integers exactly up to here.
 MAX_INTEGER = 2**53
-# Larger numbers are kept free as the codes of labels that are not numbers.
+# Larger numbers are reserved as the codes of labels that are not numbers.
 MAX_NUMBER = 1e299
 # The points are held in memory; `step` has no such limit.
 MAX_POINTS = 1_000_000
 
 
 def is_number(value: object) -> bool:
-    """Whether `value` has a place on a number line: not a bool, NaN or too large to be exact."""
+    """Whether `value` is an ordinary number: not a bool, NaN or too large to be exact."""
     if isinstance(value, bool) or not isinstance(value, Real):
         return False
     if isinstance(value, Integral):
@@ -227,11 +227,11 @@ class Choice(Dimension):
             pairs = [(label_of(v), v.item() if isinstance(v, np.generic) else v) for v in values]
         if not pairs:
             raise ValueError("values must hold at least one value")
-        kept: dict[tuple[bool, Label], Any] = {}
+        by_label: dict[tuple[bool, Label], Any] = {}
         for first, value in pairs:
-            kept.setdefault(label_key(_free_label(first, value, kept)), value)
-        self.labels = tuple(label for _, label in kept)
-        self.values = tuple(kept.values())
+            by_label.setdefault(label_key(_free_label(first, value, by_label)), value)
+        self.labels = tuple(label for _, label in by_label)
+        self.values = tuple(by_label.values())
         self._set_condition(when)
 
     def _arguments(self) -> dict[str, Any]:
@@ -251,8 +251,8 @@ def position_in(choice: Choice, value: object) -> int | None:
     return next((i for test in tests for i, pair in pairs if test(*pair)), None)  # type: ignore[no-untyped-call]
 
 
-def kept_apart(choice: Choice, other: Dimension) -> Choice:
-    """The choice with new labels for its values that would pass for another of `other`, as 1.0 does for 1."""
+def with_distinct_labels(choice: Choice, other: Dimension) -> Choice:
+    """A copy of `choice`, relabelled where a label collides with another value's in `other` (1.0 and 1)."""
     known: list[tuple[Label, Any]] = []
     if isinstance(other, Choice):
         known = list(zip(other.labels, other.values, strict=True))
@@ -262,9 +262,9 @@ def kept_apart(choice: Choice, other: Dimension) -> Choice:
     for label, value in zip(choice.labels, choice.values, strict=True):
         labels.append(_free_label(label, value, taken))
         taken[label_key(labels[-1])] = value
-    twin = copy.copy(choice)
-    twin.labels = tuple(labels)
-    return twin
+    relabelled = copy.copy(choice)
+    relabelled.labels = tuple(labels)
+    return relabelled
 
 
 def holds_objects(dimension: Dimension) -> bool:
@@ -279,7 +279,7 @@ def arguments_of(dimension: Dimension) -> dict[str, Any]:
 
 
 def _free_label(first: Label, value: object, taken: Mapping[tuple[bool, Label], Any]) -> Label:
-    """Unlike values can share a label: two lambdas, or 1 and 1.0 as `max_features`. So they are numbered."""
+    """A label that is not taken. Different values with one label (two lambdas; 1 and 1.0) are numbered."""
     label, copies = first, 1
     while label_key(label) in taken and not _same(taken[label_key(label)], value):
         copies += 1

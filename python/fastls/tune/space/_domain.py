@@ -14,10 +14,10 @@ class Domain(Protocol):
     size: float  # infinite for a continuous range
 
     def at(self, unit: Array) -> Array:
-        """The codes at these places in [0, 1]. Uniform places give the dimension's own distribution."""
+        """The quantile function: the codes at points of [0, 1]."""
 
     def unit(self, codes: Array) -> Array:
-        """A place that gives each code, or the allowed code nearest to it."""
+        """The inverse of `at`: a point of [0, 1] that gives each code, or the nearest allowed one."""
 
     def nth(self, index: int) -> float:
         """A code of a finite domain."""
@@ -66,7 +66,7 @@ class Interval:
 
 
 class Stepped:
-    """low, low + step, ...: each owns the stretch of an interval that rounds to it."""
+    """The values low, low + step, ..., sampled by rounding a continuous interval."""
 
     def __init__(self, low: float, high: float, step: float, log: bool) -> None:
         self._low, self._high, self._step = low, high, step

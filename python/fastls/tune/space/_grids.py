@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from fastls.tune.space._dimensions import Choice, Dimension, Float, Int, kept_apart
+from fastls.tune.space._dimensions import Choice, Dimension, Float, Int, with_distinct_labels
 from fastls.tune.space._space import Space
 
-# A distribution that is not uniform becomes so many of its quantiles: more than a search has trials.
+# A non-uniform distribution is replaced by this many quantiles: more than a search has trials.
 QUANTILES = 200
 # scipy never draws a uniform distribution's bounds, which may be invalid, as C=0 is. A surrogate would.
 MARGIN = 1e-6
@@ -28,7 +28,7 @@ def as_alternatives(grid: Any, argument: str) -> list[dict[str, Dimension]]:
         if _may_overlap(one, other):
             for name, dimension in other.items():
                 if isinstance(dimension, Choice) and (first < second or isinstance(one[name], Int)):
-                    other[name] = kept_apart(dimension, one[name])
+                    other[name] = with_distinct_labels(dimension, one[name])
     return found
 
 

@@ -14,9 +14,10 @@ from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastls.tune.space._axis import Axis
-from fastls.tune.space._branch import Branch, Slot
+from fastls.tune.space._branch import Branch, Variable
 from fastls.tune.space._dimensions import (
     Array,
     Choice,
@@ -31,7 +32,7 @@ from fastls.tune.space._dimensions import (
 SpaceLike: TypeAlias = "Mapping[str, Dimension] | Sequence[Mapping[str, Dimension]] | Space"
 Labels: TypeAlias = dict[str, Label]
 
-# Release 0.1 did not note which choices held objects. These labels are what it made of listed ones.
+# Release 0.1 did not store which choices held objects, so they are recognised by their labels' form.
 _OBJECT_LABEL = re.compile(r"[\w.]*[(\[{<].*[)\]}>]|.* #\d+|-?inf|nan")
 
 
@@ -67,15 +68,18 @@ class Space:
     @property
     def continuous(self) -> list[str]:
         """The names that have a continuous range; none in a finite space."""
-        slots = [slot for branch in self.branches for slot in branch.slots]
-        return list(dict.fromkeys(s.axis.name for s in slots if s.domain.size == math.inf))
+        variables = [variable for branch in self.branches for variable in branch.variables]
+        return list(dict.fromkeys(s.axis.name for s in variables if s.domain.size == math.inf))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Space, (self.alternatives,)
 
     def to_json(self) -> list[dict[str, Any]]:
         """Lists, dicts and labels only. Objects of a `Choice` are left behind."""
-        return [{name: _describe(slot) for name, slot in branch.by_name.items()} for branch in self.branches]
+        return [
+            {name: _describe(variable) for name, variable in branch.by_name.items()}
+            for branch in self.branches
+        ]
 
     @classmethod
     def from_json(cls, described: list[dict[str, Any]]) -> tuple["Space", list[str]]:
@@ -95,21 +99,21 @@ class Space:
                 causes.append(str(error))
                 narrow.branches.remove(branch)
         if not narrow.branches:
-            raise _misfit(causes)
+            raise _not_in_space(causes)
         return narrow
 
     def check_part(self, params: Mapping[str, Any]) -> Labels:
-        """The labels of some of a configuration's values. A ValueError says why none has them."""
+        """The labels of a partial configuration. Raises ValueError if it cannot be completed."""
         _require_mapping(params)
         with suppress(ValueError):
             return self.check(params)
         labels = {}
-        for name, slot in self.pinned(params).branches[0].by_name.items():
+        for name, variable in self.pinned(params).branches[0].by_name.items():
             with suppress(KeyError, ValueError):  # not given, or an empty cell
-                labels[name] = slot.label(slot.code(params[name]))
+                labels[name] = variable.label(variable.code(params[name]))
         return labels
 
-    def _locate(self, params: Mapping[str, Any]) -> list[tuple[Slot, float]]:
+    def _locate(self, params: Mapping[str, Any]) -> list[tuple[Variable, float]]:
         _require_mapping(params)
         causes = []
         for branch in self.branches:
@@ -119,15 +123,15 @@ class Space:
                 causes.append(str(error))
             else:
                 return [(s, row[s.column]) for s in branch.by_name.values() if not math.isnan(row[s.column])]
-        raise _misfit(causes)
+        raise _not_in_space(causes)
 
     def check(self, params: Mapping[str, Any]) -> Labels:
         """The labels of params or labels. A ValueError says why they are not in the space."""
-        return {slot.axis.name: slot.label(code) for slot, code in self._locate(params)}
+        return {variable.axis.name: variable.label(code) for variable, code in self._locate(params)}
 
     def params(self, labels: Mapping[str, Label]) -> dict[str, Any]:
         """What the objective gets for these labels, which must be in the space."""
-        return {slot.axis.name: slot.value(code) for slot, code in self._locate(labels)}
+        return {variable.axis.name: variable.value(code) for variable, code in self._locate(labels)}
 
     def row(self, labels: Mapping[str, Label]) -> Array:
         """The row of any labels: extra names are ignored, and unknown labels become NaN."""
@@ -139,18 +143,22 @@ class Space:
 
     def labels_of_each(self, rows: Array) -> list[Labels]:
         """The labels of rows that are in the space."""
-        return self._read(rows, Slot.label)
+        return self._read(rows, Variable.label)
 
     def params_of_each(self, rows: Array) -> list[dict[str, Any]]:
         """What the objective would get for rows that are in the space."""
-        return self._read(rows, Slot.value)
+        return self._read(rows, Variable.value)
 
-    def _read(self, rows: Array, read: Callable[[Slot, float], Any]) -> list[dict[str, Any]]:
-        slots = [list(branch.by_name.values()) for branch in self.branches]
+    def _read(self, rows: Array, read: Callable[[Variable, float], Any]) -> list[dict[str, Any]]:
+        variables = [list(branch.by_name.values()) for branch in self.branches]
         return [
-            {s.axis.name: read(s, row[s.column]) for s in slots[index] if not math.isnan(row[s.column])}
+            {s.axis.name: read(s, row[s.column]) for s in variables[index] if not math.isnan(row[s.column])}
             for index, row in zip(self.alternative_of(rows), rows.tolist(), strict=True)
         ]
+
+    def holds(self, rows: Array) -> NDArray[np.bool_]:
+        """Which rows are exactly configurations of the space."""
+        return np.asarray(np.any([branch.holds(rows) for branch in self.branches], axis=0))
 
     def alternative_of(self, rows: Array) -> list[int]:
         """The position of the first alternative that holds each row, or else of the last one."""
@@ -163,15 +171,15 @@ class Space:
         distances = [((self.features(found) - wanted) ** 2).sum(axis=1) for found in each]
         return np.asarray(each[np.argmin(distances, axis=0), np.arange(len(rows))])
 
-    def places(self, rows: Array, rng: np.random.Generator) -> Array:
-        """Places in the unit cube at or near `rows`; random along what is inactive."""
+    def to_unit(self, rows: Array, rng: np.random.Generator) -> Array:
+        """The inverse of `at`: points of the unit cube for `rows`. Inactive coordinates are random."""
         unit = rng.random((len(rows), len(self.axes) + 1))
         picked = np.array(self.alternative_of(rows), np.intp)
         unit[:, -1] = (picked + 0.5) / len(self.branches)
         for index in np.unique(picked):
-            for slot in self.branches[index].slots:
-                active = (picked == index) & ~np.isnan(rows[:, slot.column])
-                unit[active, slot.column] = slot.domain.unit(rows[active, slot.column])
+            for variable in self.branches[index].variables:
+                active = (picked == index) & ~np.isnan(rows[:, variable.column])
+                unit[active, variable.column] = variable.domain.unit(rows[active, variable.column])
         return unit
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
@@ -179,7 +187,7 @@ class Space:
         return self.at(rng.random((count, len(self.axes) + 1)))
 
     def at(self, unit: Array) -> Array:
-        """The rows at these places in the unit cube; one more column picks the alternative."""
+        """The rows at these points of the unit cube. An extra last coordinate picks the alternative."""
         if len(self.branches) == 1:
             return self.branches[0].at(unit)
         picked = np.minimum(unit[:, -1] * len(self.branches), len(self.branches) - 1).astype(int)
@@ -198,11 +206,13 @@ class Space:
         return np.column_stack(columns)
 
 
-def _describe(slot: Slot) -> dict[str, Any]:
-    when = {parent.axis.name: [parent.label(c) for c in codes] for parent, codes in slot.conditions.items()}
-    entry = {"kind": type(slot.dimension).__name__, **arguments_of(slot.dimension)}
-    if isinstance(slot.dimension, Choice):
-        entry["objects"] = holds_objects(slot.dimension)
+def _describe(variable: Variable) -> dict[str, Any]:
+    when = {
+        parent.axis.name: [parent.label(c) for c in codes] for parent, codes in variable.conditions.items()
+    }
+    entry = {"kind": type(variable.dimension).__name__, **arguments_of(variable.dimension)}
+    if isinstance(variable.dimension, Choice):
+        entry["objects"] = holds_objects(variable.dimension)
     return entry | {"when": when} if when else entry
 
 
@@ -224,7 +234,7 @@ def _require_mapping(params: object) -> None:
         raise TypeError(f"a configuration must map names to values, got {params!r}")
 
 
-def _misfit(causes: list[str]) -> ValueError:
+def _not_in_space(causes: list[str]) -> ValueError:
     prefix = "it fits no alternative of the space: " if len(causes) > 1 else ""
     return ValueError(prefix + "; ".join(dict.fromkeys(causes)))
 

@@ -17,16 +17,16 @@ from fastls.tune.storage._forks import holding_off_forks, is_inherited
 from fastls.tune.storage.migrations import MIGRATIONS, migrate
 
 APPLICATION_ID = int.from_bytes(b"fstl", "big")
-# SQLite waits for a lock where Ctrl-C cannot reach it, and ever more rarely looks: so wait in short slices.
+# SQLite's own wait for a lock ignores Ctrl-C and polls ever less often, so it is called with a short timeout.
 WAIT_SLICE_SECONDS = 0.05
 # Far longer than any worker holds the lock, which is the time of one suggestion.
-PATIENCE_SECONDS = 600.0
+LOCK_TIMEOUT_SECONDS = 600.0
 # In a reference cycle, a connection could be finalized, with a warning, before its `Database` closes it.
 _OPEN: set[sqlite3.Connection] = set()
 
 
 class Database:
-    """A checked fastls database. Its user keeps threads from sharing it.
+    """A checked fastls database. It is not thread-safe.
 
     A transaction always sees today's schema. The first that writes migrates an older file, as a part of
     itself. Until then, those that read see a migrated copy in memory.
@@ -37,7 +37,7 @@ class Database:
     _opened_as: tuple[int, ...] = ()
     _keeps_journal = False
     closed = False
-    # That copy, and the file's `data_version` when it was made.
+    # The migrated copy in memory, and the file's `data_version` when it was made.
     _copy: tuple[sqlite3.Connection, int] | None = None
 
     def __init__(self, storage: str | os.PathLike[str], *, create: bool) -> None:
@@ -63,7 +63,7 @@ class Database:
 
     @classmethod
     def known(cls, path: str) -> "Database":
-        """One that has been checked before. Nothing is opened until its first transaction."""
+        """A database that was checked earlier. Nothing is opened until its first transaction."""
         database = cls.__new__(cls)
         database.path, database.blank = path, False
         return database
@@ -112,9 +112,9 @@ class Database:
             with holding_off_forks(self.path):
                 connection = self._connect(mode)
                 try:
-                    _patiently(connection, "BEGIN IMMEDIATE" if write else "BEGIN")
+                    _execute_with_retry(connection, "BEGIN IMMEDIATE" if write else "BEGIN")
                     yield connection
-                    _patiently(connection, "COMMIT")
+                    _execute_with_retry(connection, "COMMIT")
                 except BaseException:
                     with suppress(sqlite3.Error):
                         connection.rollback()
@@ -128,14 +128,14 @@ class Database:
                 self.close()
 
     def _connect(self, mode: str) -> sqlite3.Connection:
-        """The last connection, which halves the cost of a trial, unless it can no longer be trusted."""
+        """Reuse the connection, which halves the cost of a trial, unless the process or the file changed."""
         try:
             status = os.stat(self.path)
             identity: tuple[int, ...] = os.getpid(), status.st_dev, status.st_ino
         except OSError:
             identity = ()
         if self._connection is not None:
-            # Ctrl-C can strike where nothing ends the transaction.
+            # Ctrl-C may have left a transaction open.
             if identity and identity == self._opened_as and not self._connection.in_transaction:
                 return self._connection
             _close(self._connection)
@@ -144,7 +144,7 @@ class Database:
         uri = f"{_hostless(Path(self.path).as_uri())}?mode={mode}"
         self._connection = _open(uri)
         # The journal and the file are each flushed once at a commit.
-        _patiently(self._connection, "PRAGMA synchronous = NORMAL")
+        _execute_with_retry(self._connection, "PRAGMA synchronous = NORMAL")
         self._opened_as = identity
         return self._connection
 
@@ -167,7 +167,7 @@ class Database:
 
     def _version(self, connection: sqlite3.Connection) -> int:
         """The schema's version, 0 for a new file. Whatever this release cannot use is refused."""
-        owner = _patiently(connection, "PRAGMA application_id").fetchone()[0]
+        owner = _execute_with_retry(connection, "PRAGMA application_id").fetchone()[0]
         version: int = connection.execute("PRAGMA user_version").fetchone()[0]
         if owner == APPLICATION_ID:
             if version > len(MIGRATIONS):
@@ -244,9 +244,9 @@ def _primary_code(error: sqlite3.Error) -> int:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-def _patiently(connection: sqlite3.Connection, statement: str) -> sqlite3.Cursor:
+def _execute_with_retry(connection: sqlite3.Connection, statement: str) -> sqlite3.Cursor:
     """Run a statement that takes a lock, waiting for other workers to release theirs."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + LOCK_TIMEOUT_SECONDS
     while True:
         try:
             return connection.execute(statement)

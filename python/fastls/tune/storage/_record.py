@@ -36,7 +36,7 @@ class Record(NamedTuple):
     error: str | None
     started: float
     duration: float | None
-    # Who may still report a result. It stays on a trial that was given up because its worker vanished.
+    # The worker that may still report a result; None once it has. It stays set if the worker vanished.
     worker: str | None
     traceback: str | None = None
     notes: dict[str, Any] = _EMPTY

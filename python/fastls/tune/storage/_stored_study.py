@@ -32,7 +32,7 @@ class Results(NamedTuple):
 
 @dataclass
 class Changes:
-    """What one transaction writes: some trials, and all configurations that still wait for their turn."""
+    """What one transaction writes: the changed trials, and the whole queue of enqueued configurations."""
 
     queue: list[Labels]
     records: list[Record] = field(default_factory=list)
@@ -46,7 +46,7 @@ class StoredStudy:
 
     def __init__(self, database: Database, header: Header, uid: str | None = None, revision: int = 0) -> None:
         self.database, self.header, self.uid, self.revision = database, header, uid, revision
-        self._described = False
+        self._header_written = False
 
     def to_state(self) -> dict[str, Any]:
         header = self.header._asdict()
@@ -71,12 +71,12 @@ class StoredStudy:
         return cls(database, found[1], found[0])
 
     def look_up(self) -> None:
-        """Adopt what the file knows of this study, and change nothing."""
+        """Read the study's id, model and meta-features from the file, if it is there. Nothing is written."""
         with self.database.transaction(write=False) as connection:
             self._resume(connection)
 
     def register(self) -> None:
-        """Create the study if it is new. Another's description is brought up to date by its first write."""
+        """Create the study if it is new. An existing study's header is updated by the first write."""
         if self.uid is None:
             with self.database.transaction(write=True) as connection:
                 self._resume(connection)
@@ -84,9 +84,9 @@ class StoredStudy:
                 write_header(connection, self.uid, self.header)
 
     def update_settings(self, **settings: Any) -> None:
-        """The next write stores them."""
+        """Change the study's settings. They are stored by the next write."""
         self.header = self.header._replace(settings={**self.header.settings, **settings})
-        self._described = False
+        self._header_written = False
 
     @contextmanager
     def exchange(self, *, write: bool, again: Iterable[int] = ()) -> Iterator[tuple[list[Record], Changes]]:
@@ -111,7 +111,7 @@ class StoredStudy:
                 raise self.database.damaged(f"the queue of {self.header.name!r} is unreadable")
             changes = Changes([*queue])
             yield [self._record(connection, study, row[1:]) for row in rows], changes
-            if write and not self._described:
+            if write and not self._header_written:
                 assert self.uid is not None
                 write_header(connection, self.uid, self.header)
             if changes.queue != queue:
@@ -120,7 +120,7 @@ class StoredStudy:
             for revision, record in enumerate(changes.records, latest + 1):
                 _write_record(connection, study, revision, record)
         self.revision = latest
-        self._described |= write
+        self._header_written |= write
 
     def report(self, number: int, step: int, score: float) -> None:
         with self.database.transaction(write=True) as connection:
@@ -160,7 +160,7 @@ class StoredStudy:
         return record._replace(score=tuple(scores))
 
     def _resume(self, connection: sqlite3.Connection) -> None:
-        """Adopt what the file knows of this study."""
+        """Check the stored header against ours, and take its id and whatever ours leaves out."""
         header = self.header
         if (found := _read_header(connection, header.name)) is None:
             return

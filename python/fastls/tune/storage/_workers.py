@@ -1,4 +1,4 @@
-"""Who asked for a trial, and whether that process is still alive."""
+"""Names of worker processes, and whether they are still alive."""
 
 import functools
 import os

@@ -10,9 +10,9 @@ from fastls.tune.space._space import Labels
 from fastls.tune.strategies import _catalogue
 from fastls.tune.strategies._auto import Auto
 from fastls.tune.strategies._baselines import Grid, Random
-from fastls.tune.strategies._pool import Pool
+from fastls.tune.strategies._feasible_set import FeasibleSet
 from fastls.tune.strategies._smbo import SMBO
-from fastls.tune.strategies.inputs._protocol import Exhausted, History, Past, Problem, Status
+from fastls.tune.strategies.inputs._protocol import Exhausted, History, PastRuns, Problem, Status
 from fastls.tune.strategies.surrogates._acquisition import Surrogate
 from fastls.tune.strategies.surrogates._past import require_meta_features
 from fastls.tune.strategies.surrogates._regressor import is_regressor
@@ -21,9 +21,9 @@ __all__ = [
     "SMBO",
     "STRATEGIES",
     "Exhausted",
+    "FeasibleSet",
     "History",
-    "Past",
-    "Pool",
+    "PastRuns",
     "Problem",
     "Status",
     "Strategy",
@@ -35,10 +35,12 @@ __all__ = [
 class Strategy(Protocol):
     """Built from a `Problem`, quickly: any training waits for the first proposal. Not thread-safe."""
 
-    def propose(self, history: History, rng: np.random.Generator, pool: Pool | None = None) -> Labels:
+    def propose(
+        self, history: History, rng: np.random.Generator, feasible_set: FeasibleSet | None = None
+    ) -> Labels:
         """A configuration that is not in `history`. Raises `Exhausted` if there is none.
 
-        `pool` narrows the choice, to fill in a configuration that was enqueued in part.
+        `feasible_set` narrows the choice, to fill in a configuration that was enqueued in part.
         """
 
 

@@ -16,15 +16,15 @@ from fastls.tune.strategies.surrogates._regressor import Regressor
 from fastls.tune.strategies.surrogates._scot import RankingProcess
 from fastls.tune.strategies.surrogates._transfer import TransferProcess
 
-# With several objectives, the hyperparameters that trade them off hide the others, which would get endless
-# length scales. So those stop at this many times the root of the number of features.
-LONGEST = 1.25
+# With several objectives, the hyperparameters that govern the trade-off dominate the fit, and the others'
+# length scales diverge. So length scales are capped at this multiple of sqrt(number of features).
+MAX_LENGTH_FACTOR = 1.25
 
 
 def gp(problem: Problem, rng: np.random.Generator) -> Surrogate:
     size = problem.space.n_features
     if problem.n_objectives > 1:
-        return GaussianProcess(Kernel.default(size, max(LONGEST * math.sqrt(size), 3.0)))
+        return GaussianProcess(Kernel.default(size, max(MAX_LENGTH_FACTOR * math.sqrt(size), 3.0)))
     return GaussianProcess(Kernel.default(size))
 
 

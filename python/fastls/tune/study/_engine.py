@@ -21,15 +21,15 @@ from fastls.tune.strategies import (
     SMBO,
     STRATEGIES,
     Exhausted,
+    FeasibleSet,
     History,
-    Past,
-    Pool,
+    PastRuns,
     Problem,
     make_strategy,
 )
 from fastls.tune.study._outcome import Outcome, finished
 from fastls.tune.study._snapshot import Snapshot
-from fastls.tune.study._trial import Trial, copy_record, merge_from, record_of, set_leader, set_record
+from fastls.tune.study._trial import Trial, copy_record, merge_from, record_of, set_incumbent, set_record
 from fastls.tune.study._trial_log import TrialLog
 
 
@@ -44,7 +44,7 @@ class Engine:
     ----------
     method : the `strategy` argument of the study
     strategy : what proposes the trials; it may be replaced before the first
-    lacking : what keeps a loaded study from going on: its constraint or its objects, which no file holds
+    lacking : what a loaded study needs to continue and no file holds: its constraint, or its objects
     """
 
     def __init__(
@@ -86,7 +86,7 @@ class Engine:
     ) -> "Engine":
         """A new or resumed study. Nothing is written to its file before `register`.
 
-        `omissions` collects the past runs that do not fit the space. For the last two, see `TrialLog`.
+        `omissions` collects the past runs that do not fit the space. `TrialLog` explains the last two.
         """
         features, stored = meta_features or {}, None
         if storage is not None:
@@ -176,7 +176,7 @@ class Engine:
                 )
             trial = log.trials[number]
             trial.params = log.params(number)
-            set_leader(trial, log.leader())
+            set_incumbent(trial, log.incumbent())
             return trial
 
     def enqueue(self, params: Mapping[str, Any]) -> None:
@@ -246,7 +246,7 @@ class Engine:
         return self._log.stored.uid if self._log.stored else None
 
     @property
-    def misfits(self) -> Omissions:
+    def omissions(self) -> Omissions:
         """The trials and values from an earlier space that the strategy cannot use."""
         return self._log.omissions
 
@@ -294,7 +294,7 @@ class Engine:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> "Engine":
-        past = state["past"] and Past(**state["past"])
+        past = state["past"] and PastRuns(**state["past"])
         given = {name: state[name] for name in ("candidates", "meta_features", "seed", "constraint")}
         n_objectives = int(np.size(state["maximize"]))
         problem = Problem(Space(state["space"]), past=past, n_objectives=n_objectives, **given)
@@ -308,26 +308,26 @@ class Engine:
     def _suggest(self) -> tuple[Labels, list[Labels]]:
         """The next configuration, and the queue that it leaves."""
         log, rng = self._log, np.random.default_rng([self.problem.seed, len(self._log.trials)])
-        for place, given in enumerate(log.queue):
+        for index, given in enumerate(log.queue):
             try:
-                labels, pool = self._complete(given, rng)
+                labels, feasible_set = self._complete(given, rng)
             except ValueError:
                 continue  # It waits for a worker whose space has it.
-            if pool is not None:
+            if feasible_set is not None:
                 # With no new completion left, it repeats one, as a whole configuration would.
                 with suppress(Exhausted):
-                    labels = self.strategy.propose(log.history, rng, pool)
-            return labels, log.queue[:place] + log.queue[place + 1 :]
+                    labels = self.strategy.propose(log.history, rng, feasible_set)
+            return labels, log.queue[:index] + log.queue[index + 1 :]
         return self.strategy.propose(log.history, rng), [*log.queue]
 
-    def _complete(self, given: Labels, rng: np.random.Generator) -> tuple[Labels, Pool | None]:
-        """An allowed configuration with the `given` values, and the pool of all such if some are open."""
+    def _complete(self, given: Labels, rng: np.random.Generator) -> tuple[Labels, FeasibleSet | None]:
+        """An allowed configuration with the `given` values, and all such configurations if some are unset."""
         space = self.problem.space
         try:
             labels = space.check(given)
         except ValueError:
-            pool = Pool(self.problem, given)
-            return pool.draw(History(space), rng), pool
+            feasible_set = FeasibleSet(self.problem, given)
+            return feasible_set.draw(History(space), rng), feasible_set
         if not self.problem.allows(space.params(labels)):
             raise ValueError(f"the study's constraint refuses {labels}")
         return labels, None

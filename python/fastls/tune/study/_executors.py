@@ -66,7 +66,7 @@ class Concurrent:
         self._done: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
 
     def has_room(self) -> bool:
-        # Results come first, so that each suggestion knows all there is to know.
+        # Collect finished trials first, so that the next suggestion uses their results.
         return not self._running or (len(self._running) < self._width and self._done.empty())
 
     def start(self, trial: Trial) -> None:

@@ -24,7 +24,7 @@ class Evaluator(Protocol):
     def start(self, trial: Trial) -> None: ...
 
     def results(self) -> Iterator[tuple[Trial, Outcome]]:
-        """Those that have ended, after a short wait if none has."""
+        """The trials that have ended, after a short wait if none has."""
 
     def abandon(self) -> Iterator[tuple[Trial, Outcome]]:
         """Cancel what can be cancelled, and give the results that are there already."""

@@ -11,7 +11,10 @@ Change = Callable[[], object]
 
 
 class Notes(dict[str, Any]):
-    """`save(change)` makes a change and stores it. One inside a value is stored with the trial's result."""
+    """A dict that passes each change to `save`, which applies and stores it.
+
+    A change inside a nested value cannot be seen, and is stored with the trial's result.
+    """
 
     def __init__(self, values: Mapping[str, Any], save: Callable[[Change], None]) -> None:
         super().__init__(copied(values))
@@ -62,7 +65,7 @@ class Notes(dict[str, Any]):
 
 
 def copied(notes: Mapping[str, Any]) -> dict[str, Any]:
-    """A deep copy. What was slipped into a list unchecked must not cost the result, so it becomes text."""
+    """A deep copy. Nested values that are not JSON become text, so that the trial can still be stored."""
     if not notes:
         return {}
     values: dict[str, Any] = json.loads(json.dumps(dict(notes), default=_plain_or_text, skipkeys=True))

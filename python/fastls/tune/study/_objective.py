@@ -30,7 +30,7 @@ class Objective:
 
 
 def _trial_parameter(objective: Callable[..., Any]) -> inspect.Parameter | None:
-    """A parameter after the first that is named `trial`, and has no value of the user's own."""
+    """The parameter named `trial`, if it is not the first and has no default other than None."""
     try:
         later = list(inspect.signature(objective).parameters.values())[1:]
         # A decorator may supply arguments, so only its own parameters show what a call needs.

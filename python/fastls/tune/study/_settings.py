@@ -59,12 +59,12 @@ def checked_candidates(candidates: Iterable[Mapping[str, Any]] | None, space: Sp
         return None
     if isinstance(candidates, Mapping | str) or hasattr(candidates, "columns"):
         raise TypeError(f"candidates must be a list of dicts, not a {type(candidates).__name__}")
-    pool = []
+    checked = []
     for index, params in enumerate(candidates):
         try:
-            pool.append(space.check(params))
+            checked.append(space.check(params))
         except (TypeError, ValueError) as error:
             raise type(error)(f"candidates[{index}]: {error}") from None
-    if not pool:
+    if not checked:
         raise ValueError("candidates is empty")
-    return pool
+    return checked

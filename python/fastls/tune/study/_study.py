@@ -107,7 +107,7 @@ class Study(Stored):
             constraint=checked_constraint(constraint),
             as_given=False,
         )
-        notes = [omissions.describe("past runs"), self._engine.misfits.describe("trials of another space")]
+        notes = [omissions.describe("past runs"), self._engine.omissions.describe("trials of another space")]
         if any(notes):
             warn(". ".join(filter(None, notes)))
         self._engine.register()

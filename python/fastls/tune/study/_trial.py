@@ -11,7 +11,7 @@ from fastls._inputs import as_count
 from fastls._output._warnings import warn
 from fastls._stored import Stored
 from fastls.tune.storage._record import Record, State
-from fastls.tune.strategies.inputs._forecast import Curve, Leader
+from fastls.tune.strategies.inputs._forecast import Curve, Incumbent
 from fastls.tune.study._notes import Change, Notes, copied
 from fastls.tune.study._outcome import CannotPrune, checked_score
 
@@ -26,7 +26,7 @@ class Log(Protocol):
 
     def save_change(self, trial: "Trial", change: Change) -> None: ...
 
-    def leader(self) -> Leader | None: ...
+    def incumbent(self) -> Incumbent | None: ...
 
 
 class Trial(Stored):
@@ -70,8 +70,8 @@ class Trial(Stored):
         self.params, self._n_objectives = params, n_objectives
         # Weak, or no study would close its file before the garbage collector came by.
         self._log: Callable[[], Log | None] = _no_log if log is None else weakref.ref(log)
-        # What `should_prune` compares with in another process.
-        self._leader: Leader | None = None
+        # The incumbent, for `should_prune` in another process. Pickles hold it under this name.
+        self._leader: Incumbent | None = None
         self._next_check = 1
         self._record = record._replace(
             notes=Notes(record.notes, self._save),
@@ -100,8 +100,8 @@ class Trial(Stored):
         if len(self._record.reports) < self._next_check:
             return False
         log = self._log()
-        leader = self._leader if log is None else log.leader()
-        if leader is not None and leader.rules_out(Curve.of(self._record.reports, leader.sign)):
+        incumbent = self._leader if log is None else log.incumbent()
+        if incumbent is not None and incumbent.rules_out(Curve.of(self._record.reports, incumbent.sign)):
             return True
         self._next_check = int(CHECK_GROWTH * len(self._record.reports))
         return False
@@ -192,14 +192,14 @@ class Trial(Stored):
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: v for name, v in super().__getstate__().items() if name not in ("_log", "_next_check")}
-        leader = self._leader and self._leader.to_state()
-        return state | {"_record": copy_record(self)._asdict(), "_leader": leader}
+        incumbent = self._leader and self._leader.to_state()
+        return state | {"_record": copy_record(self)._asdict(), "_leader": incumbent}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        record, leader = Record(**vars(self)["_record"]), vars(self).get("_leader")
+        record, incumbent = Record(**vars(self)["_record"]), vars(self).get("_leader")
         Trial.__init__(self, record, self.params, self._n_objectives)
-        self._leader = leader and Leader.from_state(leader)
+        self._leader = incumbent and Incumbent.from_state(incumbent)
 
     @classmethod
     def _upgrade(cls, state: dict[str, Any], found: int) -> dict[str, Any]:
@@ -249,8 +249,8 @@ def merge_from(trial: Trial, record: Record) -> None:
     dict.update(trial._record.notes, record.notes)
 
 
-def set_leader(trial: Trial, leader: Leader | None) -> None:
-    trial._leader = leader
+def set_incumbent(trial: Trial, incumbent: Incumbent | None) -> None:
+    trial._leader = incumbent
 
 
 def count_objectives(trial: Trial) -> int:

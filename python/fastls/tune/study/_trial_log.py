@@ -19,17 +19,17 @@ from fastls.tune.storage._record import Directions, Record, is_feasible
 from fastls.tune.storage._stored_study import Changes, StoredStudy
 from fastls.tune.storage._workers import is_alive
 from fastls.tune.strategies import History, Problem
-from fastls.tune.strategies.inputs._forecast import Leader
+from fastls.tune.strategies.inputs._forecast import Incumbent
 from fastls.tune.strategies.inputs._pareto import non_dominated
 from fastls.tune.study._notes import Change
 from fastls.tune.study._trial import Trial, copy_record, record_of, set_record
 
-# A worker that cannot be seen from here is given up after this long, and after this many times the longest
-# trial so far. Giving up too early costs little, since a late result is still accepted.
+# A worker on another machine counts as lost after this long, and this many times the longest trial so far.
+# Giving up too early costs little, since a late result is still accepted.
 LEASE_SECONDS = 3600.0
 LEASE_TRIALS = 5
-# A trial that is retried carries these errors in turn. After the last it fails: it may be what kills workers.
-DEATHS = ("its worker died", "its worker died twice")
+# The errors of a retried trial, in turn. After the last it fails, since it may be what kills the workers.
+RETRY_ERRORS = ("its worker died", "its worker died twice")
 
 _LOGS: "weakref.WeakSet[TrialLog]" = weakref.WeakSet()
 
@@ -116,14 +116,14 @@ class TrialLog:
             if self.stored is None:
                 changes = Changes([*self.queue])
                 yield changes
-                self._examine(changes.records, own=True)
+                self._resolve_params(changes.records, own=True)
             else:
                 vanished = [record.number for record in self._abandoned()]
-                with self.stored.exchange(write=True, again=vanished) as (news, changes):
-                    self._catch_up(news, changes.queue)
+                with self.stored.exchange(write=True, again=vanished) as (updates, changes):
+                    self._catch_up(updates, changes.queue)
                     changes.records += [copy_record(self.trials[number]) for number in self._given_up]
                     yield changes
-                    self._examine(changes.records, own=True)
+                    self._resolve_params(changes.records, own=True)
                 self._given_up.clear()
             self._unapplied = changes
             self._apply_writes()
@@ -134,8 +134,8 @@ class TrialLog:
             self._apply_writes()
             if self.stored is not None and not self.stored.database.closed:
                 running = [number for numbers in self.pending.values() for number in numbers]
-                with self.stored.exchange(write=False, again=running) as (news, unchanged):
-                    self._catch_up(news, unchanged.queue)
+                with self.stored.exchange(write=False, again=running) as (updates, unchanged):
+                    self._catch_up(updates, unchanged.queue)
 
     def save_report(self, trial: Trial, step: int, score: float) -> None:
         if self.stored is not None:
@@ -149,10 +149,10 @@ class TrialLog:
             if trial is self.trials[trial.number]:
                 changes.records.append(copy_record(trial))
 
-    def leader(self) -> Leader | None:
+    def incumbent(self) -> Incumbent | None:
         """The best trial's learning curve, with which running trials are compared."""
         with self.lock:
-            return self.history.curves.judge() if self.prunes else None
+            return self.history.curves.incumbent() if self.prunes else None
 
     def renew(self, number: int) -> None:
         """Give an interrupted trial a new object: a thread may still be running with the old one."""
@@ -160,7 +160,7 @@ class TrialLog:
 
     def load(self, records: list[Record]) -> None:
         """Apply records from a file or a pickle."""
-        self._examine(records, own=False)
+        self._resolve_params(records, own=False)
         self._apply(records)
 
     def params(self, number: int) -> dict[str, Any]:
@@ -170,7 +170,7 @@ class TrialLog:
     def _new_trial(self, record: Record) -> Trial:
         return Trial(record, dict(self._params[record.number]), len(self._signs), self)
 
-    def _examine(self, records: list[Record], *, own: bool) -> None:
+    def _resolve_params(self, records: list[Record], *, own: bool) -> None:
         """Find each new trial's params, and whether the space and the constraint allow them."""
         new = [record for record in records if record.number >= len(self.trials)]
         outside, n_refused = [], len(self.refused)
@@ -196,13 +196,13 @@ class TrialLog:
                     self.refused.add(record.number)
             self._params[record.number] = params
         if outside:
-            self._place(outside)
+            self._align_outside(outside)
         if self.stored is not None and len(self.refused) != n_refused:
             # A file cannot hold the constraint, but `Study.load` must find the same best trial.
             self.stored.update_settings(refused=sorted(self.refused))
 
     def _apply(self, records: list[Record]) -> None:
-        """Doing so again is harmless, even after Ctrl-C midway."""
+        """Update the trials and the history. It is idempotent, even after Ctrl-C midway."""
         names = {name for record in records if record.worker is None for name in record.constraints}
         # A constraint that is new makes earlier trials infeasible.
         rebuild, self._stale = self._stale or not names <= self.required, True
@@ -211,7 +211,7 @@ class TrialLog:
             self._clear_history()
             for trial in self.trials:
                 self._update(copy_record(trial))
-        # No record equals such a blank, so the last loop applies the real one.
+        # New trials start with a placeholder that equals no record, so the loop below applies the real one.
         self.trials += [
             self._new_trial(Record(record.number, record.labels, "pending", None, None, -1.0, None, None))
             for record in records
@@ -230,9 +230,9 @@ class TrialLog:
             self._apply(self._unapplied.records)
             self.queue, self._unapplied = self._unapplied.queue, None
 
-    def _catch_up(self, news: list[Record], queue: list[Labels]) -> None:
-        self._given_up -= {record.number for record in news}
-        self.load(news)
+    def _catch_up(self, updates: list[Record], queue: list[Labels]) -> None:
+        self._given_up -= {record.number for record in updates}
+        self.load(updates)
         self.queue = [*queue]
         if failures := self._abandoned():
             self._apply(failures)
@@ -281,13 +281,13 @@ class TrialLog:
                     params[name] = branch.by_name[name].value(branch.by_name[name].code(labels[name]))
         return params
 
-    def _place(self, outside: list[Record]) -> None:
+    def _align_outside(self, outside: list[Record]) -> None:
         runs = RunTable.from_trials("", [r.labels for r in outside], [0.0] * len(outside), maximize=True)
         rows, keep = place(runs, self.space, self.omissions)
-        for record, row, kept in zip(outside, rows.tolist(), keep, strict=True):
+        for record, row, usable in zip(outside, rows.tolist(), keep, strict=True):
             codes = zip(self.space.axes, row, strict=True)
             labels = {name: record.labels[name] for name, code in codes if not math.isnan(code)}
-            self._outside[record.number] = labels if kept else None
+            self._outside[record.number] = labels if usable else None
 
     def _abandoned(self) -> list[Record]:
         """New records for the pending trials of workers that have died."""
@@ -301,15 +301,17 @@ class TrialLog:
             overdue = time.time() - max(LEASE_SECONDS, LEASE_TRIALS * self._longest)
             error = "its worker died" if alive is False else "its worker did not report back in time"
             for record in (copy_record(self.trials[number]) for number in numbers):
-                if alive is False and self.retries and record.error != DEATHS[-1]:
-                    failures.append(record._replace(state="interrupted", error=DEATHS[bool(record.error)]))
+                if alive is False and self.retries and record.error != RETRY_ERRORS[-1]:
+                    failures.append(
+                        record._replace(state="interrupted", error=RETRY_ERRORS[bool(record.error)])
+                    )
                 elif alive is False or record.started < overdue:
                     failures.append(record._replace(state="failed", error=error))
         return failures
 
 
 def _unlock_in_child() -> None:
-    """The thread that held a lock does not exist after `fork`. To its log, that is like Ctrl-C."""
+    """Replace the locks after `fork`, where their holders do not exist. A log recovers as from Ctrl-C."""
     for log in _LOGS:
         log.lock = threading.RLock()
 

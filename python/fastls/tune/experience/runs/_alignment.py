@@ -1,4 +1,4 @@
-"""Puts past runs into a study's space: what overlaps is used, and the rest is named."""
+"""Encodes past runs as rows of a study's space, and reports the runs and columns that do not fit."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from fastls.tune.experience.runs._run_table import RunTable
 from fastls.tune.space._branch import Branch
 from fastls.tune.space._dimensions import Array
 from fastls.tune.space._space import Space
-from fastls.tune.strategies import Past
+from fastls.tune.strategies import PastRuns
 
 _NOTHING = -1
 
@@ -47,18 +47,18 @@ class _Fit(NamedTuple):
 
     rows: Array
     unrecorded: NDArray[np.bool_]  # shaped like rows
-    culprit: NDArray[np.intp]  # a column whose value is not in the alternative, or _NOTHING
-    doubtful: NDArray[np.bool_]  # whether that value looks like a mistake
+    bad_column: NDArray[np.intp]  # a column whose value is not in the alternative, or _NOTHING
+    is_typo: NDArray[np.bool_]  # whether that value looks like a typing error
     distance: Array  # lower for the alternative that suits a run better
 
 
 def align(
     sources: Sequence[RunTable], space: Space, omissions: Omissions | None = None, own: str | None = None
-) -> Past | None:
+) -> PastRuns | None:
     """The runs as strategies take them, or None if none overlaps. The study `own` is left out."""
     omissions = omissions or Omissions()
     sources = [runs for runs in sources if len(runs.scores) and (own is None or runs.origin != own)]
-    places: dict[tuple[str, str, bool], int] = {}
+    indices: dict[tuple[str, str, bool], int] = {}
     names: list[Any] = []
     described: dict[str, dict[str, float]] = {}
     parts = []
@@ -68,7 +68,7 @@ def align(
         for code in np.flatnonzero(np.bincount(runs.codes[keep])):
             name = runs.datasets[code]
             # An error and an accuracy on one data set are not on one scale, so they stay apart.
-            merged[code] = places.setdefault((str(name), runs.metric, runs.maximize), len(names))
+            merged[code] = indices.setdefault((str(name), runs.metric, runs.maximize), len(names))
             if merged[code] == len(names):
                 names.append(name)
         for name, features in runs.meta_features.items():
@@ -83,7 +83,7 @@ def align(
         for feature in dict.fromkeys(feature for features in known for feature in features)
     }
     rows, scores, datasets = map(np.concatenate, zip(*parts, strict=True))
-    return Past(rows, scores, datasets, names, meta_features or None)
+    return PastRuns(rows, scores, datasets, names, meta_features or None)
 
 
 def place(runs: RunTable, space: Space, omissions: Omissions) -> tuple[Array, NDArray[np.bool_]]:
@@ -97,21 +97,21 @@ def place(runs: RunTable, space: Space, omissions: Omissions) -> tuple[Array, ND
             mine[better] = theirs[better]
 
     names = list(space.axes)
-    if not runs.exact and best.doubtful.any():
-        row = int(best.doubtful.argmax())
-        name = names[best.culprit[row]]
+    if not runs.exact and best.is_typo.any():
+        row = int(best.is_typo.argmax())
+        name = names[best.bad_column[row]]
         raise ValueError(
             f"experience: column {name!r} has {columns[name].value(row)!r} for data set "
             f"{runs.datasets[runs.codes[row]]!r}, which is not clearly one value of "
             f"{space.axes[name].dimensions[0]!r}; correct it, or drop those rows"
         )
-    for column in np.unique(best.culprit[best.culprit != _NOTHING]):
-        name, outside = names[column], best.culprit == column
+    for column in np.unique(best.bad_column[best.bad_column != _NOTHING]):
+        name, outside = names[column], best.bad_column == column
         row = int(outside.argmax())
         omissions.outside[name] += int(outside.sum())
         example = repr(columns[name].value(row)) if columns[name].filled[row] else "an empty cell"
         omissions.examples.setdefault(name, example)
-    keep = best.culprit == _NOTHING
+    keep = best.bad_column == _NOTHING
     omissions.unrecorded |= {names[j]: None for j in np.flatnonzero(best.unrecorded[keep].any(axis=0))}
     keep &= ~(np.isnan(best.rows).all(axis=1) & best.unrecorded.any(axis=1))
     omissions.total += len(keep)
@@ -136,29 +136,29 @@ def _fit(runs: RunTable, columns: dict[str, Cells], branch: Branch) -> _Fit:
     count = len(runs.scores)
     rows = np.full((count, branch.n_columns), np.nan, order="F")
     unrecorded = np.zeros(rows.shape, bool, order="F")
-    culprit, doubtful, distance = np.full(count, _NOTHING, np.intp), np.zeros(count, bool), np.zeros(count)
-    for slot in branch.slots:
-        cells = columns.get(slot.axis.name)
+    bad_column, is_typo, distance = np.full(count, _NOTHING, np.intp), np.zeros(count, bool), np.zeros(count)
+    for variable in branch.variables:
+        cells = columns.get(variable.axis.name)
         filled = np.zeros(count, bool) if cells is None else cells.filled
         active = np.ones(count, bool)
-        for parent, wanted in slot.conditions.items():
+        for parent, wanted in variable.conditions.items():
             # Where the parent was not recorded, a value shows that the condition held.
             active &= np.isin(rows[:, parent.column], wanted) | (unrecorded[:, parent.column] & filled)
         if cells is None:
-            unrecorded[:, slot.column] = active
+            unrecorded[:, variable.column] = active
             continue
-        codes, doubts = match(cells, slot)
+        codes, typos = match(cells, variable)
         if not runs.exact:
-            codes[~filled] = code_of_empty(slot)
+            codes[~filled] = code_of_empty(variable)
         missing = active & ~filled & np.isnan(codes)
         if not runs.gaps:
             missing &= (np.bincount(runs.codes[filled], minlength=len(runs.datasets)) == 0)[runs.codes]
-        unrecorded[:, slot.column] = missing
-        rows[:, slot.column] = np.where(active, codes, np.nan)
-        outside = active & np.isnan(codes) & ~unrecorded[:, slot.column]
-        first = outside & ~doubtful & (doubts | (culprit == _NOTHING))
-        culprit[first], doubtful[first] = slot.column, doubts[first]
+        unrecorded[:, variable.column] = missing
+        rows[:, variable.column] = np.where(active, codes, np.nan)
+        outside = active & np.isnan(codes) & ~unrecorded[:, variable.column]
+        first = outside & ~is_typo & (typos | (bad_column == _NOTHING))
+        bad_column[first], is_typo[first] = variable.column, typos[first]
         # Pick the alternative that fits best. A value out of range costs more than any number of missing
         # ones. A likely typing error costs less, so that it is reported and not blamed on the alternative.
-        distance += outside * np.where(doubts, 2.0, 3.0) * (branch.n_columns + 1) - (active & filled)
-    return _Fit(rows, unrecorded, culprit, doubtful, distance + unrecorded.sum(axis=1))
+        distance += outside * np.where(typos, 2.0, 3.0) * (branch.n_columns + 1) - (active & filled)
+    return _Fit(rows, unrecorded, bad_column, is_typo, distance + unrecorded.sum(axis=1))

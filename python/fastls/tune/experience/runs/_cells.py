@@ -90,7 +90,7 @@ def spelling(value: object) -> str | float:
 
 
 def factorize(values: NDArray[Any]) -> tuple[list[Any], NDArray[np.intp]]:
-    """The distinct values in order of appearance, and each cell's place among them."""
+    """The distinct values in order of appearance, and each cell's index among them."""
     cells = values.tolist()
     kinds = set(map(type, cells))
     if kinds & {list, dict, set, np.ndarray}:
@@ -100,8 +100,8 @@ def factorize(values: NDArray[Any]) -> tuple[list[Any], NDArray[np.intp]]:
     # True equals 1, so where both may occur the type is part of the key.
     keys = list(zip(map(type, cells), cells, strict=True)) if bool in kinds and len(kinds) > 1 else cells
     distinct = dict(zip(keys, cells, strict=True))
-    places = {key: place for place, key in enumerate(distinct)}
-    return list(distinct.values()), np.fromiter(map(places.__getitem__, keys), np.intp, len(keys))
+    indices = {key: index for index, key in enumerate(distinct)}
+    return list(distinct.values()), np.fromiter(map(indices.__getitem__, keys), np.intp, len(keys))
 
 
 def _as_text(cell: Any) -> str:

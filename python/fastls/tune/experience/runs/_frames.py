@@ -1,4 +1,4 @@
-"""The way in from pandas, polars and Arrow tables, and the way out."""
+"""Reads columns from pandas, polars and Arrow tables, and writes runs as a frame."""
 
 import sys
 import unicodedata
@@ -28,7 +28,7 @@ def read_columns(frame: Any, argument: str) -> dict[str, NDArray[Any]]:
                 f"{type(frame).__name__}"
             ) from None
         index = nw.maybe_get_index(table)
-        # As a column, a pandas index that has a name is what groupby and set_index took out.
+        # A named pandas index, as left by groupby or set_index, is read as columns.
         if index is not None and all(name is not None and name not in table.columns for name in index.names):
             table = nw.from_native(frame.reset_index(), eager_only=True)
         pairs = [(series.name, _series_array(series)) for series in table.iter_columns()]
@@ -105,15 +105,15 @@ def _series_array(series: Any) -> NDArray[Any]:
 
 
 def read_datasets(values: NDArray[Any], column: str) -> tuple[list[Any], NDArray[np.intp]]:
-    """The data sets' names, and each row's place among them; -1 where the cell is empty."""
+    """The data sets' names, and each row's index among them; -1 where the cell is empty."""
     distinct, codes = factorize(values)
     names: list[Any] = []
-    places: dict[str, int] = {}
+    indices: dict[str, int] = {}
     merged = np.full(len(distinct), -1, np.intp)
     for code, name in enumerate(map(dataset_name, distinct)):
         if name is None:
             continue
-        merged[code] = place = places.setdefault(folded(name), len(names))
+        merged[code] = place = indices.setdefault(folded(name), len(names))
         if place == len(names):
             names.append(name)
         elif str(names[place]) != str(name):

@@ -23,7 +23,7 @@ def stored_runs(database: Database, model: str | None) -> list[RunTable]:
 
 
 def optuna_trials(study: Any) -> list[Any]:
-    """All of them. Under Hyperband a sampler gets a subclass, whose own method shows one bracket."""
+    """All of a study's trials. Under Hyperband, a sampler gets a subclass that shows only one bracket."""
     import optuna
 
     return optuna.Study.get_trials(study, deepcopy=False)
@@ -36,7 +36,7 @@ def optuna_constraints(trial: Any) -> Mapping[str, float]:
 
 
 def optuna_identity(study: Any) -> str:
-    """What tells an Optuna study from its namesakes in other storages: when its first trial began."""
+    """An id for an Optuna study: its name, which other storages may reuse, and its first trial's start."""
     first = optuna_trials(study)[:1]
     return f"optuna {study.study_name} {first[0].datetime_start if first else ''}"
 

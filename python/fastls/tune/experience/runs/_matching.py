@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastls.tune.experience.runs._cells import NO_LABEL, Cells, is_whole, spelling
-from fastls.tune.space._branch import TOLERANCE, Slot
+from fastls.tune.space._branch import TOLERANCE, Variable
 from fastls.tune.space._dimensions import (
     MAX_NUMBER,
     Array,
@@ -25,58 +25,58 @@ _MISWRITTEN_NUMBER = re.compile(r"[-+−]?[\d.,'\s]+([eE][-+]?\d+)?\s*%?")
 _FLOAT32_DIGITS = 6
 
 
-def match(cells: Cells, slot: Slot) -> tuple[Array, NDArray[np.bool_]]:
-    """Each cell's code, NaN if it is empty or outside the slot; and which of those look like mistakes."""
+def match(cells: Cells, variable: Variable) -> tuple[Array, NDArray[np.bool_]]:
+    """Each cell's code, NaN if it is empty or outside the variable; and which of those look like mistakes."""
     numbers = _undo_float32(cells.numbers)
-    bounds = _bounds(slot)
-    codes = np.full(len(numbers), np.nan) if bounds is None else _place(numbers, slot, *bounds)
-    doubtful = np.zeros(len(numbers), bool)
-    if isinstance(slot.dimension, Int):
-        doubtful = ~np.isnan(codes) & ~is_whole(codes)
-        codes[doubtful] = np.nan
-    spellings = _spellings(slot)
+    bounds = _bounds(variable)
+    codes = np.full(len(numbers), np.nan) if bounds is None else _snap(numbers, variable, *bounds)
+    is_typo = np.zeros(len(numbers), bool)
+    if isinstance(variable.dimension, Int):
+        is_typo = ~np.isnan(codes) & ~is_whole(codes)
+        codes[is_typo] = np.nan
+    spellings = _spellings(variable)
     for key, found in spellings.items():
         if isinstance(key, float) and key not in found:
             same = numbers == key
             codes[same] = found[0] if len(found) == 1 else np.nan
-            doubtful[same] = len(found) > 1
+            is_typo[same] = len(found) > 1
 
-    listed = slot.dimension.labels if isinstance(slot.dimension, Choice) else ()
-    exact = {label_key(label): slot.axis.code(label) for label in listed}
-    label_codes, label_doubts = np.full(len(cells.labels), np.nan), np.zeros(len(cells.labels), bool)
-    for place, label in enumerate(cells.labels):
+    listed = variable.dimension.labels if isinstance(variable.dimension, Choice) else ()
+    exact = {label_key(label): variable.axis.code(label) for label in listed}
+    label_codes, label_typos = np.full(len(cells.labels), np.nan), np.zeros(len(cells.labels), bool)
+    for index, label in enumerate(cells.labels):
         code = exact.get(label_key(label))
         found = [code] if code is not None else spellings.get(spelling(label), [])
         if len(found) == 1:
-            label_codes[place] = found[0]
+            label_codes[index] = found[0]
         else:
-            label_doubts[place] = len(found) > 1 or (bounds is not None and _is_mistake(label, slot))
+            label_typos[index] = len(found) > 1 or (bounds is not None and _is_mistake(label, variable))
     labelled = cells.codes != NO_LABEL
     codes[labelled] = label_codes[cells.codes[labelled]]
-    doubtful[labelled] = label_doubts[cells.codes[labelled]]
-    return codes, doubtful
+    is_typo[labelled] = label_typos[cells.codes[labelled]]
+    return codes, is_typo
 
 
-def code_of_empty(slot: Slot) -> float:
-    """What an empty cell means where a value is due: pandas both writes and reads None as one."""
-    listed = slot.dimension.labels if isinstance(slot.dimension, Choice) else ()
-    return next((slot.axis.code(label) for label in (None, "nan", "") if label in listed), np.nan)
+def code_of_empty(variable: Variable) -> float:
+    """The code of an empty cell of an active hyperparameter: pandas writes and reads None as empty."""
+    listed = variable.dimension.labels if isinstance(variable.dimension, Choice) else ()
+    return next((variable.axis.code(label) for label in (None, "nan", "") if label in listed), np.nan)
 
 
-def _bounds(slot: Slot) -> tuple[float, float] | None:
-    if isinstance(slot.dimension, Range):
-        return slot.dimension.low, slot.dimension.high
-    assert isinstance(slot.dimension, Choice)
-    numbers = [slot.axis.code(label) for label in slot.dimension.labels if is_number(label)]
+def _bounds(variable: Variable) -> tuple[float, float] | None:
+    if isinstance(variable.dimension, Range):
+        return variable.dimension.low, variable.dimension.high
+    assert isinstance(variable.dimension, Choice)
+    numbers = [variable.axis.code(label) for label in variable.dimension.labels if is_number(label)]
     return (min(numbers), max(numbers)) if numbers else None
 
 
-def _place(numbers: Array, slot: Slot, low: float, high: float) -> Array:
-    """The allowed value that a number is but for rounding; else the number, if it is within the bounds."""
+def _snap(numbers: Array, variable: Variable, low: float, high: float) -> Array:
+    """Snap each number to an allowed value within rounding. Others stay if within bounds, or become NaN."""
     codes = np.full(len(numbers), np.nan)
     usable = np.abs(numbers) < MAX_NUMBER
     values = numbers[usable]
-    nearest = slot.nearest(values)
+    nearest = variable.nearest(values)
     between = np.where((low <= values) & (values <= high), values, np.nan)
     codes[usable] = np.where(np.abs(values - nearest) <= TOLERANCE * np.abs(nearest), nearest, between)
     return codes
@@ -95,14 +95,14 @@ def _undo_float32(numbers: Array) -> Array:
     return result
 
 
-def _spellings(slot: Slot) -> dict[str | float, list[float]]:
+def _spellings(variable: Variable) -> dict[str | float, list[float]]:
     """The codes that each spelling may mean. Labels come before the objects that they stand for."""
-    if not isinstance(slot.dimension, Choice):
+    if not isinstance(variable.dimension, Choice):
         return {}
     by_label: dict[str | float, list[float]] = {}
     by_value: dict[str | float, list[float]] = {}
-    for label, value in zip(slot.dimension.labels, slot.dimension.values, strict=True):
-        code = slot.axis.code(label)
+    for label, value in zip(variable.dimension.labels, variable.dimension.values, strict=True):
+        code = variable.axis.code(label)
         by_label.setdefault(spelling(label), []).append(code)
         by_value.setdefault(spelling(label_of(value)), []).append(code)
         if isinstance(value, list):
@@ -114,8 +114,8 @@ def _spellings(slot: Slot) -> dict[str | float, list[float]]:
     return by_value | by_label
 
 
-def _is_mistake(label: object, slot: Slot) -> bool:
+def _is_mistake(label: object, variable: Variable) -> bool:
     if not isinstance(label, str) or spelling(label) in _KEYWORDS:
         return False
-    takes_words = any(isinstance(known, str) for known in slot.axis.labels)
+    takes_words = any(isinstance(known, str) for known in variable.axis.labels)
     return not takes_words or _MISWRITTEN_NUMBER.fullmatch(label) is not None

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastls.tune.experience.runs._cells import Cells
 from fastls.tune.experience.runs._frames import dataset_name, find_name, read_columns, read_datasets
-from fastls.tune.strategies import Past
+from fastls.tune.strategies import PastRuns
 
 Features = dict[str, float]
 
@@ -77,7 +77,7 @@ def from_rows(
     return {name: one_dataset(features, f"meta_features of {name!r}") for name, features in found.items()}
 
 
-def renamed(features: Features, past: Past | None) -> Features | None:
+def renamed(features: Features, past: PastRuns | None) -> Features | None:
     """A data set's features under the experience's names: by position where either side has none."""
     if not (features and past and past.meta_features):
         return features or None

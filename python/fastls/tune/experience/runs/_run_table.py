@@ -30,9 +30,10 @@ class RunTable:
     metric: str = ""
     # Whether the values come from a program, so that none can be a typing error.
     exact: bool = False
-    # Whether an empty cell where a value is due means "not recorded", and not a value outside the space.
+    # Whether an active hyperparameter's empty cell means "not recorded", rather than a value outside the
+    # space.
     gaps: bool = False
-    # The identity of the stored study that these runs are, by which it recognises its own.
+    # The id of the study that produced these runs, so that it does not take its own trials as experience.
     origin: str | None = None
 
     @classmethod
@@ -106,7 +107,7 @@ class RunTable:
         """The chosen rows, without the data sets and columns that they leave empty."""
         codes = self.codes[keep]
         present = np.bincount(codes, minlength=len(self.datasets)) > 0
-        datasets = [name for name, kept in zip(self.datasets, present, strict=True) if kept]
+        datasets = [name for name, is_present in zip(self.datasets, present, strict=True) if is_present]
         columns = {name: cells.take(keep) for name, cells in self.columns.items()}
         return replace(
             self,

@@ -16,8 +16,9 @@ from fastls.tune.models._family import Params
 from fastls.tune.models._wrappers import clone_with
 from fastls.tune.space._dimensions import Array
 
-# A candidate goes on while it is less than so many standard errors behind the leader, on the same folds.
-# What this drops in error was near the leader anyway, so it can be small.
+# A candidate is pruned once it is this many standard errors behind the incumbent (the best so far) on the
+# same folds. The margin can be small, since a candidate that is pruned wrongly was close to the incumbent
+# anyway.
 PRUNE_MARGIN = 0.5
 
 Result = TypeVar("Result")
@@ -69,7 +70,7 @@ class Rivals(NamedTuple):
         return cls(np.array([running for _, running in scored]), int(np.argmax(scores)), max(scores))
 
     def far_ahead_of(self, scores: list[float]) -> bool:
-        """Whether a candidate's first folds are too far behind those of the leader.
+        """Whether a candidate's first folds are too far behind those of the incumbent.
 
         Folds differ far more than candidates do, so only differences on the same fold count. Their variance
         comes from the complete candidates, and is that of a sample of the folds: zero once all are in.

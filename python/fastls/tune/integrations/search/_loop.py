@@ -15,7 +15,7 @@ from fastls.tune.integrations.search._study import AS_GIVEN, SearchStudy
 from fastls.tune.models._family import Params
 from fastls.tune.space._dimensions import label_of
 from fastls.tune.space._space import Space
-from fastls.tune.strategies import Pool
+from fastls.tune.strategies import FeasibleSet
 from fastls.tune.study._loop import InBatches, run_trials
 from fastls.tune.study._outcome import Outcome
 from fastls.tune.study._trial import Trial
@@ -45,7 +45,7 @@ class SearchLoop:
 
     def run(self, root_task: Any) -> None:
         search, job, most = self._search, self._evaluation.job, self._n_iter
-        if listed := Pool(self._engine.problem).listed:
+        if listed := FeasibleSet(self._engine.problem).listed:
             size = len(listed.rows) + self._study.tries_as_given
             most = size if most is None else min(most, size)
         self._say(
@@ -179,7 +179,9 @@ def _spanning(space: Space) -> list[Params]:
     rows = []
     for branch in space.branches:
         count = (
-            max(len(slot.axis.labels) + 2 * slot.axis.numeric for slot in branch.slots) if branch.slots else 1
+            max(len(variable.axis.labels) + 2 * variable.axis.numeric for variable in branch.variables)
+            if branch.variables
+            else 1
         )
         rows += list(branch.at(np.linspace(0, 1 - 1e-12, count)[:, None].repeat(len(space.axes) + 1, axis=1)))
     return space.params_of_each(np.array(rows))

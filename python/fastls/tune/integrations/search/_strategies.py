@@ -16,7 +16,7 @@ from fastls.tune.models._catalogue import tunes_family
 from fastls.tune.models._wrappers import Option
 from fastls.tune.space._dimensions import Array
 from fastls.tune.space._space import Labels
-from fastls.tune.strategies import Exhausted, History, Pool, Problem
+from fastls.tune.strategies import Exhausted, FeasibleSet, History, Problem
 from fastls.tune.strategies._auto import Auto
 from fastls.tune.strategies._maximise import Objective
 from fastls.tune.strategies._portfolio import portfolio
@@ -65,7 +65,7 @@ class CostAware(Auto):
         if self._portfolio is None and isinstance(process := self.surrogate, TransferProcess):
             own = np.random.default_rng(self.problem.seed)
             self._portfolio = portfolio(
-                process.prior, self.pool, own, lambda X: PORTFOLIO_COST_POWER * self._log_seconds(X)
+                process.prior, self.feasible_set, own, lambda X: PORTFOLIO_COST_POWER * self._log_seconds(X)
             )
         return super()._from_portfolio(history, rng)
 
@@ -85,9 +85,11 @@ class Race(Auto):
             count = min(len(own.space.axes) - 1, HOPE_HYPERPARAMETERS)
             self._shares.append(HOPE_NEAR_BEST if near_best else HOPE_PER_HYPERPARAMETER * count)
 
-    def propose(self, history: History, rng: np.random.Generator, pool: Pool | None = None) -> Labels:
-        if pool is not None:
-            return super().propose(history, rng, pool)
+    def propose(
+        self, history: History, rng: np.random.Generator, feasible_set: FeasibleSet | None = None
+    ) -> Labels:
+        if feasible_set is not None:
+            return super().propose(history, rng, feasible_set)
         histories = [self._history_of(model, history) for model in self._models]
         hopes = self._hopes(histories)
         for index in sorted(range(len(hopes)), key=lambda index: -hopes[index]):
@@ -133,7 +135,7 @@ def _starting_point(model: Option) -> Labels:
     """The model's own values where the space has them, and the middle of the space elsewhere."""
     space, given = model.space, model.estimator.get_params()
     own: Labels = {}
-    for slot in space.branches[0].slots:
+    for variable in space.branches[0].variables:
         with suppress(KeyError, ValueError):
-            own = space.check_part(own | {slot.axis.name: given[slot.axis.name]})
+            own = space.check_part(own | {variable.axis.name: given[variable.axis.name]})
     return space.labels(space.pinned(own).at(np.full((1, len(space.axes) + 1), 0.5))[0])

@@ -1,14 +1,14 @@
-"""Where an unfinished learning curve will end. That decides pruning, and stands in for a pruned score.
+"""Learning-curve extrapolation. It decides pruning, and gives pruned trials a score.
 
-The trials of one study mostly head for about the same loss, each at its own speed. So with the best trial as
-the *leader*, a curve's height above the leader's lowest loss is taken to be
+The trials of one study mostly converge to about the same loss, each at its own speed. So a curve's height
+above the lowest loss of the incumbent (the best trial so far) is modelled as
 
     height(t) = amplitude · shape(t) + spread · drift(t) + misfit(t) + noise
 
-- The shape is the leader's own curve, played faster or slower, or a plain decay. The first carries over what
+- The shape is the incumbent's curve, rescaled in time, or a plain decay. The first carries over what
   trials share, such as a warm-up, a drop of the learning rate or a hard fold.
-- The drift is a Gaussian process that grows with time and leans upwards: overfitting, or a worse limit.
-- The misfit is a smooth share of the height, since no shape is exact.
+- The drift is a Gaussian process that grows with time, with a positive mean: overfitting, or a worse limit.
+- The misfit is a smooth error in proportion to the height, since no shape is exact.
 
 Given a shape, a spread and a noise level, all of this is Gaussian. The forecast is the mixture over a grid
 of the three, weighted by their evidence. Nothing has units, and noise widens the forecast, so noisy curves
@@ -25,32 +25,33 @@ from scipy.special import ndtr, softmax
 
 from fastls.tune.space._dimensions import Array
 
-# A trial goes on while it has this chance to beat the leader. From 0.06 to 0.15 did equally well.
-HOPE = 0.1
-# Fewer reports show no bend.
+# A trial is pruned when its probability of beating the incumbent is below this. 0.06 to 0.15 did equally
+# well.
+MIN_CHANCE = 0.1
+# Fewer reports show no curvature.
 MIN_REPORTS = 3
 # Past this share of the steps, the exact score is worth more than the steps that pruning would save.
-LAST_CHANCE = 0.75
+MAX_PRUNED_SHARE = 0.75
 # Reports are averaged in so many bins, which bounds the time of a forecast.
-N_BINS, N_LEADER_BINS = 12, 16
+N_BINS, N_INCUMBENT_BINS = 12, 16
 
-# The speeds of the leader's curve, and the standard deviation of their logarithm.
+# The speeds of the incumbent's curve, and the standard deviation of their logarithm.
 SPEEDS, SPEED_SD = 2 ** np.arange(-6, 4.1, 1 / 3), 1.5
 # The time constants of the plain decays, as shares of the whole run.
 TIME_CONSTANTS = 2 ** np.arange(-7, 4.1, 0.5)
-# The chances of a plain decay, of the leader's curve at some speed, and of that curve report by report.
-CHANCES = (0.5, 0.4, 0.1)
+# Prior probabilities: a plain decay, the incumbent's smoothed curve at some speed, and its raw curve.
+SHAPE_PRIORS = (0.5, 0.4, 0.1)
 # The amplitude's mean and standard deviation. A decay's is a share of the largest height.
-DECAY_AMPLITUDE, LEADER_AMPLITUDE = (0.5, 0.5), (1.0, 0.15)
-# The typical spread, as a share of the leader's range, and the drift's mean at the end.
-SPREAD, LEAN = 0.025, 0.6
+DECAY_AMPLITUDE, INCUMBENT_AMPLITUDE = (0.5, 0.5), (1.0, 0.15)
+# The typical spread, as a share of the incumbent's range, and the drift's mean at the end.
+SPREAD, DRIFT_MEAN = 0.025, 0.6
 # The misfit's share of the height so far and at the end, and the change of log time over which it persists.
 MISFIT, END_MISFIT, MISFIT_LENGTH = 0.07, 0.2, 0.5
 # The grid of spreads and noise levels, in standard deviations of their logarithms, and those deviations.
 _SPREAD_STEPS, _NOISE_STEPS = np.mgrid[-2:4, -1.5:2:1.5].reshape(2, -1)
 SPREAD_SD, NOISE_SD = 1.2, 1.5
 
-# As shares of the leader's range: the least noise, and the height beyond which a curve has diverged.
+# As shares of the incumbent's range: the least noise, and the height beyond which a curve has diverged.
 MIN_NOISE, MAX_HEIGHT = 1e-4, 1e4
 
 
@@ -73,15 +74,15 @@ class Curve(NamedTuple):
 
 
 class Forecast(NamedTuple):
-    """The chance to end below the leader, and the mean and standard deviation of the loss above it."""
+    """The probability of beating the incumbent, and the mean and standard deviation of the excess loss."""
 
     chance: float
     shortfall: float
     deviation: float
 
 
-class Leader:
-    """The best trial's curve, by which others are judged. It is small enough to travel with a trial.
+class Incumbent:
+    """The best trial's curve, against which others are pruned. It is small enough to pickle with a trial.
 
     Attributes
     ----------
@@ -95,24 +96,24 @@ class Leader:
         lowest, highest = np.sort(curve.losses / 2)[[0, -2 if len(curve.losses) > 2 * MIN_REPORTS else -1]]
         self._origin, self._unit = lowest, float(highest - lowest or abs(lowest) or 1.0)
         self._heights = self._scaled(curve)
-        bins = _Bins(curve.times, N_LEADER_BINS)
+        bins = _Bins(curve.times, N_INCUMBENT_BINS)
         times, heights = bins.mean(curve.times), bins.mean(self._heights)
         self._floor = heights.min()
         self._goal = 0.0 if by_peak else heights[-1] - self._floor
-        # A slower trial is still where the leader was before its first report.
+        # Extrapolate back to time 0, for slower trials that have not reached the incumbent's first report.
         start = heights[0] + times[0] * (heights[0] - heights[1]) / (times[1] - times[0]) if bins.n > 1 else 0
         self._smooth = np.append(0, times), np.append(max(start, heights[0]), heights) - self._floor
         self._noise = _noise_of(self._heights)
 
     def rules_out(self, curve: Curve) -> bool:
-        """Whether the trial of this curve has little hope of a new best score."""
+        """Whether the trial of this curve is unlikely to give a new best score."""
         if self.by_peak and curve.losses.min(initial=math.inf) <= self.curve.losses.min():
             return False
         if curve.diverged_at:
             return bool(curve.diverged_at >= self.curve.times[0])
-        if len(curve.losses) < MIN_REPORTS or curve.times[-1] > LAST_CHANCE * self._end_of(curve):
+        if len(curve.losses) < MIN_REPORTS or curve.times[-1] > MAX_PRUNED_SHARE * self._end_of(curve):
             return False
-        return self.forecast(curve).chance < HOPE
+        return self.forecast(curve).chance < MIN_CHANCE
 
     def forecast(self, curve: Curve) -> Forecast:
         """Where the curve will end; for `by_peak`, how low it will have been by then."""
@@ -121,8 +122,8 @@ class Leader:
         times, n = np.append(bins.mean(curve.times), later), bins.n
         scaled = self._scaled(curve)
         heights = bins.mean(scaled) - self._floor
-        twin = bins.mean(np.interp(curve.times, self.curve.times, self._heights)) - self._floor
-        shapes, amplitudes, log_chances = self._shapes(times, end, twin, max(np.abs(heights).max(), 1.0))
+        raw = bins.mean(np.interp(curve.times, self.curve.times, self._heights)) - self._floor
+        shapes, amplitudes, log_chances = self._shapes(times, end, raw, max(np.abs(heights).max(), 1.0))
         noise = math.sqrt(self._noise * max(self._noise, _noise_of(scaled)))
         drifts, covariances = self._deviations(times, end, heights, noise, bins.counts)
 
@@ -151,18 +152,22 @@ class Leader:
             mean, deviation = min(mean, scaled.min()), min(deviation, abs(scaled.min()))
         return Forecast(float(chances[at]), 2 * self._unit * float(mean), 2 * self._unit * float(deviation))
 
-    def _shapes(self, times: Array, end: float, twin: Array, largest: float) -> tuple[Array, Array, Array]:
+    def _shapes(self, times: Array, end: float, raw: Array, largest: float) -> tuple[Array, Array, Array]:
         """A column for each shape, its amplitude's mean and standard deviation, and its log chance."""
         x = times[:, None] / (TIME_CONSTANTS * end)
         power = (1 + x[0]) / (1 + x)
         decays = largest * np.hstack([np.exp(x[0] - x), power**2, power**0.75])
-        played = np.interp(times[:, None] * SPEEDS, *self._smooth)
-        twin = np.append(twin, np.interp(times[len(twin) :], *self._smooth))
+        rescaled = np.interp(times[:, None] * SPEEDS, *self._smooth)
+        raw = np.append(raw, np.interp(times[len(raw) :], *self._smooth))
         counts = decays.shape[1], len(SPEEDS) + 1
         by_speed = softmax(-0.5 * (np.log(SPEEDS) / SPEED_SD) ** 2)
-        chances = [np.full(counts[0], CHANCES[0] / counts[0]), CHANCES[1] * by_speed, CHANCES[2:]]
-        amplitudes = np.repeat([DECAY_AMPLITUDE, LEADER_AMPLITUDE], counts, axis=0).T
-        return np.column_stack([decays, played, twin]), amplitudes, np.log(np.concatenate(chances))
+        chances = [
+            np.full(counts[0], SHAPE_PRIORS[0] / counts[0]),
+            SHAPE_PRIORS[1] * by_speed,
+            SHAPE_PRIORS[2:],
+        ]
+        amplitudes = np.repeat([DECAY_AMPLITUDE, INCUMBENT_AMPLITUDE], counts, axis=0).T
+        return np.column_stack([decays, rescaled, raw]), amplitudes, np.log(np.concatenate(chances))
 
     def _deviations(
         self, times: Array, end: float, heights: Array, noise: float, counts: NDArray[np.intp]
@@ -170,21 +175,21 @@ class Leader:
         """For each spread and noise level, the mean and covariance of all that is added to the shape."""
         done, unknown = times / end, np.zeros(len(times) - len(heights))
         first, last = np.minimum.outer(done, done), np.maximum.outer(done, done)
-        # An offset, a random walk, a slope, and a slope that walks.
+        # The covariance of an offset, a random walk, a slope, and an integrated random walk.
         drift = 0.1 + 0.02 * first + 0.25 * first * last + first**2 * (3 * last - first) / 2
         apart, sizes = np.log(last / first) / MISFIT_LENGTH, MISFIT * np.append(heights, unknown)
         misfit = np.outer(sizes, sizes) * (1 + apart) * np.exp(-apart)
         # The nugget keeps the factor from failing where steps are large and close together.
         misfit += np.diag(1e-9 * sizes**2)
         spreads = SPREAD * np.exp(SPREAD_SD * _SPREAD_STEPS)[:, None, None]
-        # The widest stretches to a curve that has climbed, however far.
+        # The largest spread is widened by how far the curve has risen, so some component always fits.
         spreads[spreads == spreads.max()] += heights[-1] - heights.min()
         noises = noise * np.exp(NOISE_SD * _NOISE_STEPS)[:, None, None]
         white = np.diag(np.append(1 / counts, unknown))
-        return LEAN * spreads[:, 0] * done, spreads**2 * drift + misfit + noises**2 * white
+        return DRIFT_MEAN * spreads[:, 0] * done, spreads**2 * drift + misfit + noises**2 * white
 
     def _end_of(self, curve: Curve) -> float:
-        """A trial that has outlasted all others may be only half way."""
+        """The expected last time. A trial that has outlasted all others is taken to be half way."""
         now = float(curve.times[-1])
         return self.end if now <= self.end else 2 * now
 
@@ -197,7 +202,7 @@ class Leader:
         return {"curve": self.curve._asdict(), "sign": self.sign, "end": self.end, "by_peak": self.by_peak}
 
     @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "Leader":
+    def from_state(cls, state: dict[str, Any]) -> "Incumbent":
         return cls(Curve(**state["curve"]), state["sign"], state["end"], state["by_peak"])
 
 

@@ -28,7 +28,7 @@ class Exhausted(Exception):
 
 
 @dataclass(frozen=True)
-class Past:
+class PastRuns:
     """Runs on other data sets, aligned to the space.
 
     Attributes
@@ -54,7 +54,7 @@ class Problem:
 
     space: Space
     candidates: Sequence[Labels] | None = None
-    past: Past | None = None
+    past: PastRuns | None = None
     meta_features: Mapping[str, float] | None = None
     seed: int = 0
     constraint: Callable[[dict[str, Any]], bool] | None = None
@@ -114,13 +114,13 @@ class History:
         position = self._positions[number]
         feasible = feasible and all(value <= 0 for value in constraints.values())
         result = self._table[position, self._width :]
-        is_news = result[1] != _STATUS_CODES[status]
+        changed = result[1] != _STATUS_CODES[status]
         result[:2], result[2:] = (feasible, _STATUS_CODES[status]), score
         for name, value in constraints.items() if status != "pending" else ():
             self.constraints.setdefault(name, {})[position] = value
-        if reports and is_news and status == "complete":
+        if reports and changed and status == "complete":
             self.curves.add_complete(reports, float(result[2]), feasible)
-        elif reports and is_news and status == "pruned":
+        elif reports and changed and status == "pruned":
             self.curves.add_pruned(position, reports)
 
     def estimates(self) -> tuple[Array, Array]:
@@ -132,14 +132,20 @@ class History:
 
     def take(self, positions: NDArray[np.intp]) -> "History":
         """Some of the trials, with forecasts as the scores of pruned ones. `seen` still holds all."""
-        part, places = History(self._space), {old: new for new, old in enumerate(positions.tolist())}
+        part, new_positions = History(self._space), {old: new for new, old in enumerate(positions.tolist())}
         part._table, scores = self._table[positions], self.estimates()[0][positions]
         part._table[np.isfinite(scores), self._width + 1] = _STATUS_CODES["complete"]
         part._table[:, self._width + 2] = scores
-        part._positions, part.keys, part.seen = places, [self.keys[old] for old in places], self.seen
+        part._positions, part.keys, part.seen = (
+            new_positions,
+            [self.keys[old] for old in new_positions],
+            self.seen,
+        )
         for name, measured in self.constraints.items():
-            if kept := {places[old]: value for old, value in measured.items() if old in places}:
-                part.constraints[name] = kept
+            if values := {
+                new_positions[old]: value for old, value in measured.items() if old in new_positions
+            }:
+                part.constraints[name] = values
         return part
 
     def copy(self) -> "History":
@@ -158,6 +164,11 @@ class History:
     @property
     def feasible(self) -> NDArray[np.bool_]:
         return np.asarray(self._table[: len(self), self._width] == 1)
+
+    @property
+    def feasible_scores(self) -> Array:
+        """The scores of the complete, feasible trials, and -inf for all others."""
+        return np.where(self.having("complete") & self.feasible, self.scores, -np.inf)
 
     @property
     def objectives(self) -> Array:

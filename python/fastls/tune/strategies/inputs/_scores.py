@@ -16,8 +16,9 @@ OUTLIER = 100.0
 FENCE = 3.0
 # With fewer scores nothing can be called an outlier.
 MIN_FOR_OUTLIERS = 5
-# A gap this many times the range of the scores above it cuts off diverged trials. It shrinks to a tenth.
-CLIFF = 1000.0
+# A gap this many times the range of the scores above it marks diverged trials. It is shrunk to a tenth of
+# that range.
+DIVERGENCE_GAP = 1000.0
 # How much `stretched` favours good scores. From 1 to 2 it did equally well on six resampled tables.
 STRETCH = 1.5
 
@@ -27,7 +28,7 @@ def scaled(scores: Array) -> Array:
     if len(scores) == 0 or scores.min() == scores.max():
         return np.zeros(len(scores))
     values = np.ldexp(scores, -np.frexp(np.abs(scores).max())[1])  # exact, and nothing can overflow
-    values = _without_cliff(values)
+    values = _close_gap(values)
     values -= np.sort(values)[len(values) // 2]
     above = np.unique(values[values > 0])
     if len(values) >= MIN_FOR_OUTLIERS:
@@ -53,15 +54,15 @@ def unstretched(values: Array) -> Array:
     return np.asarray(np.log(inside * math.sinh(STRETCH) + math.cosh(STRETCH)) / STRETCH + values - inside)
 
 
-def _without_cliff(values: Array) -> Array:
-    """Puts the few values beyond a cliff just below the others, whose proportions then stay."""
+def _close_gap(values: Array) -> Array:
+    """Move the few values below such a gap to just under the others, which keep their proportions."""
     ordered = np.sort(values)
     lowest = ordered[: len(values) // 4 + 1]
     ranges = ordered[-1] - lowest[1:]
-    cliffs = np.flatnonzero((np.diff(lowest) > CLIFF * ranges) & (ranges > 0))
-    if len(cliffs) == 0:
+    large = np.flatnonzero((np.diff(lowest) > DIVERGENCE_GAP * ranges) & (ranges > 0))
+    if len(large) == 0:
         return values
-    edge, width = lowest[cliffs[-1] + 1], ranges[cliffs[-1]]
+    edge, width = lowest[large[-1] + 1], ranges[large[-1]]
     return np.where(
         values < edge, edge - width * 0.1 * (1 + (edge - values) / (edge - ordered[0])) / 2, values
     )
@@ -106,7 +107,7 @@ class Observations:
         )
 
     @property
-    def merits(self) -> Array:
+    def penalised(self) -> Array:
         """The scores, with the infeasible trials' below all others."""
         return (
             self.y if self.infeasible is None else np.where(self.infeasible | self.failed, self.y - 3, self.y)
@@ -114,11 +115,11 @@ class Observations:
 
     @property
     def best(self) -> float:
-        return float(self.merits.max(initial=-1.0))
+        return float(self.penalised.max(initial=-1.0))
 
-    def take(self, kept: NDArray[np.intp]) -> "Observations":
+    def take(self, indices: NDArray[np.intp]) -> "Observations":
         parts = {name: part for name, part in vars(self).items() if name != "pending" and part is not None}
-        return replace(self, **{name: part[kept] for name, part in parts.items()})
+        return replace(self, **{name: part[indices] for name, part in parts.items()})
 
     def noises(self) -> Array:
         """What a forecast's uncertainty adds to each score's variance, as a share of the variance of all."""
@@ -127,11 +128,13 @@ class Observations:
         return np.asarray(self.deviations**2 / (self.y.var() or 1.0))
 
     def at_most(self, count: int, rng: np.random.Generator) -> "Observations":
-        """The best and the latest quarter of `count`, the worst, and random others."""
+        """A subsample of `count` trials: a quarter the best, a quarter the latest, the worst, the rest
+        random.
+        """
         if len(self.y) <= count:
             return self
         priority = rng.random(len(self.y))
-        priority[np.argsort(self.merits)[-count // 4 :]] = priority[-count // 4 :] = -1
+        priority[np.argsort(self.penalised)[-count // 4 :]] = priority[-count // 4 :] = -1
         priority[self.y.argmin()] = -1  # a kernel fitted without an outlier would overshoot around it
         return self.take(np.sort(np.argsort(priority)[:count]))
 

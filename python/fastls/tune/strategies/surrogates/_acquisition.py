@@ -33,7 +33,7 @@ def log_expected_improvement(mean: Array, std: Array, best: Array | float) -> Ar
 
 @dataclass(frozen=True)
 class Prediction:
-    """A normal belief about each point's score, or a mixture of such beliefs, and the score to beat.
+    """A normal predictive distribution of each point's score, or a mixture of them, and the score to beat.
 
     `mean` and `std` are (points,), or (components, points) with `weights` that sum to 1. Each
     component may have a `best` of its own, as a column. If `is_stretched`, all are on that scale.
@@ -51,7 +51,7 @@ class Prediction:
         return np.asarray(top + np.log(self.weights @ np.exp(each - top)))
 
     def band(self) -> Array:
-        """The whole mixture's mean less two standard deviations, itself, and plus two, as scaled scores."""
+        """Three rows of scaled scores: the mixture's mean - 2 sd, its mean, and its mean + 2 sd."""
         means, stds = np.atleast_2d(self.mean), np.atleast_2d(self.std)
         mean = self.weights @ means
         band = mean + np.outer([-2, 0, 2], np.sqrt(self.weights @ (stds**2 + (means - mean) ** 2)))

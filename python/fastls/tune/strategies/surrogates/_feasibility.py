@@ -10,11 +10,11 @@ from fastls.tune.strategies.surrogates._acquisition import MIN_STD
 from fastls.tune.strategies.surrogates._gp import GaussianProcess
 from fastls.tune.strategies.surrogates._kernel import Kernel
 
-# A value this many times the typical one says no more than that it is far from the limit.
-FAR = 100.0
-# The scores beyond a limit are often far better, so by the plain chance most trials would be infeasible.
-# It counts to this power.
-CAUTION = 3.0
+# Constraint values are clipped at this multiple of their typical size.
+MAX_RATIO = 100.0
+# The probability of feasibility is raised to this power. Infeasible points often score far better, so with a
+# power of 1 most trials would be infeasible.
+FEASIBILITY_POWER = 3.0
 
 
 class Feasibility:
@@ -41,7 +41,7 @@ class Feasibility:
         for process in self._processes.values():
             prediction = process.predict(X)
             total += log_ndtr(prediction.mean / np.maximum(prediction.std, MIN_STD))
-        return CAUTION * total
+        return FEASIBILITY_POWER * total
 
 
 def _slack(values: Array) -> Array:
@@ -49,6 +49,6 @@ def _slack(values: Array) -> Array:
     sizes = np.abs(values[np.isfinite(values) & (values != 0)])
     typical = float(np.quantile(sizes, 0.75, method="lower")) if len(sizes) else 1.0
     with np.errstate(over="ignore"):
-        slack = np.arcsinh(np.clip(-values / typical, -FAR, FAR))
+        slack = np.arcsinh(np.clip(-values / typical, -MAX_RATIO, MAX_RATIO))
     # A flag, or a violation that is cut off at zero, does not mean that all feasible trials lie on the limit.
     return slack if slack.max() > 0 else np.where(slack == 0, 0.5, slack)

@@ -49,7 +49,7 @@ def inverse_factor(K: Array) -> Array:
 class Kernel:
     lengths: Array
     noise: float
-    # Of a prior: the bound on the lengths that are fitted under it.
+    # When this kernel is a prior: the upper bound on the fitted length scales.
     longest: float = LENGTH_BOUNDS[1]
 
     @classmethod

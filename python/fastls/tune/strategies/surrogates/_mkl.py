@@ -34,8 +34,8 @@ class MultipleKernelProcess:
         for index in nearest:
             own = dataset == index
             y[own] = (y[own] - y[own].mean()) / y[own].std()
-        kept = rng.permutation(np.flatnonzero(np.isin(dataset, nearest)))[:MAX_PAST_RUNS]
-        X, self._past_y, dataset = X[kept], y[kept], dataset[kept]
+        subset = rng.permutation(np.flatnonzero(np.isin(dataset, nearest)))[:MAX_PAST_RUNS]
+        X, self._past_y, dataset = X[subset], y[subset], dataset[subset]
         covariance = self._shared(X, X) + WITHIN_SHARE * (dataset[:, None] == dataset) * self._kernel(X, X)
         self._process = JointProcess(
             covariance,

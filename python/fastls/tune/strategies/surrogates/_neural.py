@@ -16,20 +16,20 @@ from fastls.tune.strategies.surrogates._past import Tasks
 
 # Inputs within ±1.5 reach the bend of the softsign units.
 INPUT_SCALE = 1.5
-# Every non-zero input slows a step by a tenth, so meta-features enter as a few principal components. They
-# are smaller than the indicator, or they would stand in for it and carry its quirks to a new data set.
+# Every non-zero input slows a step by a tenth, so meta-features enter as a few principal components. They are
+# scaled below the indicator, or the network would use them to identify data sets, and overfit.
 N_META_COMPONENTS = 3
 META_SCALE = 0.3
 # Training on the experience. The most steps take under a second.
 STEPS_PER_RUN = 20
 MIN_STEPS, MAX_STEPS = 20_000, 200_000
-# Training after each trial (2 and 10 ms), and the most trials that are made up for at once.
+# Training steps for each new trial (2 and 10 ms), and the most new trials that count towards one fit.
 STEPS_PER_TRIAL, STEPS_PER_TRIAL_ALONE = 600, 3000
 MAX_TRIALS_AT_ONCE = 30
 # The step size falls from the first to the last, in both kinds of training.
 FIRST_RATE, LAST_RATE = 0.05, 0.002
-# The members agree more than they should, having all learned the same rows. So much spread is added at
-# this distance from the trials or further, and less nearer to them.
+# The members are trained on the same rows, so their spread understates the error. EXTRA_STD is added at
+# EXTRA_STD_DISTANCE from the trials and beyond, and proportionally less nearer to them.
 EXTRA_STD = 0.1
 EXTRA_STD_DISTANCE = 0.3
 

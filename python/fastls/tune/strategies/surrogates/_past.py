@@ -7,20 +7,21 @@ from numpy.typing import NDArray
 
 from fastls.tune.space._dimensions import MAX_NUMBER, Array
 from fastls.tune.space._space import Space
-from fastls.tune.strategies.inputs._protocol import Past, Problem
+from fastls.tune.strategies.inputs._protocol import PastRuns, Problem
 from fastls.tune.strategies.inputs._scores import scaled
 from fastls.tune.strategies.surrogates._kernel import Kernel
 
 # Larger experience is sampled down to this, which bounds the time to the first suggestion.
 MAX_DATASETS = 256
 MAX_RUNS_EACH = 1000
-# The kernel that all data sets share is fitted to the largest designs: to so many runs of one, and to
-# fewer of each of several, which takes about the same time.
+# The shared kernel is fitted to the largest designs (sets of configurations that data sets have in common):
+# to KERNEL_RUNS runs of one, or to fewer runs of each of several, which takes about the same time.
 KERNEL_DESIGNS = 12
 KERNEL_RUNS = 150
 KERNEL_STEPS = 20
-# A best score near zero, or another metric, must not let one data set outweigh the typical one by more.
-MAX_STAKE = 2.0
+# The most that one data set may outweigh the median one, as it would with a best score near zero or another
+# metric.
+MAX_WEIGHT = 2.0
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,13 @@ class Tasks:
     samples : (features, scores from -1 to 1) of each
     meta : (data sets + 1, meta-features) within ±1, the last row for the new data set; maybe no columns
     rows : the runs of each as codes, with random values for what was not recorded
-    stakes : how much each one's range of scores matters, about 1
+    weights : about 1 each: the data set's range of scores relative to its best score
     """
 
     samples: list[tuple[Array, Array]]
     meta: Array
     rows: list[Array]
-    stakes: Array
+    weights: Array
 
     @classmethod
     def of(cls, problem: Problem, rng: np.random.Generator) -> "Tasks":
@@ -53,14 +54,14 @@ class Tasks:
         meta = _meta_features(problem, past, [int(past.datasets[group[0]]) for group in groups])
         if len(groups) > MAX_DATASETS:
             sizes = np.array([min(len(group), MAX_RUNS_EACH) for group in groups])
-            kept = np.sort(np.lexsort((rng.random(len(groups)), -sizes, distances(meta)))[:MAX_DATASETS])
-            groups, meta = [groups[i] for i in kept], meta[[*kept, -1]]
-        groups = [_thinned(group, past.scores, rng) for group in groups]
-        rows = completed(space, past.rows[np.concatenate(groups)], rng)
+            subset = np.sort(np.lexsort((rng.random(len(groups)), -sizes, distances(meta)))[:MAX_DATASETS])
+            groups, meta = [groups[i] for i in subset], meta[[*subset, -1]]
+        groups = [_subsample(group, past.scores, rng) for group in groups]
+        rows = imputed(space, past.rows[np.concatenate(groups)], rng)
         starts, scores = np.cumsum([len(group) for group in groups])[:-1], [past.scores[g] for g in groups]
         ys = list(map(scaled, scores))
         samples = list(zip(np.split(space.features(rows), starts), ys, strict=True))
-        return cls(samples, meta, np.split(rows, starts), _stakes(scores, ys))
+        return cls(samples, meta, np.split(rows, starts), _weights(scores, ys))
 
     def stacked(self) -> tuple[Array, Array, NDArray[np.intp]]:
         """Features, scores and the data set's position, for all runs."""
@@ -68,12 +69,12 @@ class Tasks:
         return X, y, np.repeat(np.arange(len(self.samples)), [len(scores) for _, scores in self.samples])
 
     def described(self) -> tuple[Array, Array]:
-        """Features with the data set's meta-features behind them, and scores, for all runs."""
+        """Features with the data set's meta-features appended, and scores, for all runs."""
         X, y, datasets = self.stacked()
         return np.hstack([X, self.meta[datasets]]), y
 
     def with_meta(self, X: Array) -> Array:
-        """Features with the new data set's meta-features behind them."""
+        """Features with the new data set's meta-features appended."""
         return np.hstack([X, np.tile(self.meta[-1], (len(X), 1))])
 
     def designs(self) -> list[tuple[Array, Array, list[int]]]:
@@ -94,8 +95,8 @@ class Tasks:
         designs = sorted(self.designs(), key=lambda design: -design[1].size)[:KERNEL_DESIGNS]
         samples = []
         for X, Y, _ in designs:
-            kept = rng.permutation(len(X))[: round(KERNEL_RUNS / len(designs) ** 0.4)]
-            samples.append((X[kept], Y[kept]))
+            subset = rng.permutation(len(X))[: round(KERNEL_RUNS / len(designs) ** 0.4)]
+            samples.append((X[subset], Y[subset]))
         default = Kernel.default(self.samples[0][0].shape[1])
         return Kernel(default.lengths * 2, 0.03).fitted(samples, default, KERNEL_STEPS)
 
@@ -120,7 +121,7 @@ def require_meta_features(problem: Problem, strategy: str) -> None:
         )
 
 
-def completed(space: Space, rows: Array, rng: np.random.Generator) -> Array:
+def imputed(space: Space, rows: Array, rng: np.random.Generator) -> Array:
     """Each row in the alternative that fits it best, with random values for what it lacks.
 
     Random values have no bearing on the score, so a surrogate learns nothing false about them.
@@ -128,12 +129,12 @@ def completed(space: Space, rows: Array, rng: np.random.Generator) -> Array:
     result, least = rows.copy(), np.full(len(rows), np.inf)
     for branch in space.branches:
         filled, cost = np.full(rows.shape, np.nan), np.zeros(len(rows))
-        for slot in branch.slots:
-            given, active = rows[:, slot.column], slot.active(filled)
-            values = np.where(np.isnan(given), slot.domain.at(rng.random(len(rows))), given)
-            filled[:, slot.column] = np.where(active, values, np.nan)
+        for variable in branch.variables:
+            given, active = rows[:, variable.column], variable.active(filled)
+            values = np.where(np.isnan(given), variable.domain.at(rng.random(len(rows))), given)
+            filled[:, variable.column] = np.where(active, values, np.nan)
             if len(space.branches) > 1:
-                nearest = slot.nearest(values)
+                nearest = variable.nearest(values)
                 # A wrong label rules an alternative out; a number off its values only breaks ties.
                 weight = np.where(np.maximum(values, nearest) > MAX_NUMBER, rows.shape[1], 0.01)
                 cost += active * (nearest != values) * weight
@@ -143,19 +144,19 @@ def completed(space: Space, rows: Array, rng: np.random.Generator) -> Array:
     return result
 
 
-def _stakes(scores: list[Array], scaled_scores: list[Array]) -> Array:
+def _weights(scores: list[Array], scaled_scores: list[Array]) -> Array:
     """The loss that each data set's range stands for, relative to its best score."""
     best, half = np.array([(each.max(), np.quantile(each, 0.5, method="lower")) for each in scores]).T
     levels = np.array([1 - np.quantile(each, 0.5, method="lower") for each in scaled_scores])
     with np.errstate(all="ignore"):
         # Taken from the better half, which no diverged run reaches.
-        stakes = np.abs(1 - half / best) / levels
-    known = np.isfinite(stakes) & (stakes > 0)
-    typical = np.median(stakes[known]) if known.any() else 1.0
-    return np.clip(np.where(known, stakes / typical, 1.0), 1 / MAX_STAKE, MAX_STAKE)
+        weights = np.abs(1 - half / best) / levels
+    known = np.isfinite(weights) & (weights > 0)
+    typical = np.median(weights[known]) if known.any() else 1.0
+    return np.clip(np.where(known, weights / typical, 1.0), 1 / MAX_WEIGHT, MAX_WEIGHT)
 
 
-def _thinned(group: NDArray[np.intp], scores: Array, rng: np.random.Generator) -> NDArray[np.intp]:
+def _subsample(group: NDArray[np.intp], scores: Array, rng: np.random.Generator) -> NDArray[np.intp]:
     """At most `MAX_RUNS_EACH` runs: the best tenth of that, the worst run, and random others."""
     if len(group) <= MAX_RUNS_EACH:
         return group
@@ -164,7 +165,7 @@ def _thinned(group: NDArray[np.intp], scores: Array, rng: np.random.Generator) -
     return group[np.argsort(priority)[:MAX_RUNS_EACH]]
 
 
-def _meta_features(problem: Problem, past: Past, datasets: list[int]) -> Array:
+def _meta_features(problem: Problem, past: PastRuns, datasets: list[int]) -> Array:
     """Ranks, scaled to ±1, of the meta-features that both sides have: these are often heavy-tailed."""
     columns = []
     for name, own in (problem.meta_features or {}).items():

@@ -1,12 +1,12 @@
 """What the past data sets say about a new one: a plausible score surface for each of them.
 
-Each data set's scores are smoothed by a Gaussian process around the mean surface of all, so they need
-no configurations in common. All surfaces are weighted sums of one kernel at shared *anchors*:
+Each data set's scores are smoothed by a Gaussian process around the mean surface of all, so they need no
+configurations in common. All surfaces are weighted sums of one kernel at shared inducing points, the anchors:
 
     surfaces(x) = k(x, anchors) @ weights + levels          (points, data sets)
 
-At an anchor that a data set ran, its surface is the measured score: what smoothing removes is real
-there, and may recur on the new data set. To pick the best of many points, smooth surfaces are safer.
+At an anchor that a data set ran, its surface is the measured score, since the residual from smoothing may
+recur on the new data set. To pick the best of many points, the smooth surfaces are safer.
 """
 
 import numpy as np
@@ -23,7 +23,7 @@ MAX_ANCHOR_SOURCES = 4000
 MIN_NOISE = 1e-3
 # Scores lie within ±1. A surface beyond this is an overshoot.
 MAX_SURFACE = 1.5
-# A kernel value that only rounding keeps from 1.
+# Points whose kernel value exceeds this are identical but for rounding.
 SAME_POINT = 1 - 1e-10
 
 
@@ -40,7 +40,7 @@ class Prior:
         self.tasks = tasks
         self.kernel = tasks.kernel(rng)
         self.n_datasets = len(tasks.samples)
-        self.anchors = _spread(tasks.stacked()[0], self.kernel.lengths, rng)
+        self.anchors = _choose_anchors(tasks.stacked()[0], self.kernel.lengths, rng)
         K = self.kernel(self.anchors, self.anchors)
         basis = inverse_factor(K + 1e-6 * np.eye(len(K))).T  # makes the weights' prior standard normal
         noise = max(self.kernel.noise, MIN_NOISE)
@@ -50,17 +50,17 @@ class Prior:
         """The surfaces at X, and each point's novelty: 0 at a past run, 1 far from all of them."""
         K = self.kernel(X, self.anchors)
         surfaces = K @ self._weights + self._levels
-        likeness = K.max(axis=1)
+        similarity = K.max(axis=1)
         if not smooth:
-            points = np.flatnonzero(likeness > SAME_POINT)
+            points = np.flatnonzero(similarity > SAME_POINT)
             measured = self._measured[K[points].argmax(axis=1)]
             surfaces[points] = np.where(np.isnan(measured), surfaces[points], measured)
-        return np.clip(surfaces, -MAX_SURFACE, MAX_SURFACE), 1 - likeness**2
+        return np.clip(surfaces, -MAX_SURFACE, MAX_SURFACE), 1 - similarity**2
 
     def _smooth(self, tasks: Tasks, basis: Array, noise: float) -> tuple[Array, Array, Array]:
         """The weights, the levels, and the scores that were measured at the anchors (NaN if none)."""
         size = len(basis)
-        precision, pull, blocks = np.eye(size), np.zeros(size), []
+        precision, rhs, blocks = np.eye(size), np.zeros(size), []
         sums, counts = np.zeros((2, size, self.n_datasets))
         for X, Y, members in tasks.designs():
             K = self.kernel(X, self.anchors)
@@ -73,9 +73,9 @@ class Prior:
             gain, own = _ridge(features, Y - Y.mean(axis=0), noise + len(X) ** -2)
             # Integrating out a data set's deviation leaves this normal equation for the mean surface.
             precision += len(members) * gain
-            pull += own.sum(axis=1)
+            rhs += own.sum(axis=1)
             blocks.append((members, gain, own, centre, Y.mean(axis=0)))
-        mean = np.linalg.solve(precision, pull)
+        mean = np.linalg.solve(precision, rhs)
         weights, levels = np.empty((size, self.n_datasets)), np.empty(self.n_datasets)
         for members, gain, own, centre, level in blocks:
             weights[:, members] = (mean - gain @ mean)[:, None] + own
@@ -94,16 +94,16 @@ def _ridge(F: Array, Y: Array, noise: float) -> tuple[Array, Array]:
     return np.eye(len(R)) - noise * inverse, inverse @ (F.T @ Y)
 
 
-def _spread(X: Array, lengths: Array, rng: np.random.Generator) -> Array:
-    """Distinct rows of X, each drawn in proportion to its squared distance from those before it."""
+def _choose_anchors(X: Array, lengths: Array, rng: np.random.Generator) -> Array:
+    """k-means++ seeding: rows of X, each drawn in proportion to its squared distance from earlier ones."""
     X = np.unique(X[rng.permutation(len(X))[:MAX_ANCHOR_SOURCES]], axis=0)
     if len(X) <= MAX_ANCHORS:
         return X
     Z = X / lengths
     norms = np.einsum("ij,ij->i", Z, Z)
     distance, chosen = np.full(len(X), 1e6), []
-    for place in rng.random(MAX_ANCHORS):
+    for draw in rng.random(MAX_ANCHORS):
         sums = np.cumsum(distance)
-        chosen.append(pick := int(np.searchsorted(sums, place * sums[-1])))
+        chosen.append(pick := int(np.searchsorted(sums, draw * sums[-1])))
         distance = np.clip(norms - 2 * (Z @ Z[pick]) + norms[pick], 0, distance)
     return X[np.unique(chosen)]

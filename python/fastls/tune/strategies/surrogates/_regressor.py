@@ -32,8 +32,8 @@ class Regressor:
         self._template, self._tasks = template, tasks
         if self.informed:
             X, y = tasks.described()
-            kept = rng.permutation(len(y))[:MAX_PAST_RUNS]
-            self._past_X, self._past_y = np.column_stack([X[kept], np.zeros(len(kept))]), y[kept]
+            subset = rng.permutation(len(y))[:MAX_PAST_RUNS]
+            self._past_X, self._past_y = np.column_stack([X[subset], np.zeros(len(subset))]), y[subset]
 
     def _columns(self, X: Array) -> Array:
         return np.column_stack([self._tasks.with_meta(X), np.ones(len(X))]) if self.informed else X.copy()

@@ -49,7 +49,7 @@ class RankingProcess:
 
         pairs = _pairs(X, y, tasks.stacked()[2], MAX_PAST_PAIRS, rng)
         differences = (kernel(pairs[0], self._landmarks) - kernel(pairs[1], self._landmarks)) @ self._basis
-        # The past pairs that end within the margin stay so: later fits add to their quadratic.
+        # The active set of past pairs is frozen here: later fits add their pairs to this quadratic.
         self._weights, hessian = _rank(differences, np.zeros(len(differences)))
         self._whitening = inverse_factor(hessian).T
 
@@ -77,7 +77,7 @@ class RankingProcess:
         latent = (new - centre) / scale
         self._process.fit((past - centre) / scale, dataclasses.replace(seen, y=latent))
         self._best = latent.max() if len(latent) else (past.min() - centre) / scale
-        # Back to the trials' scale, by a rising line. It moves no maximum of the expected improvement.
+        # Map back to the trials' scale by an increasing line, which moves no maximum of the acquisition.
         varied = len(latent) > 1 and np.ptp(latent) > 0 and np.ptp(seen.y) > 0
         self._slope = seen.y.std() / latent.std() if varied else 1.0
         self._offset = seen.y.mean() - self._slope * latent.mean() if len(latent) else 0.0

@@ -5,9 +5,9 @@ to offset and scale, a process with mean m and covariance
 
     (1 - SHARE) · d(x)ᵀd(x') + a(x) a(x') · Matérn(x, x')
 
-The second term is what no past data set shows. Two more processes run beside this one: the same with the
-past turned upside down, as a wrong `maximize` would leave it, and a plain one. The three are weighted by
-their evidence, so experience that misleads is soon ignored.
+The second term is the variation that no past data set shows. Two more processes are fitted: the same with the
+past scores negated, as a wrong `maximize` would leave them, and one without experience. The three are
+weighted by their marginal likelihoods, so misleading experience is soon ignored.
 
 All see stretched scores. Data sets differ most in how badly their bad configurations do, which would
 otherwise dominate the covariance, and has no bearing on where the best one is.
@@ -31,17 +31,19 @@ from fastls.tune.strategies.surrogates._prior import Prior
 SHARE = 0.3
 # Before the first result: the chances that the experience applies, applies reversed, and does not apply.
 PRIOR_CHANCES = (0.85, 0.05, 0.1)
-# It is in doubt as soon as the results lower the first, to under this.
-DOUBT = 0.84
-# No model is true, and tied scores flatter the plain one, so the evidence for or against that counts half.
+# The experience is in doubt once the posterior probability that it applies falls below this.
+MIN_TRUST = 0.84
+# The evidence for or against the process without experience is tempered by this power: all three models are
+# misspecified, and tied scores favour that one.
 EVIDENCE_WEIGHT = 0.5
-# Offset and scale use up two results, so with fewer than this the past alone decides, unless in doubt.
+# Offset and scale cost two degrees of freedom, so with fewer results only the past is used, unless in doubt.
 MIN_RESULTS = 3
-# How far a surface may be off in those trials. It keeps them apart when all past data sets agree.
-BLIND_STD = 0.05
-# Few data sets cannot show how much data sets differ: add so many imagined ones of this variance.
-IMAGINED_DATASETS = 3
-IMAGINED_VARIANCE = 0.2
+# The error of a past surface during those trials. It keeps them apart when all past data sets agree.
+PRIOR_ONLY_STD = 0.05
+# A prior on the variance between data sets, which few cannot show: this many pseudo-data sets, of this
+# variance.
+PSEUDO_DATASETS = 3
+PSEUDO_VARIANCE = 0.2
 # A hyperparameter that never mattered, or was never recorded, may matter now: twice the features' span.
 MAX_PRIOR_LENGTH = 4.0
 # The kernel starts from that of the past, so it is fitted again less often than that of "gp".
@@ -62,56 +64,56 @@ class TransferProcess:
     def __init__(self, prior: Prior) -> None:
         self.prior = prior
         count = prior.n_datasets
-        imagined = IMAGINED_DATASETS * IMAGINED_VARIANCE
+        pseudo = PSEUDO_DATASETS * PSEUDO_VARIANCE
         surfaces = _stretched(prior(prior.anchors)[0])
         variance = (surfaces - surfaces.mean(axis=0)).var(axis=1).mean()
-        self._variance = (count * variance + imagined) / (count + IMAGINED_DATASETS)
+        self._variance = (count * variance + pseudo) / (count + PSEUDO_DATASETS)
         lengths = np.minimum(prior.kernel.lengths, MAX_PRIOR_LENGTH)
-        self._alone = GaussianProcess(Kernel(lengths, prior.kernel.noise), REFIT_GROWTH)
+        self._plain = GaussianProcess(Kernel(lengths, prior.kernel.noise), REFIT_GROWTH)
         self._tried: Array | None = None
         self.in_doubt = False
 
     def fit(self, seen: Observations, rng: np.random.Generator) -> None:
         self.in_doubt = False
         if len(seen.y) > 1:
-            alone = self._alone
-            alone.fit(replace(seen, y=stretched(seen.y)), rng)
-            self._known = self._terms(alone.X)
+            plain = self._plain
+            plain.fit(replace(seen, y=stretched(seen.y)), rng)
+            self._known = self._terms(plain.X)
             self._posteriors = [
-                Posterior(known.mean, _covariance(known, known, alone.covariance), alone.seen.y)
+                Posterior(known.mean, _covariance(known, known, plain.covariance), plain.seen.y)
                 for known in self._known
             ]
-            evidence = np.array([each.log_evidence for each in (*self._posteriors, alone.posterior)])
+            evidence = np.array([each.log_evidence for each in (*self._posteriors, plain.posterior)])
             logs = np.log(PRIOR_CHANCES) + EVIDENCE_WEIGHT * evidence
             logs[:2] = np.logaddexp(*logs[:2]) + log_softmax(np.log(PRIOR_CHANCES[:2]) + evidence[:2])
             self._weights = softmax(np.maximum(logs, logs.max() - MAX_LOG_ODDS))
-            self.in_doubt = bool(self._weights[0] < DOUBT)
-        blind = len(seen.y) < MIN_RESULTS and not self.in_doubt
-        self._tried = np.vstack([seen.X, seen.pending]) if blind else None
+            self.in_doubt = bool(self._weights[0] < MIN_TRUST)
+        prior_only = len(seen.y) < MIN_RESULTS and not self.in_doubt
+        self._tried = np.vstack([seen.X, seen.pending]) if prior_only else None
 
     def predict(self, X: Array) -> Prediction:
         if self._tried is not None:
-            return self._blind(X, self._tried)
-        K, each = self._alone.kernel(X, self._alone.X), []
+            return self._predict_from_prior(X, self._tried)
+        K, each = self._plain.kernel(X, self._plain.X), []
         # A trial's score includes the noise, and so can beat the best by it, as on a rough plateau.
-        own = 1 + self._alone.kernel.noise
+        own = 1 + self._plain.kernel.noise
         for terms, known, posterior in zip(self._terms(X), self._known, self._posteriors, strict=True):
             variance = np.einsum("ij,ij->i", terms.deviations, terms.deviations) + own * terms.amplitude**2
             each.append(posterior.predict(terms.mean, variance, _covariance(terms, known, K)))
-        each.append(self._alone.posterior.predict(np.zeros(len(X)), own, K))
+        each.append(self._plain.posterior.predict(np.zeros(len(X)), own, K))
         mean, std = np.swapaxes(each, 0, 1)
-        return Prediction(mean, std, self._alone.seen.best, self._weights, is_stretched=True)
+        return Prediction(mean, std, self._plain.seen.best, self._weights, is_stretched=True)
 
-    def _blind(self, X: Array, tried: Array) -> Prediction:
-        """The belief that the new data set is a past one, and that the trials scored as they would there."""
+    def _predict_from_prior(self, X: Array, tried: Array) -> Prediction:
+        """Predict from the past alone: a mixture in which the new data set equals one of the past ones."""
         surfaces = self.prior(X, smooth=True)[0].T
         reached = self.prior(tried, smooth=True)[0].max(axis=0, initial=-2.0)
-        unlike = 1 - self._alone.kernel(X, tried).max(axis=1, initial=0.0) ** 2
-        std = np.broadcast_to(BLIND_STD * np.sqrt(np.maximum(unlike, 0)), surfaces.shape)
+        unlike = 1 - self._plain.kernel(X, tried).max(axis=1, initial=0.0) ** 2
+        std = np.broadcast_to(PRIOR_ONLY_STD * np.sqrt(np.maximum(unlike, 0)), surfaces.shape)
         return Prediction(surfaces, std, reached[:, None], np.full(len(reached), 1 / len(reached)))
 
     def _terms(self, X: Array) -> list[_Terms]:
-        """Those of the past as it is, and reversed."""
+        """The prior's terms at X, for the past scores and for their negation."""
         surfaces, novelty = self.prior(X)
         amplitude, terms = np.sqrt(self._variance * (SHARE + (1 - SHARE) * novelty**2)), []
         for values in map(_stretched, (surfaces, -surfaces)):

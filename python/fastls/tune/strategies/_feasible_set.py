@@ -12,11 +12,11 @@ from fastls.tune.space._dimensions import Array
 from fastls.tune.space._space import Labels, row_key, row_keys
 from fastls.tune.strategies.inputs._protocol import Exhausted, History, Problem
 
-# A finite space up to this size is listed and scored whole: that costs no more than searching it.
+# A finite space up to this size is enumerated and scored in full: that costs no more than searching it.
 MAX_LISTED = 3000
-# A constraint is asked about so many random configurations, a few seconds' work, before the search gives up.
+# Rejection sampling under a constraint gives up after this many draws, a few seconds' work.
 MAX_DRAWS = 300_000
-# A sample that is merely smaller than wanted is good enough after this many.
+# After this many draws, a sample smaller than requested is accepted.
 ENOUGH_DRAWS = 2000
 
 
@@ -26,10 +26,10 @@ class _Listing(NamedTuple):
     positions: dict[bytes, int]
 
 
-class Pool:
-    """The candidates or a small finite space as a list, or else the space as a source of samples.
+class FeasibleSet:
+    """The configurations that satisfy the problem's constraint and have the `given` values.
 
-    It holds only what the problem's constraint allows, and what has the `given` values.
+    Candidates and small finite spaces are enumerated. Other spaces are sampled by rejection.
     """
 
     def __init__(self, problem: Problem, given: Labels | None = None) -> None:
@@ -37,7 +37,7 @@ class Pool:
         self._problem, self._given = problem, given
         # No cached_property here: up to Python 3.11 it has one lock for all objects, which `fork` can copy.
         self._listing: _Listing | None = None
-        self._looked = False
+        self._listing_known = False
         self._history: History | None = None
         self._n_read = 0
         self._free = np.ones(0, dtype=bool)
@@ -45,8 +45,8 @@ class Pool:
     @property
     def listed(self) -> _Listing | None:
         """All rows, or None if they are too many."""
-        if not self._looked:
-            self._listing, self._looked = self._list(), True
+        if not self._listing_known:
+            self._listing, self._listing_known = self._list(), True
         return self._listing
 
     def allowed(self, rows: Array) -> NDArray[np.bool_]:
@@ -62,7 +62,7 @@ class Pool:
         return (row for row in self.space.grid() if self.allowed(row[None])[0])
 
     def free(self, history: History) -> NDArray[np.intp]:
-        """The places in `listed` that no trial has taken; at least one."""
+        """The indices into `listed` that have not been tried. Raises `Exhausted` if there is none."""
         assert self.listed is not None
         positions = self.listed.positions
         if history is not self._history:
@@ -76,8 +76,8 @@ class Pool:
             raise Exhausted(f"all {len(self._free)} {what}{allowed} have been proposed")
         return np.flatnonzero(self._free)
 
-    def places(self, count: int, rng: np.random.Generator) -> Array:
-        """Random places in the unit cube whose rows are allowed: `count` of them, unless they are rare."""
+    def sample_unit(self, count: int, rng: np.random.Generator) -> Array:
+        """`count` random points of the unit cube whose rows are allowed; fewer if such points are rare."""
         unit = rng.random((count, len(self.space.axes) + 1))
         if self._problem.constraint is None:
             return unit
@@ -88,14 +88,14 @@ class Pool:
         return unit[:count]
 
     def first_new(self, rows: Array, history: History, rng: np.random.Generator) -> Labels:
-        """The first of the allowed `rows` that no trial has taken, or else any such row of the space."""
+        """The first untried row of the allowed `rows`, or else any untried and allowed row of the space."""
         for row in itertools.chain(rows, self._others(rng)):
             if row_key(row) not in history.seen:
                 return self.space.labels(row)
         raise Exhausted("all configurations of the space have been proposed")
 
     def draw(self, history: History, rng: np.random.Generator) -> Labels:
-        """A random configuration that no trial has taken."""
+        """A random configuration that has not been tried."""
         if self.listed is None:
             return self.first_new(np.empty(0), history, rng)
         return self.space.labels(self.listed.rows[rng.choice(self.free(history))])
@@ -125,13 +125,14 @@ class Pool:
         if self._problem.candidates is not None:
             rows = np.array([self.space.row(labels) for labels in self._problem.candidates])
             if self._given:
-                rows = rows[np.any([branch.holds(rows) for branch in self.space.branches], axis=0)]
+                rows = rows[self.space.holds(rows)]
                 if not len(rows):
                     raise ValueError(f"no candidate has {self._given}")
         elif (
             self.space.continuous
             or any(
-                math.prod(slot.domain.size for slot in branch.slots if not slot.conditions) > MAX_LISTED
+                math.prod(variable.domain.size for variable in branch.variables if not variable.conditions)
+                > MAX_LISTED
                 for branch in self.space.branches
             )
             or len(rows := np.array(list(itertools.islice(self.space.grid(), MAX_LISTED + 1)))) > MAX_LISTED
