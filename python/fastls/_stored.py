@@ -68,12 +68,12 @@ class Stored(PublicName):
         for name, part in self._parts.items():
             # Format 1 held the objects themselves.
             if isinstance(state.get(name), dict):
-                state[name] = _from_state(part, state[name])
+                state[name] = from_state(part, state[name])
         vars(self).update(_default_arguments(type(self)) | self._load(state))
         self._check()
 
 
-def _from_state(cls: type[Stored], state: State) -> Stored:
+def from_state(cls: type[Stored], state: State) -> Stored:
     loaded = cls.__new__(cls)
     loaded.__setstate__(state)
     return loaded

@@ -1,4 +1,4 @@
-"""A sample less its absorbed effects."""
+"""The within transformation: removes absorbed fixed effects from a sample's columns."""
 
 from __future__ import annotations
 
@@ -39,15 +39,17 @@ def singleton_rows(sample: Sample, slopes: Slopes = ()) -> NDArray[np.bool_] | N
     )
     if (frequencies := frequencies_of(sample)) is not None:
         counted *= np.minimum(frequencies, 2).astype(np.uint8)
-    kept = counted.copy()
-    dropped = _native.core.drop_singletons([each.data for each in absorbed_factors(sample, slopes)], kept)
-    if dropped and not kept.any():
+    remaining = counted.copy()
+    dropped = _native.core.drop_singletons(
+        [each.data for each in absorbed_factors(sample, slopes)], remaining
+    )
+    if dropped and not remaining.any():
         raise ValueError("there is nothing to fit: every row is alone in a level of the absorbed effects")
-    return kept != counted if dropped else None
+    return remaining != counted if dropped else None
 
 
 def without_singletons(sample: Sample, slopes: Slopes = ()) -> tuple[Sample, int]:
-    """The sample with a weight of zero for those rows, and their number. Their own effects would fit them."""
+    """The sample with singletons at weight zero, and their number. Their own effects fit them exactly."""
     if (alone := singleton_rows(sample, slopes)) is None:
         return sample, 0
     weights = np.where(alone, 0.0, 1.0 if sample.weights is None else sample.weights)

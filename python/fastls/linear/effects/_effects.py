@@ -14,14 +14,14 @@ from fastls._stored import State, Stored, damaged, require_shapes
 if TYPE_CHECKING:
     from fastls._inputs.keys._factors import Factor
 
-# A row lies in the span of its level's rows if it misses that by less than this share of its terms.
+# A new row is in the span of its level's rows if its residual is below this share of its terms' size.
 _IN_SPAN = 1e-9
 
 
 class LevelSlopes(TypedDict):
     """The varying slopes of one factor.
 
-    columns: their places among the fit's slope variables. values: levels x slopes x targets.
+    columns: their indices among the fit's slope variables. values: levels x slopes x targets.
     dependent: levels x slopes x (1 + slopes). Zeros for a slope that is identified, and otherwise a
     combination of [1, variables] that is zero on all the level's rows.
     """
@@ -48,7 +48,7 @@ class LevelErrors(TypedDict):
 class Effects(Stored):
     """For each factor: the levels that were fitted, and their constants as levels x targets.
 
-    squares: those of y about its mean, before the effects were taken from it.
+    squares: the total sum of squares of y, before absorbing.
     groups: for each pair of factors whose levels are not all connected, each level's connected group.
     slopes: by the position of their factor.
     """
@@ -89,7 +89,7 @@ class Effects(Stored):
         }
 
     def levels(self, factors: list[Factor]) -> list[NDArray[np.intp]]:
-        """For each factor, each row's place among the fitted levels, or -1 if it has none."""
+        """For each factor, each row's index among the fitted levels, or -1 if it has none."""
         from fastls._inputs.keys._vocabulary import Vocabulary
 
         if len(factors) != len(self.names):

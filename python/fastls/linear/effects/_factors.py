@@ -23,7 +23,7 @@ _FIRST_ROWS = 4096
 
 
 class AbsorbedFactor(NamedTuple):
-    """`variables` has the columns of its slopes, by their place in extras["slopes"]."""
+    """`variables` has the columns of its slopes, by their index in extras["slopes"]."""
 
     factor: Factor
     constant: bool
@@ -45,7 +45,7 @@ def absorbed_factors(sample: Sample, slopes: Slopes = ()) -> list[AbsorbedFactor
 
 
 def count_levels(factor: Factor, weights: Doubles | None) -> int:
-    """Those with a row of positive weight."""
+    """The number of levels that have a row of positive weight."""
     return _native.core.connected_groups(factor.data, factor.data, weights)[0]
 
 
@@ -117,7 +117,7 @@ class WeightedFactors:
         return identified
 
     def count_levels(self, way: Factor) -> int:
-        """As the function does, but at once for one of these factors."""
+        """`count_levels`, without a pass over the rows if `way` is one of these factors."""
         own = [f for f, each in enumerate(self.factors) if each.factor.codes is way.codes and each.constant]
         return int(np.count_nonzero(self.seen(own[0]))) if own else count_levels(way, self.weights)
 
@@ -130,7 +130,7 @@ class WeightedFactors:
         ]
 
     def _is_nested(self, factor: Factor, way: Factor) -> bool:
-        """Then no level connects two clusters."""
+        """Whether each level of `factor` lies within one cluster, so that no level connects two."""
         for rows in () if factor.codes is way.codes else (slice(_FIRST_ROWS), slice(None)):
             weights, part = None if self.weights is None else self.weights[rows], way.take(rows)
             if _native.core.connected_groups(factor.take(rows).data, part.data, weights)[0] < count_levels(
@@ -140,7 +140,9 @@ class WeightedFactors:
         return True
 
     def dof_beyond(self, nested: list[int]) -> int:
-        """The effects that count in K for clusters, as in fixest: all but the nested constants, and one."""
+        """The effects that count as parameters for clustered errors, as in fixest: nested constants count as
+        one.
+        """
         return self.dof - max(self._constants(nested) - 1, 0)
 
     def leverages(self) -> Doubles:
@@ -162,7 +164,7 @@ class WeightedFactors:
     def effects(
         self, values: list[Doubles], squares: Doubles, count: int, variable_names: Sequence[str]
     ) -> tuple[Effects, Doubles]:
-        """Those of the first `count` factors, centred, and the intercept that this leaves.
+        """The centred effects of the first `count` factors, and the intercept that centring leaves.
 
         `values` has levels x parameters x targets for each factor.
         """

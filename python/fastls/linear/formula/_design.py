@@ -213,12 +213,6 @@ class Design(Stored):
             dict(zip(included, cell, strict=True)) for cell in zip(*ends, strict=True)
         ]
 
-    @classmethod
-    def of_state(cls, state: State) -> Design:
-        design = cls.__new__(cls)
-        design.__setstate__(state)
-        return design
-
     def __getstate__(self) -> State:
         variables = {
             key: vars(each) | {"expression": tuple(each.expression)} for key, each in self.variables.items()

@@ -1,4 +1,4 @@
-"""The interface between a `Fit` and what it knows of its own uncertainty."""
+"""The base class of a `Fit`'s inference: standard errors, tests, intervals and goodness of fit."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from fastls.linear.inference._covariance import Covariance
 
 
 class NoInference(ValueError, AttributeError):
-    """An attribute that this fit lacks: `hasattr` says no, and using it says why."""
+    """An attribute that this fit lacks. `hasattr` is False, and reading it raises with the reason."""
 
 
 class StandardErrors(NamedTuple):
@@ -24,7 +24,7 @@ class StandardErrors(NamedTuple):
     intercept: Doubles
 
     def stacked(self) -> Doubles:
-        """The intercept's, and then the coefficients'."""
+        """The intercept's standard error in the first row, and the coefficients' below it."""
         return np.vstack([self.intercept, self.coef])
 
 
@@ -59,7 +59,7 @@ class Inference:
     rss: Any
     # The sum of the logarithms of the rows' weights, if the fit has a normal likelihood and that is known.
     log_weights: float | None = None
-    # With absorbed effects: their number of parameters, and y's squares about its mean before absorbing.
+    # With absorbed effects: their number of parameters, and y's total sum of squares before absorbing.
     absorbed_dof: int = 0
     overall_squares: Doubles | None = None
     # What a summary calls a fit without a penalty.
@@ -79,7 +79,7 @@ class Inference:
         raise NotImplementedError
 
     def total_squares(self) -> tuple[Doubles, bool]:
-        """y's squares, and whether they are about its mean: they are if the model can fit a constant."""
+        """The total sum of squares, and whether it is centred, as it is if the model spans a constant."""
         raise NotImplementedError
 
     def covariances(self) -> list[Covariance]:
@@ -125,7 +125,7 @@ class Inference:
         return positive_or_nan(self.residual_dof())
 
     def p_values(self, t: Doubles) -> Doubles:
-        """Two-sided."""
+        """The two-sided p values of these t statistics."""
         from scipy.special import stdtr
 
         p: Doubles = 2 * stdtr(self.test_dof(), -np.abs(t))
@@ -156,16 +156,16 @@ class Inference:
         return found
 
     def n_parameters(self) -> Doubles:
-        """Those that are identified, without the dispersion."""
+        """The number of identified parameters, not counting the dispersion."""
         count: Doubles = self.n_rows - self.residual_dof()
         return count
 
     def interval(
         self, linear: Doubles, variance: Doubles, level: float, new: bool
     ) -> tuple[Doubles, Doubles]:
-        """For the mean of y, or a `new` y, from the linear predictor and its variance by row and target."""
-        reach = self.critical_value(level) * np.sqrt(variance + new * self.scale() ** 2)
-        return linear - reach, linear + reach
+        """The confidence interval of y's mean or, if `new`, the prediction interval, by row and target."""
+        half_width = self.critical_value(level) * np.sqrt(variance + new * self.scale() ** 2)
+        return linear - half_width, linear + half_width
 
     # Statistics, and the words of a summary
 
@@ -247,7 +247,7 @@ def r_squared(rss: Any, total: Doubles) -> Doubles:
 
 
 def critical_t(dof: Any, level: float) -> Doubles:
-    """The t within which ±t holds `level` of Student's law. SciPy 1.12's `stdtrit` has only nine digits."""
+    """The two-sided critical value of Student's t. SciPy 1.12's `stdtrit` has only nine digits."""
     from scipy.special import betainccinv, betaincinv, erfinv
 
     if np.all(np.isinf(dof)):

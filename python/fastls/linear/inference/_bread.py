@@ -14,18 +14,18 @@ from fastls.linear.inference._covariance import Covariance
 from fastls.linear.inference._kinds import Classical, Unavailable
 from fastls.linear.inference._sandwich import Sandwich
 
-# Up to this many columns, dense panels are faster than reading any by its entries.
+# Up to this many columns, reading all as dense is faster than reading any as sparse.
 _NARROW = 24
-# Sums of the columns themselves may lose this factor to cancellation, which leaves a meat nine digits.
+# The most cancellation that uncentred sparse sums may have. It leaves the meat nine correct digits.
 _MOST_CANCELLATION = 1e6
-# Shares of the classical variance that rounding can leave: in scores that should be zero, and in a meat.
+# Rounding error, relative to the classical variance: in scores that should be zero, and in the meat.
 _SCORE_NOISE, _MEAT_NOISE = 1e-18, 1e-15
 
 
 class Meat(NamedTuple):
     """targets x rank x rank, before any small-sample correction.
 
-    cancellation: how much larger than the classical meat the terms were that it is a difference of, if any.
+    cancellation: if the meat is a difference, the size of its terms relative to the classical meat.
     """
 
     sums: Doubles
@@ -46,7 +46,7 @@ class Scores(NamedTuple):
 
 
 class Bread(NamedTuple):
-    """The inverse Gram matrix of a classical inference, as its covariance for a noise of 1.
+    """The inverse Gram matrix, held as the classical covariance for a noise variance of 1.
 
     `shift`, `basis` and `coef` give a row's coordinates and its residuals.
     """
@@ -72,7 +72,7 @@ class Bread(NamedTuple):
         return cls(inference, covariance, shift, basis, fitted)
 
     def for_residuals(self, count: int) -> Bread:
-        """For rows whose `count` targets are residuals already, whatever estimator left them."""
+        """The same bread, for rows whose `count` targets are already residuals, of any estimator."""
         width = len(self.basis)
         return self._replace(
             shift=np.append(self.shift[:width], np.zeros(count)), coef=np.zeros((width, count))
@@ -82,7 +82,7 @@ class Bread(NamedTuple):
         return Scores((*rows, self.shift, self.coef, [], self.basis))
 
     def sparse_scores(self, rows: tuple[Any, Any, Any]) -> Scores:
-        """Indicators and other mostly empty columns are read by their entries, if that loses few digits."""
+        """Scores that read indicators and other sparse columns by their non-zeros, if that is accurate."""
         if len(self.basis) <= _NARROW or not (sparse := _native.core.sparse_features(*rows)):
             return self.scores(rows)
         shift, both = self.shift.copy(), np.c_[self.basis, self.coef]
@@ -99,7 +99,7 @@ class Bread(NamedTuple):
         return Scores(data, both[np.append(dense, sparse), :rank], cancellation)
 
     def free_rows(self, absorbed: int | None = None) -> float:
-        """The rows less the parameters, of which `absorbed` are effects. NaN if none is left."""
+        """The residual degrees of freedom, counting `absorbed` fixed effects. NaN if none is left."""
         fit = self.inference
         free = (
             fit.n_rows - fit.rank() - fit.fit_intercept - (fit.absorbed_dof if absorbed is None else absorbed)

@@ -1,4 +1,4 @@
-"""The covariance of one target's coefficients, in a form that large offsets do not cancel in."""
+"""The covariance of one target's coefficients, centred so that large column means cause no cancellation."""
 
 from typing import NamedTuple
 
@@ -8,15 +8,16 @@ from numpy.typing import NDArray
 from fastls import _native
 from fastls._inputs import Doubles
 
-# The rounding in a variance, as a share of the largest that the sum of its terms could be.
+# The rounding error of a variance, relative to the Cauchy-Schwarz bound on the sum of its terms.
 _ROUNDING = 1e-15
 
 
 class Covariance(NamedTuple):
-    """That of the fitted value at `means` and of the coefficients is basis · meat · basisᵀ.
+    """The covariance of (the fitted value at `means`, the coefficients) is basis · meat · basisᵀ.
 
-    A robust meat may give a combination no variance, or a negative one. That is NaN here: if it is below
-    `noise` times the combination's squared coordinates, or if it involves a parameter that is `lost`.
+    A robust meat may give a linear combination a zero or negative variance. The result is NaN if the variance
+    is below `noise` times the squared norm of the combination's coordinates, or if the combination involves a
+    parameter marked in `lost`: one that is not identified once some cluster is left out.
     """
 
     basis: Doubles
@@ -37,7 +38,7 @@ class Covariance(NamedTuple):
         return cls(basis, found["means"], scale**2 * np.eye(basis.shape[1]))
 
     def coordinates(self, rows: Doubles) -> Doubles:
-        """Each row has a factor for the intercept, and then one for each coefficient."""
+        """Linear combinations in the basis. Each row weights the intercept, and then the coefficients."""
         return _native.core.multiply(np.c_[rows[:, 0], rows[:, 1:] - rows[:, :1] * self.means], self.basis)
 
     def between(self, rows: Doubles) -> Doubles:
@@ -47,13 +48,13 @@ class Covariance(NamedTuple):
         return np.where(unknown[:, None] | unknown, np.nan, between)
 
     def variances(self, rows: Doubles | None = None) -> Doubles:
-        """By default, of the intercept and of each coefficient."""
+        """The variances of linear combinations; by default of the intercept and each coefficient."""
         u = self._parameters() if rows is None else self.coordinates(rows)
         variances = np.einsum("ir,ir->i", self._times_meat(u), u)
         return np.where(self._unknown(rows, u, variances), np.nan, variances)
 
     def raw_variances(self) -> Doubles:
-        """Of the intercept and of each coefficient, as the meat gives them."""
+        """The variances of the intercept and each coefficient, including zero and negative ones."""
         u = self._parameters()
         variances: Doubles = np.einsum("ir,ir->i", self._times_meat(u), u)
         return variances

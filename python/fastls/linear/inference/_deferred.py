@@ -13,7 +13,7 @@ from fastls.linear.solving._solution import Solution
 
 
 class _Deferred(Classical):
-    """It holds a copy of the rows, which is far smaller than their moments. It pickles as `Classical`."""
+    """Holds a copy of the sparse rows, far smaller than their Gram matrix. It pickles as `Classical`."""
 
     def __init__(self, rows: tuple[Any, Any, Any], **fields: Any) -> None:
         Inference.__init__(self, **fields)

@@ -48,7 +48,7 @@ def estimate(sample: Sample, fit_intercept: bool, cov: CovarianceType, slopes: S
 
 
 def counted_rows(sample: Sample, cov: CovarianceType, slopes: Slopes) -> tuple[Sample, list[str]]:
-    """The sample with its final weights, which include any frequencies, and the notes on those."""
+    """The sample without singletons, with frequencies folded into its weights, and notes for the summary."""
     absorbed, notes = sample.keys.get("absorb", ()), []
     if (
         len(absorbed) + bool(slopes and not any(constant for constant, _ in slopes)) > 1
@@ -111,7 +111,9 @@ def with_effects(rows: Within, solution: Solution, inference: Inference, notes: 
 def _level_errors(
     rows: Within, solution: Solution, inference: Classical, cov: CovarianceType
 ) -> LevelErrors | None:
-    """For one factor without slopes, and independent noise: a level's mean of y is then a plain mean."""
+    """Standard errors of the fixed effects. They are known for one factor without slopes, under independent
+    noise, where each effect comes from a plain mean of y.
+    """
     absorbed, sample, (p, k) = rows.absorbed, rows.sample, solution.coef.shape
     assert absorbed is not None
     assert rows.removed is not None

@@ -16,8 +16,11 @@ _SINGULAR = 1e-10
 
 
 class AndersonRubin(TypedDict):
-    """Were the coefficient estimate + unit * d, the residuals would give the instruments the coefficients
-    `theta` with this `covariance`. Each is a polynomial in d, from the constant on."""
+    """The Anderson-Rubin test as a function of d, for the null hypothesis coef = estimate + unit * d.
+
+    `theta` is the instruments' coefficients in a regression of the null residuals, and `covariance` is
+    theirs. Both are polynomials in d, with the constant term first.
+    """
 
     estimate: float
     unit: float
@@ -28,7 +31,7 @@ class AndersonRubin(TypedDict):
 
 @dataclass(eq=False)
 class InstrumentTests(Stored):
-    """`misfit` is the chi-squared statistic of over-identification, on `spare` degrees of freedom."""
+    """`strength` is the first-stage F. `misfit` is Sargan's or Hansen's J, on `spare` degrees of freedom."""
 
     _format = 3
     first_stages: dict[str, Any]

@@ -1,4 +1,4 @@
-"""Classical inference, and that of the fits that have less: one of many, a lasso, an iterative fit."""
+"""Classical inference, and the partial inference of batched, penalised and iterative fits."""
 
 from __future__ import annotations
 
@@ -150,14 +150,14 @@ class Unavailable(Inference):
 
 @dataclass(eq=False, kw_only=True)
 class ActiveSet(Inference):
-    """A lasso, an elastic net or a non-negative fit: the rows chose which coefficients are not zero."""
+    """A lasso, an elastic net or a non-negative fit. Its support depends on the data, so it has no errors."""
 
     kind = "active_set"
     has_errors = False
     # None if alpha is ridge's.
     l1_ratio: float | None
     positive: bool
-    # For each target: y's squares, and the number of coefficients that are not zero.
+    # For each target: the total sum of squares, and the number of coefficients that are not zero.
     squares: Doubles
     counts: NDArray[np.intp]
     # Only for `partial_fit`.

@@ -99,35 +99,36 @@ class Likelihood(Classical):
     def interval(
         self, linear: Doubles, variance: Doubles, level: float, new: bool
     ) -> tuple[Doubles, Doubles]:
-        """A mean's is that of its link. A new y gets the family's law, widened by the mean's own variance."""
+        """The mean's interval is the linear predictor's, transformed. A new y's comes from the family's
+        distribution, widened by the variance of the estimated mean.
+        """
         if not new:
-            reach = self.critical_value(level) * np.sqrt(variance)
-            lower, upper = (self.inverse_link(each)[0] for each in (linear - reach, linear + reach))
+            half_width = self.critical_value(level) * np.sqrt(variance)
+            lower, upper = (self.inverse_link(each)[0] for each in (linear - half_width, linear + half_width))
             if self.link == "inverse":
-                return upper, np.where((linear > 0) & (linear <= reach), np.inf, lower)
+                return upper, np.where((linear > 0) & (linear <= half_width), np.inf, lower)
             return lower, upper
         mean, slope, _ = self.inverse_link(linear)
         with np.errstate(divide="ignore", invalid="ignore"):
-            doubt = np.where(mean > 0, variance * (slope / mean) ** 2, 0)
-            lower, upper = (
-                self._quantiles(mean, doubt, share) for share in ((1 - level) / 2, (1 + level) / 2)
-            )
+            cv2 = np.where(mean > 0, variance * (slope / mean) ** 2, 0)
+            lower, upper = (self._quantiles(mean, cv2, share) for share in ((1 - level) / 2, (1 + level) / 2))
         return np.where(mean == 0, 0, lower), np.where(mean == 0, 0, upper)
 
-    def _quantiles(self, mean: Doubles, doubt: Doubles, share: float) -> Any:
-        """`doubt` is the variance of the mean over its square."""
+    def _quantiles(self, mean: Doubles, cv2: Doubles, share: float) -> Any:
+        """Quantiles of a new y. `cv2` is the squared coefficient of variation of the estimated mean."""
         from scipy import stats
 
         if self.family == "binomial":
             return np.where(np.isnan(mean), np.nan, 1 - mean < share)
         if not self.estimates_scale:
-            # A Poisson count whose mean has a gamma law is negative binomial.
-            excess = np.maximum(doubt + (1 + doubt) / self.theta, 1e-8 / mean)
+            # A Poisson count whose mean has a gamma distribution is negative binomial.
+            excess = np.maximum(cv2 + (1 + cv2) / self.theta, 1e-8 / mean)
             return stats.nbinom.ppf(share, 1 / excess, 1 / (1 + mean * excess))
-        # A Tweedie's chance of zero, and a gamma law for the rest that keeps the mean and the variance.
+        # The Tweedie probability of zero, and a gamma distribution for the rest with matching mean and
+        # variance.
         spread = self.scale()[0] ** 2 * mean ** (self.power - 2)
         positive = -np.expm1(-1 / (spread * (2 - self.power))) if self.power < 2 else 1.0
-        shape = 1 / ((1 + spread) * (1 + doubt) * positive - 1)
+        shape = 1 / ((1 + spread) * (1 + cv2) * positive - 1)
         return stats.gamma.ppf(np.maximum(1 - (1 - share) / positive, 0), shape) * mean / (positive * shape)
 
     def check(self, owner: object, n_features: int, n_targets: int) -> None:

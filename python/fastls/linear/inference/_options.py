@@ -20,7 +20,7 @@ class CovarianceType(NamedTuple):
     def checked(
         cls, cov: Any, cluster: Any, lags: Any, time: Any = None, entity: Any = None
     ) -> CovarianceType:
-        """Of `cluster`, `time` and `entity`, it only matters whether they are None."""
+        """Check the arguments. `cluster`, `time` and `entity` are only compared with None."""
         if cov is None and cluster is None and lags is None and time is None and entity is None:
             return CLASSICAL
         usual = "cluster" if cluster is not None else "HAC"

@@ -29,10 +29,10 @@ from fastls.linear.inference._serial import serial_meat
 POWERS = {"HC2": 1, "HC3": 2}
 # A coefficient depends on a direction that has more than this share of its classical variance.
 _DEPENDS = 1e-10
-# The jackknife builds so many indicators, or a gigabyte of them, at most. Past that it refits.
+# The jackknife builds at most this many indicator columns, or a gigabyte of them. Beyond that it refits.
 _MOST_COLUMNS, _MOST_CELLS = 400, 2**27
 
-# The intercept and the coefficients under other weights, by target, with NaN for what those do not identify.
+# A refit with other weights: the intercept and the coefficients by target, NaN where not identified.
 Refit: TypeAlias = Callable[[Doubles], Doubles]
 
 
@@ -56,7 +56,8 @@ def robust_inference(
         return _jackknife(bread, rows, clusters, refit, linear)
     found = bread.sandwich(*_clustered_errors(bread, rows, clusters))
     if 2 in clusters.counts:
-        # The scores of a contrast between two clusters cancel, and other columns only hide that.
+        # With two clusters, the scores of a contrast between them cancel, so its variance cannot be
+        # estimated.
         way = clusters.ways[clusters.counts.index(2)]
         found = replace(found, lost=_ever_lost(_leaving_out(way, rows, refit)))
     return warning_of_negatives(found, clusters.names, clusters.counts)
@@ -86,7 +87,9 @@ def independent_errors(bread: Bread, cov: CovarianceType, meat: Meat) -> Errors:
 
 
 class _Clusters(NamedTuple):
-    """The ways of clustering, the clusters in each, the nested factors, and the effects that count in K."""
+    """ways: the cluster variables. counts: the clusters of each. nested: the absorbed factors that are nested
+    in clusters. absorbed: the fixed effects that count as parameters in the small-sample correction.
+    """
 
     ways: list[Factor]
     counts: list[int]
@@ -166,7 +169,9 @@ def warning_of_negatives(found: Sandwich, names: list[str], counts: list[int]) -
 
 
 def _jackknife(bread: Bread, rows: Within, clusters: _Clusters, refit: Refit, linear: bool) -> Sandwich:
-    """Leaving out a cluster leaves nested effects as they are. Others change, so they must be columns."""
+    """CRV3. Effects nested in clusters stay absorbed. Others change when a cluster is left out, so they
+    become indicator columns, or the model is refitted.
+    """
     factors = rows.absorbed.factors if rows.absorbed else []
     others = [each for f, each in enumerate(factors) if f not in clusters.nested]
     columns = sum(len(each.factor.labels) for each in others)

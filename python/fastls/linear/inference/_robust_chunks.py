@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 @dataclass
 class _Sums:
-    """For each way of clustering and their intersection, each cluster's scores. Or the meat, under no key."""
+    """{cluster: summed scores} for each way of clustering and each intersection, or else {None: meat}."""
 
     names: list[str]
     ways: list[dict[Any, Doubles]]

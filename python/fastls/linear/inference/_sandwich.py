@@ -15,7 +15,7 @@ from fastls.linear.inference._kinds import Classical
 
 @dataclass(eq=False, kw_only=True)
 class Sandwich(Classical):
-    """Errors that assume less of the noise. Each target has its own `meat`: see `Covariance`."""
+    """Robust or clustered errors. Each target has its own `meat`: see `Covariance`."""
 
     kind = "sandwich"
     name: str
@@ -25,7 +25,7 @@ class Sandwich(Classical):
     dof: float
     # The classical errors at a scale of 1, whose NaN says what is not identified.
     unit: tuple[Doubles, ...]
-    # See `Covariance`. The noise is for each target, and `lost` marks what a single cluster decides.
+    # See `Covariance`. `noise` has one value for each target.
     noise: float | Doubles = 0.0
     lost: NDArray[np.bool_] | None = None
 

@@ -143,7 +143,7 @@ class SeparateStack:
         return {"alpha": self.alpha, "fit_intercept": self.fit_intercept, "statistics": self.statistics}
 
     def _by_target(self, values: Any, axes: int) -> NDArray[Any]:
-        """A view with a last axis over the targets, after so many others."""
+        """A view with a last axis over the targets, after `axes` other axes."""
         each = values if values.ndim > axes else values[..., None]
         return np.broadcast_to(each, (*values.shape[:axes], self.rss.shape[1]))
 

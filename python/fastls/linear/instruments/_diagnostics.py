@@ -21,7 +21,7 @@ from fastls.linear.inference._robust import robust_errors
 from fastls.linear.instruments._stages import Stages
 from fastls.linear.solving._solution import Solution
 
-# The test of over-identification takes the plain form of each kind of errors.
+# The test of over-identification uses each kind of errors without its leverage correction.
 _PLAIN = {"HC2": "HC0", "HC3": "HC0", "CRV3": "cluster"}
 
 
@@ -84,14 +84,19 @@ class Diagnostics:
             # Whether the weakest combination has anything beyond the others (Kleibergen and Paap, 2006).
             rest = _complement(theta @ mixes[:, 1:])
             strength, interval = quadratic_form(rest.T @ theta_of[:, 1], rest.T @ covariances[1] @ rest), None
-        spare = _complement(theta)
-        misfit = (
-            quadratic_form(spare.T @ theta_of[:, 0], spare.T @ self._moment_covariance @ spare)
-            if spare.size
+        overidentifying = _complement(theta)
+        j_statistic = (
+            quadratic_form(
+                overidentifying.T @ theta_of[:, 0],
+                overidentifying.T @ self._moment_covariance @ overidentifying,
+            )
+            if overidentifying.size
             else np.nan
         )
         robust = self._cov.kind != "classical"
-        return InstrumentTests(first_stages, robust, strength / len(theta), misfit, spare.shape[1], interval)
+        return InstrumentTests(
+            first_stages, robust, strength / len(theta), j_statistic, overidentifying.shape[1], interval
+        )
 
     def _theta_of(self, solution: Solution) -> Doubles:
         return self._whiten[:, 1:] @ solution.coef

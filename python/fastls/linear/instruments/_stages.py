@@ -55,7 +55,7 @@ class Stages:
         return self._regression(self.count, len(self.names), target, [j])
 
     def reduced(self, mixes: Doubles) -> Within:
-        """The same for combinations of [instrumented, y], one in each column of `mixes`."""
+        """The reduced form: combinations of [instrumented, y], one for each column of `mixes`, as targets."""
         targets = _native.core.multiply([*self._data[: self.count], self._data[-1]], mixes)
         return self._regression(
             self.count, len(self.names), Table("y", targets, targets.shape), [-1] * len(mixes.T)
@@ -73,7 +73,8 @@ class Stages:
             sample=rows.sample._replace(x=_table(fitted + self._columns(count, p), n, self.names[:p]))
         )
         if rows.rounding is not None:
-            # A fitted column is shorter than its source, and has as much noise.
+            # A fitted column has its source's rounding error but a smaller norm, so its relative error is
+            # larger.
             for j, first in enumerate(firsts):
                 assert first.moments is not None
                 whole = first.moments.squares(False)[-1]

@@ -10,7 +10,7 @@ import numpy as np
 from fastls._inputs import Doubles, Header, as_choice
 from fastls._inputs._header import header_of
 from fastls._inputs._parts import blocks_of, take_rows
-from fastls._stored import State, Stored, damaged, require_shapes
+from fastls._stored import State, Stored, damaged, from_state, require_shapes
 from fastls.linear.data._sample import Layout
 from fastls.linear.effects._effects import Effects
 from fastls.linear.inference._base import Inference
@@ -294,7 +294,7 @@ class Fit(Stored, Inferred):
             # Not one of `_parts`, so that a fit without a formula does not wait for these imports.
             from fastls.linear.formula._design import Design
 
-            state["_design"] = Design.of_state(state["_design"])
+            state["_design"] = from_state(Design, state["_design"])
         return state | {"_inference": load_inference(self, state["_inference"])}
 
     def _check(self) -> None:

@@ -47,7 +47,7 @@ def with_model(fitted: Any, model: Any) -> Any:
 
 
 def predicts_as_plain_fit(booster: Booster, estimator: Any) -> bool:
-    """Whether `with_model` gives the whole estimator: nothing is left out, and no subclass has a say."""
+    """Whether `with_model` equals a plain fit: no wrapper is left out, and no subclass overrides a method."""
     kind = type(final_model(estimator)[1])
     methods = [getattr(kind, name) for name in ("fit", "predict", "predict_proba") if hasattr(kind, name)]
     inherited = all(method.__module__.partition(".")[0] == booster.package for method in methods)
@@ -55,7 +55,7 @@ def predicts_as_plain_fit(booster: Booster, estimator: Any) -> bool:
 
 
 class _Recorder(BaseEstimator):  # type: ignore[misc]
-    """Takes the place of a wrapper's model, and shows the data that reaches that place."""
+    """Stands in for a wrapper's model, and records the data that the wrapper passes to it."""
 
     def __init__(self, model: Any) -> None:
         self.model = model
@@ -80,7 +80,7 @@ def _with_inner(wrapper: Any, inner: Any) -> Any:
 
 
 def _of_known_classes(model: Any, train: Rows, held_out: Rows) -> Rows:
-    """The libraries refuse to watch a class that the training rows lack."""
+    """Drop held-out rows of classes that training lacks: the libraries refuse them in a validation set."""
     if not is_classifier(model) or np.shape(train.y)[1:] not in ((), (1,)):
         return held_out
     known = np.isin(np.ravel(held_out.y), np.unique(train.y))

@@ -29,18 +29,20 @@ def subtask(task: Any, name: str, **options: Any) -> Any:
 
 
 @contextmanager
-def observed(task: Any, search: Any, model: Any, X: Any, y: Any, shown: dict[str, Any]) -> Iterator[None]:
-    """Tell scikit-learn's callbacks of a fit: of `model` if there is one, or else of the whole search.
+def observed(
+    task: Any, search: Any, model: Any, X: Any, y: Any, metadata_by_hook: dict[str, Any]
+) -> Iterator[None]:
+    """Notify scikit-learn's callbacks of a fit: of `model`, or of the whole search if that is None.
 
-    `shown` has the metadata for each hook that gets any.
+    Hooks that get no metadata are absent from `metadata_by_hook`.
     """
     if task is None:
         yield
         return
     about = {"estimator": search, "X": X, "y": y}
     with task.propagate_callback_context(model) if model is not None else nullcontext():
-        task.call_on_fit_task_begin(**about, metadata=shown.get(BEGIN) or None)
+        task.call_on_fit_task_begin(**about, metadata=metadata_by_hook.get(BEGIN) or None)
         try:
             yield
         finally:
-            task.call_on_fit_task_end(**about, metadata=shown.get(END) or None)
+            task.call_on_fit_task_end(**about, metadata=metadata_by_hook.get(END) or None)

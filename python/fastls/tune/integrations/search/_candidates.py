@@ -1,4 +1,4 @@
-"""Cross-validates a search's candidates, and drops the hopeless ones early."""
+"""Cross-validates a search's candidates, and prunes poor ones after a few folds."""
 
 import math
 from collections.abc import Generator, Iterable, Sequence
@@ -58,7 +58,7 @@ class Rivals(NamedTuple):
     """The complete candidates so far: their running scores, the row of the best one, and its mean score."""
 
     running: Array
-    leader: int
+    incumbent: int
     best: float
 
     @classmethod
@@ -72,17 +72,19 @@ class Rivals(NamedTuple):
     def far_ahead_of(self, scores: list[float]) -> bool:
         """Whether a candidate's first folds are too far behind those of the incumbent.
 
-        Folds differ far more than candidates do, so only differences on the same fold count. Their variance
-        comes from the complete candidates, and is that of a sample of the folds: zero once all are in.
+        Folds differ far more than candidates do, so the test is on paired differences. Their variance comes
+        from the complete candidates, with a finite-population correction that is zero once all folds are in.
         """
         if not np.isfinite(scores).all():
             return True
         if len(self.running) < 2:
             return False
-        done, total, leader = len(scores), self.running.shape[1], self.running[self.leader]
-        gaps = np.delete(self.running, self.leader, axis=0) - leader
-        spread = np.median(gaps.std(axis=1, ddof=1))
-        return bool(np.mean(leader[:done] - scores) > PRUNE_MARGIN * spread * math.sqrt(1 / done - 1 / total))
+        done, total, incumbent = len(scores), self.running.shape[1], self.running[self.incumbent]
+        differences = np.delete(self.running, self.incumbent, axis=0) - incumbent
+        spread = np.median(differences.std(axis=1, ddof=1))
+        return bool(
+            np.mean(incumbent[:done] - scores) > PRUNE_MARGIN * spread * math.sqrt(1 / done - 1 / total)
+        )
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ class Evaluation:
     prune: bool
 
     def run(self, batch: Sequence[Candidate], rivals: Rivals, parallel: Parallel, jobs: int) -> None:
-        """Fill in the candidates' results. With pruning, `jobs` folds run between two verdicts."""
+        """Fill in the candidates' results. With pruning, `jobs` folds run between pruning decisions."""
         wave = max(jobs // len(batch), 1) if self.prune else len(self.splits)
         answers: list[tuple[Steps[None], Any]] = [(self._steps(each, rivals, wave), None) for each in batch]
         while requests := [(steps, fits) for steps, folds in answers if (fits := _next_fits(steps, folds))]:
@@ -119,7 +121,7 @@ class Evaluation:
                 for fold in candidate.folds:
                     fold.wrappers = fold.staged = None
                 return
-            # The library cannot watch these held-out rows, or cannot fit at all.
+            # The library cannot use these rows as a validation set, or cannot fit at all.
             candidate.tasks = []
         yield from self._first_fits(candidate, None, rivals, wave)
 
@@ -149,7 +151,7 @@ class Evaluation:
                 return
 
     def _choose_rounds(self, candidate: Candidate, rounds: Rounds, rivals: Rivals) -> Steps[int | None]:
-        """Lengthen the fits that are too short to show the best rounds. None if a fit has failed."""
+        """Choose the number of rounds, refitting folds that stopped too early. None if a fit has failed."""
         folds, wanted = candidate.folds, 0
         while not any(fold.error for fold in folds):
             fits = [fold.staged for fold in folds if fold.staged is not None]

@@ -18,11 +18,11 @@ _CALL_ARGUMENTS = "strategy", "random_state", "scoring", "error_score", "return_
 
 
 class Identity(NamedTuple):
-    """What a stored fit is known by.
+    """The digests that identify a stored search.
 
     Attributes
     ----------
-    call : the same for two fits if one can go on with the other's trials
+    call : equal for two fits if one can resume the other
     origin : the same for a search and all its clones
     is_clone : whether this search is one of the clones
     seed : stands for folds that were drawn at random
@@ -54,7 +54,7 @@ def digest(value: Any) -> str:
 
 
 def _content(value: Any) -> Any:
-    """The value as lists, text and arrays. Its pickle would depend on its history, and a lambda has none."""
+    """The value as lists, text and arrays, to hash. Its pickle may vary, and a lambda has none."""
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, np.ndarray):

@@ -69,7 +69,7 @@ class SearchLoop:
         self.timed_out &= most is None or len(self.candidates) < most
 
     def _has_time(self) -> bool:
-        """However short the time, a search has one result."""
+        """Whether another trial may start. The first always may, so that a search has a result."""
         self.timed_out = bool(self._by_number) and time.monotonic() >= self._deadline
         return not self.timed_out
 
@@ -128,7 +128,7 @@ class SearchLoop:
         )
 
     def _conclude(self, number: int, candidate: Candidate) -> Outcome:
-        """Keep and show a candidate's results, before its trial is told."""
+        """Store and print a candidate's results, and return the outcome of its trial."""
         folds, found = candidate.folds, _labels(candidate.found)
         if failed := next((fold for fold in folds if fold.error), None):
             outcome = Outcome("failed", error=failed.cause or failed.error, traceback=failed.error)
@@ -149,8 +149,8 @@ class SearchLoop:
         }
         seconds = sum(fold.fit_time + fold.score_time for fold in folds)
         self._say(f"[{number}] {texts[outcome.state]} in {seconds:.1f} s: {_listed(candidate.params)}")
-        for place, fold in enumerate(folds if self._search.verbose > 1 else (), start=1):
-            self._say(f"    fold {place}: {fold.cause or fold.error or fold.test}")
+        for index, fold in enumerate(folds if self._search.verbose > 1 else (), start=1):
+            self._say(f"    fold {index}: {fold.cause or fold.error or fold.test}")
         return outcome._replace(found=found)
 
     def _resumed(self) -> dict[int, Candidate]:
@@ -163,9 +163,9 @@ class SearchLoop:
             lost = {
                 "folds": [{"fit_time": 0.0, "error": record.error or "its results are lost"}] * self._n_folds
             }
-            kept = stored.get(record.number, lost)
+            results = stored.get(record.number, lost)
             candidates[record.number] = Candidate(
-                params, **kept | {"folds": [Fold(**f) for f in kept["folds"]]}
+                params, **results | {"folds": [Fold(**f) for f in results["folds"]]}
             )
         return candidates
 

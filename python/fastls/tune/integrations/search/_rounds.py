@@ -15,15 +15,16 @@ from fastls.tune.models._staging import predicts_as_plain_fit
 from fastls.tune.models._wrappers import final_model, transforms_target, wrappers
 from fastls.tune.space._dimensions import Array
 
-# Folds that stopped early are fitted again if that could lower the mean loss by more than this share: of a
-# candidate that might then be the best, and of any other, whose score only informs the surrogate.
+# Folds that stopped early are refitted if that could lower the mean loss by more than this share. The first
+# is for a candidate that might then be the best; the second for others, whose scores only inform the
+# surrogate.
 MIN_GAIN = 2e-3
 MIN_GAIN_BEHIND = 0.02
-# Any other scorer is called at rounds this factor apart: upwards from the best loss, and downwards until
-# so many calls in a row have not gained.
+# A scorer other than the model's loss is evaluated at round counts STEP times apart: upwards from the best
+# loss, and downwards until MISSES evaluations in a row have not improved.
 STEP = 1.3
 MISSES = 3
-# Such a score often gains for longer than the loss does, so its fits are this many times as patient.
+# Such a score often improves for longer than the loss, so early stopping's patience is multiplied by this.
 MORE_PATIENCE = 2
 
 # The scorers that a model's own loss stands for, and the score's distance from a perfect one, given y.
@@ -125,7 +126,7 @@ def lowest_mean(curves: Sequence[Array], to_beat: float, lengthened: bool) -> tu
 
 
 def climb(score: Callable[[int], float], start: int, most: int) -> dict[int, float]:
-    """Scores at rounds around `start`, which comes first and so wins ties. Only that one, if it has none."""
+    """{rounds: score} around `start`, which is first and so wins ties. Only it, if it has no score."""
     scores, rounds = {start: score(start)}, start
     if not math.isfinite(scores[start]):
         return scores

@@ -50,7 +50,7 @@ def _by_folds(
     rivals: Rivals,
     n_folds: int,
 ) -> list[Candidate]:
-    """joblib runs the folds. One of its workers that dies takes all running fits along."""
+    """Run the folds with joblib. If a worker dies, all fits fail, so each candidate is rerun alone."""
     started = time.perf_counter()
     try:
         replace(evaluation, splits=evaluation.splits[:n_folds]).run(batch, rivals, parallel, jobs)

@@ -1,4 +1,4 @@
-"""The strategy "auto" as a search refines it, knowing the model: cheap trials first, and a race of models."""
+"""Variants of "auto" for a known estimator: cost-aware proposals, and a bandit over several models."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -29,14 +29,14 @@ COST_POWER = 2.0
 PORTFOLIO_COST_POWER = 0.5
 # After so many trials the power falls as 1 / n, so that a long search also reaches the slow configurations.
 COST_TRIALS = 10
-# It also falls where much is at stake: once the median trial's loss is this far above the best.
+# It also falls when scores vary widely: once the median trial's loss is this share above the best.
 COST_SPREAD = 0.05
-# The share of the loss that tuning may still remove after a model's first trial. After n trials it is taken
-# to be an nth of that. Experience and boosting start near their best. Other models can be far off in each of
-# their hyperparameters, of which so many count.
-HOPE_NEAR_BEST = 0.02
-HOPE_PER_HYPERPARAMETER = 0.05
-HOPE_HYPERPARAMETERS = 3
+# The optimistic bonus of a model: the share of the loss that tuning may still remove after its first trial,
+# divided by n after n trials. Models with experience and boosted models start near their best. Others get a
+# bonus for each hyperparameter, up to BONUS_HYPERPARAMETERS of them.
+BONUS_NEAR_BEST = 0.02
+BONUS_PER_HYPERPARAMETER = 0.05
+BONUS_HYPERPARAMETERS = 3
 
 
 def strategy_for(estimator: Any, problem: Problem, experience: Sequence[RunTable]) -> Auto:
@@ -82,8 +82,8 @@ class Race(Auto):
             near_best = own.past is not None or isinstance(
                 tunes_family(model.estimator, own.space.axes), Booster
             )
-            count = min(len(own.space.axes) - 1, HOPE_HYPERPARAMETERS)
-            self._shares.append(HOPE_NEAR_BEST if near_best else HOPE_PER_HYPERPARAMETER * count)
+            count = min(len(own.space.axes) - 1, BONUS_HYPERPARAMETERS)
+            self._shares.append(BONUS_NEAR_BEST if near_best else BONUS_PER_HYPERPARAMETER * count)
 
     def propose(
         self, history: History, rng: np.random.Generator, feasible_set: FeasibleSet | None = None
@@ -91,8 +91,8 @@ class Race(Auto):
         if feasible_set is not None:
             return super().propose(history, rng, feasible_set)
         histories = [self._history_of(model, history) for model in self._models]
-        hopes = self._hopes(histories)
-        for index in sorted(range(len(hopes)), key=lambda index: -hopes[index]):
+        bounds = self._upper_bounds(histories)
+        for index in sorted(range(len(bounds)), key=lambda index: -bounds[index]):
             strategy, own = self._strategies[index], histories[index]
             if not len(own) and strategy.problem.past is None:
                 return _starting_point(self._models[index])
@@ -116,8 +116,8 @@ class Race(Auto):
                 )
         return own
 
-    def _hopes(self, histories: list[History]) -> Array:
-        """The score that each model may reach. One that has no trial comes first."""
+    def _upper_bounds(self, histories: list[History]) -> Array:
+        """An upper bound on the score that each model may reach. Models without a trial come first."""
         bests = np.array([max(own.scores[own.having("complete")], default=-math.inf) for own in histories])
         counts = np.array([len(own) for own in histories])
         if not counts.all() or bests.max() == -math.inf:

@@ -74,7 +74,7 @@ class SearchStudy:
             features = meta_features(job.X, None if is_regressor(search.estimator) else job.y)
         seed, omissions = as_seed(search.random_state), Omissions()
         if database is not None and identity is not None:
-            # A search that is refused must not take its name, so a wrong strategy has to show before that.
+            # Check the strategy first, so that a search which is refused does not take a name in the file.
             past = align(experience, self.space)
             make_strategy(search.strategy, Problem(self.space, None, past, renamed(features or {}, past)))
             header = Header(name or "search", model, True, self.space.to_json(), features or {})
