@@ -245,11 +245,16 @@ def validation(quick: bool) -> Iterator[Race]:
 
 
 def lasso_path(quick: bool) -> Iterator[Race]:
-    """Both get the same five folds and 20 penalties, down to a hundredth of the largest."""
+    """Both get the same five folds and 20 penalties, down to a twentieth of the largest.
+
+    The columns are scaled as glmnet would scale them: on raw tf-idf it runs out of iterations.
+    """
     from sklearn.model_selection import PredefinedSplit
+    from sklearn.preprocessing import scale
 
     X, y = _tweets(quick)
-    folds, Cs = np.arange(len(y)) % 5, np.geomspace(1, 100, 20) / np.abs(X.T @ (y - y.mean())).max()
+    X = scale(X, with_mean=False)
+    folds, Cs = np.arange(len(y)) % 5, np.geomspace(1, 20, 20) / np.abs(X.T @ (y - y.mean())).max()
     model = fastls.LogisticRegressionCV(
         Cs=Cs, l1_ratios=[1], cv=PredefinedSplit(folds), scoring="neg_log_loss"
     )

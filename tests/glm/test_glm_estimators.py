@@ -137,6 +137,8 @@ def test_an_unseen_level_gets_the_mean_effect_without_a_penalty():
     [
         (fastls.LogisticRegression(), ["a"] * 4, "only one class, 'a'"),
         (fastls.LogisticRegression(), ["a", "b", None, "a"], "missing value .* at row 2"),
+        (fastls.LogisticRegression(), ["a", "b", np.nan, "a"], "missing value .* at row 2"),
+        (fastls.LogisticRegression(), ["1", 1, "2", 2], "give them one type"),
         (fastls.LogisticRegression(), [0, 0.5, 1, 1], "continuous"),
         (fastls.LogisticRegression(class_weight={"1": 2}), [0, 1, 0, 1], "which y does not have"),
         (fastls.LogisticRegression(C=0), [0, 1, 0, 1], "C must be"),

@@ -19,7 +19,10 @@ def encode_classes(
     if y is None:
         raise ValueError("a fit requires y to be passed, but the target y is None")
     if len(getattr(y, "shape", ())) != 1:
-        y = column_or_1d(y, warn=True)
+        given, y = y, column_or_1d(y, warn=True)
+        # NumPy makes text of a NaN or a number that stands beside text in a list.
+        if y.dtype.kind == "U" and not all(isinstance(each, str) for each in np.array(given, object).flat):
+            y = np.array(given, object).ravel()
     labels, codes = encode(y, "y")
     if codes.min(initial=0) < 0:
         rows = np.flatnonzero(codes < 0 if allow_missing is None else (codes < 0) & ~allow_missing)

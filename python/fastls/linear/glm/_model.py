@@ -87,7 +87,7 @@ class GeneralisedModel(Stored, BaseEstimator):  # type: ignore[misc]
         coef = self.coef_[0] if self.coef_.shape[:-1] == (1,) else self.coef_.T
         model = coef, self.intercept_, header, type(self).__name__, self._level_shares
         if not (is_dask(X) and X.ndim == 2):
-            return finish(estimated_values(estimator_table(X, categorical=bool(header.levels)), *model))
+            return finish(estimated_values(estimator_table(X, categorical=header.levels), *model))
         from fastls.linear.results._predict_lazily import predict_lazily
 
         values = predict_lazily(X, *model)
