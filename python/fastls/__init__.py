@@ -8,7 +8,7 @@ import lazy_loader
 # Loading the compiled module registers it with threadpoolctl.
 from fastls import _moved, _native  # noqa: F401
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # Each name in __init__.pyi is imported on first use, so that `lstsq` does not wait for scikit-learn.
 _import, __dir__, _names = lazy_loader.attach_stub(__name__, __file__)
