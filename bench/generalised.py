@@ -1,6 +1,6 @@
 """Logistic, Poisson and gamma regression.
 
-The estimators and `glm` reach the optimum several times as fast as their peers come near it.
+On tables, fits reach the optimum several times as fast as peers come near it. On text they are about level.
 
 Whole calls. fastls and glum get a frame with categorical columns; scikit-learn and its Intel extension get
 the dummies, built beforehand, as an array and as a sparse matrix. Each peer runs at the loosest tolerance,

@@ -350,7 +350,11 @@ def chunked_fit(n, p):
     def coefficients(X, y):
         # Dask's own pool of threads hangs after a fork.
         with dask.config.set(scheduler="synchronous"):
-            return fastls.PoissonRegressor().fit(dask.array.from_array(X, (n // 2, p), name=False), y).coef_
+            return (
+                fastls.PoissonRegressor()
+                .fit(dask.array.from_array(np.asarray(X), {0: n // 2}, name=False), y)
+                .coef_
+            )
 
     return partial(coefficients, table(n, p), target(n) ** 2)
 
