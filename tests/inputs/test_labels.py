@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
+from sklearn.dummy import DummyRegressor
 from sklearn.metrics import explained_variance_score, make_scorer
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, cross_validate
 
@@ -42,6 +43,23 @@ def test_an_index_in_another_order_is_refused(name):
         FITS[name](ordered, y)
     with pytest.raises(ValueError, match="X and sample_weight have"):
         FITS[name](ordered, y[ordered.index], sample_weight=y**2)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        fastls.MatrixFactorization(),
+        fastls.Recommender(),
+        fastls.LogisticRegression(),
+        fastls.PoissonRegressor(),
+        fastls.SMBOSearchCV(DummyRegressor(), {"strategy": ["mean", "median"]}),
+    ],
+    ids=lambda model: type(model).__name__,
+)
+def test_other_models_refuse_it_too(model):
+    pairs = pd.DataFrame({"user": np.arange(20) % 4, "item": np.arange(20) % 5})
+    with pytest.raises(ValueError, match="X and y have the same index labels in another order"):
+        model.fit(pairs.sort_values("item"), 1 + pairs.user % 2)
 
 
 def test_groups_in_another_order_are_refused():

@@ -214,6 +214,7 @@ def test_errors_show_the_form_to_write(formula, form):
     ("formula", "plain"),
     [
         ("y ~ .", "y ~ x + z + w + id + year + g + treated"),
+        ("y ~ . - id - w - treated | id + year", "y ~ x + z + g | id + year"),
         ("np.exp(y) ~ . - w - treated | id + year", "np.exp(y) ~ x + z + g | id + year"),
         ("y ~ x | g^treated", "y ~ x | g:treated"),
         ("y ~ (x + z + w)**2 - x:z", "y ~ x + z + w + x:w + z:w"),

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastls._inputs._rows import as_targets
-from fastls._inputs._table import Table, as_table, check_finite, is_sparse
+from fastls._inputs._rows import as_targets, check_order
+from fastls._inputs._table import Table, as_table, check_finite, index_of, is_sparse
 from fastls._inputs.keys._factors import Factor, as_ids, check_spelling
 
 # Factors and scores are float32, which ends at 3e38.
@@ -62,6 +62,7 @@ def as_ratings(X: Any, y: Any, *, default: float | None = None) -> Ratings:
         if count == 0 and (y is None or np.size(y) == 0):
             values = np.empty(0)
         elif y is not None:
+            check_order(index_of(X), index_of(y), "y")
             values = as_values(y, "y", count)
         elif default is not None:
             values = np.broadcast_to(np.float32(default), count)

@@ -65,7 +65,7 @@ def _parse(formula: str, labels: tuple[str, ...], strict: bool) -> Parts:
             f"the formula must read 'y ~ terms', 'y ~ terms | effects' or, with instruments, {INSTRUMENTS}; "
             f"not {formula!r:.200}"
         )
-    reader, (left, right) = _Reader(strict), first
+    reader, (left, right) = _Reader(strict, labels), first
     absorbed: list[Item] = later[0][0] if later else ["0"]
     if strict:
         _mistakes.check_targets(left)
@@ -98,10 +98,10 @@ def _columns_in(items: list[Item]) -> set[str | None]:
 
 
 class _Reader:
-    def __init__(self, strict: bool) -> None:
+    def __init__(self, strict: bool, labels: Sequence[str]) -> None:
         self.expressions: dict[str, Expression] = {}
         self.quotients: list[tuple[Term, str]] = []
-        self._strict = strict
+        self._strict, self._labels = strict, labels
 
     def terms(
         self, items: list[Item], others: list[str] | None = None, intercept: bool = False
@@ -135,10 +135,10 @@ class _Reader:
         for key in (key for term in terms for key in term):
             self.expressions.setdefault(key, found[key])
         if self._strict:
-            self._check(items, {key for term in terms for key in term}, others or [])
+            self._check(items, {key for term in terms for key in term})
         return tuple(terms)
 
-    def _check(self, items: list[Item], used: set[str], others: list[str]) -> None:
+    def _check(self, items: list[Item], used: set[str]) -> None:
         for summand in split(items, "+"):
             for j in (j for j, item in enumerate(summand) if item == "/"):
                 keys = (
@@ -149,7 +149,7 @@ class _Reader:
         if "-" not in items:
             return
         operands = [*(item for item in items if isinstance(item, Operand))]
-        operands += map(column_operand, others if "." in items else ())
+        operands += map(column_operand, self._labels if "." in items else ())
         counts = Counter(each.key for operand in operands for each in expressions_of(operand))
         for summand in split(items, "+"):
             keys = (

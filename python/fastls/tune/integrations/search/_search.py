@@ -15,6 +15,8 @@ from sklearn.model_selection import GridSearchCV, check_cv
 from sklearn.utils import Tags, get_tags, indexable
 
 from fastls._inputs import as_count, as_flag
+from fastls._inputs._rows import check_order
+from fastls._inputs._table import index_of
 from fastls._stored import Stored
 from fastls.tune.experience._experience import Experience
 from fastls.tune.integrations.search._callbacks import observed, root_task, subtask, with_callbacks
@@ -151,6 +153,8 @@ class SMBOSearchCV(Stored, GridSearchCV):  # type: ignore[misc]
         scoring = Scoring.of(self.estimator, self.scoring, self.refit, self.error_score)
         self._followed_metric(list(scoring.named) if scoring.named else None)
         X, y = indexable(X, y)
+        for name, value in {"y": y, **params}.items():
+            check_order(index_of(X), index_of(value), name)
         # Only this inherited method can tell whether the metric inside a scorer takes weights.
         routed = Routed.of(self._get_routed_params_for_fit(params), params)
         job = Job(self, self.estimator, X, y, routed, scoring, self.error_score, self.return_train_score)
