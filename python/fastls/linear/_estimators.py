@@ -14,9 +14,9 @@ from fastls.linear._moments import sums_of_chunk, sums_of_fit
 from fastls.linear._regress import regress
 from fastls.linear.data._prepare import Data, prepare, summed
 from fastls.linear.data._sums import Sums
-from fastls.linear.inference._posterior import predictive_deviations
 from fastls.linear.results._fit import Fit, classical_fit, parts_of
 from fastls.linear.results._model import LinearModel, estimator_rows
+from fastls.linear.results._posterior import predictive_deviations
 from fastls.linear.selection._alphas import alpha_of_dof
 from fastls.linear.solving._problem import Gram, problem_of
 
