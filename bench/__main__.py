@@ -44,7 +44,8 @@ def run_part(topic: str, part: str, quick: bool, folder: Path) -> None:
     parts: dict[str, Any] = json.loads(path.read_text()) if path.exists() else {}
     config = fastls.config()
     machine = f"{_cpu()}, {config['isa']}, {config['threads']} threads, Python {platform.python_version()}"
-    parts[part] = {"machine": machine, "versions": _versions(getattr(module, "PEERS", [])), "rows": rows}
+    versions = {"fastls": fastls.__version__} | _versions(getattr(module, "PEERS", []))
+    parts[part] = {"machine": machine, "versions": versions, "rows": rows}
     ordered = {name: parts[name] for name in module.PARTS if name in parts}
     path.write_text(json.dumps(ordered, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
 

@@ -2,6 +2,7 @@
 
 import json
 from importlib import import_module
+from itertools import groupby
 from pathlib import Path
 
 from bench import chart
@@ -22,7 +23,7 @@ Each row times the whole public call. fastls and the peer take turns in one proc
 threads, after one untimed call that gives the answers to compare and the peak memory. The ratio is the
 peer's time over ours: the median over the turns, then the lowest and highest. Memory is the most that a
 call added to the resident set, ours and then the peer's. "Answers" is the relative difference of the two
-results, unless it says otherwise. The machine is named under each section. These are shared virtual
+results, unless it says otherwise. The machine and the version of fastls are named under each table. These are shared virtual
 machines, on which the time of one call can vary by half from minute to minute. A bar of the chart that
 stands for several rows is their geometric mean.
 """
@@ -85,6 +86,17 @@ def tables(rows: list[Row], *, targets: bool) -> str:
     return "\n".join(filter(None, [races, figures]))
 
 
+def _setting(part: Row) -> tuple[str, str]:
+    return part["versions"]["fastls"], part["machine"]
+
+
+def _measured(parts: list[Row]) -> list[str]:
+    """The tables of parts that one version ran on one machine, and a line that names both."""
+    versions = dict.fromkeys(" ".join(pair) for part in parts for pair in part["versions"].items())
+    rows = [row for part in parts for row in part["rows"]]
+    return [tables(rows, targets=False), f"{parts[0]['machine']}; {', '.join(versions)}.\n"]
+
+
 def write(results: Path, folder: Path) -> None:
     sections, races = [_INTRODUCTION], []
     for topic in TOPICS:
@@ -92,15 +104,10 @@ def write(results: Path, folder: Path) -> None:
         if not path.exists():
             continue
         parts = json.loads(path.read_text(encoding="utf-8")).values()
-        rows = [row for part in parts for row in part["rows"]]
-        races += [row for row in rows if "peer" in row]
+        races += [row for part in parts for row in part["rows"] if "peer" in row]
         title, _, method = (import_module(f"bench.{topic}").__doc__ or topic).partition("\n")
-        machines = "; ".join(sorted({part["machine"] for part in parts}))
-        versions = sorted({" ".join(pair) for part in parts for pair in part["versions"].items()})
-        sections += [
-            f"## {title.rstrip('.')}\n{method}",
-            tables(rows, targets=False),
-            f"{machines}; {', '.join(versions)}.\n",
-        ]
+        sections.append(f"## {title.rstrip('.')}\n{method}")
+        for _, alike in groupby(sorted(parts, key=_setting, reverse=True), _setting):
+            sections += _measured(list(alike))
     (folder / "benchmarks.md").write_text("\n".join(sections), encoding="utf-8")
     chart.draw(races, folder / "benchmarks.png")
