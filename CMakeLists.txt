@@ -58,7 +58,7 @@ Python_add_library(_fastls_cpu MODULE WITH_SOABI cpp/bindings/probe/cpu.cpp)
 install(TARGETS _fastls_cpu DESTINATION fastls/_native)
 
 # The bindings hold no kernel and see no Eigen type, so one baseline compilation serves every module.
-file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp)
+file(GLOB binding_sources CONFIGURE_DEPENDS cpp/bindings/*.cpp cpp/bindings/linear/*.cpp)
 add_library(bindings OBJECT ${binding_sources})
 target_include_directories(bindings PRIVATE cpp)
 target_link_libraries(bindings PRIVATE pybind11::headers Python::Module)

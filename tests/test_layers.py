@@ -43,7 +43,7 @@ PYTHON_LEVELS = {
 }
 CPP_LEVELS = {
     "cpp": ["runtime", "kernels", "linear", "factorization fmlp", "bindings"],
-    "cpp/bindings": ["probe ."],
+    "cpp/bindings": ["probe .", "linear"],
     "cpp/linear": [
         "moments",
         "solve",
@@ -134,7 +134,7 @@ def test_cpp_includes_point_down_and_have_no_cycle():
 
 def test_the_bindings_see_no_vector_code():
     """They are compiled once, for the baseline, so a vector type would differ from the kernels' own."""
-    seen, waiting = set(), list((ROOT / "cpp/bindings").glob("*.?pp"))
+    seen, waiting = set(), list((ROOT / "cpp/bindings").rglob("*.?pp"))
     while waiting:
         text = waiting.pop().read_text(encoding="utf-8")
         assert "<Eigen" not in text, sorted(seen)

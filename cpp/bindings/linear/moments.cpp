@@ -1,7 +1,7 @@
 // Moments as an opaque value, with a plain state for pickles.
 #include <cmath>
 
-#include "bindings/linear.hpp"
+#include "bindings/linear/linear.hpp"
 #include "linear/methods/stream.hpp"
 #include "linear/moments/combining/parts.hpp"
 #include "linear/moments/plan.hpp"

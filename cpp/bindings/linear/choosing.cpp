@@ -1,5 +1,5 @@
 // Ridge paths, cross-validation and best subsets.
-#include "bindings/linear.hpp"
+#include "bindings/linear/linear.hpp"
 #include "linear/methods/graded.hpp"
 #include "linear/selection/exact_errors.hpp"
 #include "linear/selection/held_out.hpp"

@@ -1,5 +1,5 @@
 // The levels and missing values of frames.
-#include "bindings/linear.hpp"
+#include "bindings/linear/linear.hpp"
 #include "linear/moments/combining/complement.hpp"
 #include "runtime/memory.hpp"
 #include "runtime/survey.hpp"

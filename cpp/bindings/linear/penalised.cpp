@@ -2,7 +2,7 @@
 #include <cmath>
 #include <deque>
 
-#include "bindings/linear.hpp"
+#include "bindings/linear/linear.hpp"
 #include "linear/penalised/net_path.hpp"
 
 namespace fastls::bindings {

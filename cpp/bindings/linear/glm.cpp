@@ -3,8 +3,8 @@
 #include <chrono>
 #include <cmath>
 
-#include "bindings/effects.hpp"
-#include "bindings/linear.hpp"
+#include "bindings/linear/effects.hpp"
+#include "bindings/linear/linear.hpp"
 #include "linear/glm/fit.hpp"
 #include "runtime/memory.hpp"
 

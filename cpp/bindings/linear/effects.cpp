@@ -1,7 +1,7 @@
 // Absorbed effects and sandwich covariances.
-#include "bindings/effects.hpp"
+#include "bindings/linear/effects.hpp"
 
-#include "bindings/linear.hpp"
+#include "bindings/linear/linear.hpp"
 #include "linear/effects/absorber.hpp"
 #include "linear/inference/sandwich.hpp"
 #include "runtime/memory.hpp"

@@ -3,7 +3,7 @@
 
 #include <cmath>
 
-#include "bindings/linear.hpp"
+#include "bindings/linear/linear.hpp"
 #include "runtime/memory.hpp"
 
 namespace fastls::bindings {

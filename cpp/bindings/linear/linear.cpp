@@ -1,4 +1,4 @@
-#include "bindings/linear.hpp"
+#include "bindings/linear/linear.hpp"
 
 #include <cmath>
 

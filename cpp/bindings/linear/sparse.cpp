@@ -1,5 +1,5 @@
 // Sparse matrices: sorting their rows, and ridge fits by conjugate gradients.
-#include "bindings/linear.hpp"
+#include "bindings/linear/linear.hpp"
 #include "kernels/sparse/sort.hpp"
 
 namespace fastls::bindings {
