@@ -23,9 +23,9 @@ Each row times the whole public call. fastls and the peer take turns in one proc
 threads, after one untimed call that gives the answers to compare and the peak memory. The ratio is the
 peer's time over ours: the median over the turns, then the lowest and highest. Memory is the most that a
 call added to the resident set, ours and then the peer's. "Answers" is the relative difference of the two
-results, unless it says otherwise. The machine and the version of fastls are named under each table. These are shared virtual
-machines, on which the time of one call can vary by half from minute to minute. A bar of the chart that
-stands for several rows is their geometric mean.
+results, unless it says otherwise. The machine and the version of fastls are named under each table. These
+are shared virtual machines, on which the time of one call can vary by half from minute to minute. A bar of
+the chart that stands for several rows is their geometric mean.
 """
 
 
