@@ -45,7 +45,7 @@ Indices to_indices(const py::array& array) {
   return {array.data(), type == Type::i64};
 }
 
-bool well_formed(const Table& table, Index entries) {
+bool has_sound_rows(const Table& table, Index entries) {
   const SparseRows& rows = *table.sparse;
   if (rows.starts[0] != 0) return false;
   Team team(0);
@@ -70,7 +70,7 @@ Table sparse_table(const py::tuple& parts) {
                     SparseRows{to_indices(starts), to_indices(columns), to_column(values)}};
   require(table.cols <= kMostColumns, "the sparse matrix has more than 2**56 columns");
   const Index entries = std::min(columns.size(), values.size());
-  require(table.rows >= 0 && table.cols >= 0 && without_gil([&] { return well_formed(table, entries); }),
+  require(table.rows >= 0 && table.cols >= 0 && without_gil([&] { return has_sound_rows(table, entries); }),
           "the sparse matrix is damaged: its indices are out of order or out of range");
   return table;
 }
