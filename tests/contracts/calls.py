@@ -369,7 +369,7 @@ CALLS = {
         partial(likelihood_fit, "y ~ x + g", "negative_binomial"),
         (40, 3),
         (20 * K, 9),
-        (300 * K, 2 * K),
+        (600 * K, 2 * K),
         None,
         1.0,
     ),
@@ -471,7 +471,7 @@ CALLS = {
     ),
     "ols": Call(formula_fit, (40, 3), (40 * K, 9), (300 * K, 1500), None, 1.0),
     "ridge, sparse": Call(
-        sparse_fit, (9, 6, 2), (2 * K, 60, 5), (K, 2 * K, 2 * K), (9, 2 * K, 2, 100 * K), 0.5
+        sparse_fit, (9, 6, 2), (2 * K, 60, 5), (20 * K, 2 * K, 400, 500), (9, 2 * K, 2, 100 * K), 0.5
     ),
     "ridge, iterative": Call(
         iterative_fit,
