@@ -94,7 +94,7 @@ def test_rows_and_their_weights_of_every_form(form, scoring):
     data = {
         "list": (X.tolist(), y.tolist(), WEIGHTS.tolist()),
         "pandas": (
-            pd.DataFrame(X, 2 * np.arange(150)[::-1]),
+            pd.DataFrame(X, 500 - np.arange(150)),
             pd.Series(y),
             pd.Series(WEIGHTS, np.arange(150) + 9),
         ),
