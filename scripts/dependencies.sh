@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # dependencies.sh newest|oldest PYTHON [PYTEST ARGUMENT...]
 # Runs the whole suite in a new environment of that Python, with the newest dependencies that pip finds for it, or
-# with the oldest that pyproject.toml allows.
+# with the oldest that pyproject.toml allows. ISAS=avx2 builds only that instruction set.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 case ${1:-} in
@@ -28,6 +28,6 @@ PYTHON
   set -- --deselect tests/regression/test_peers.py::test_against_pyfixest "$@"
 fi
 make --no-print-directory "$VENV/.test"
-scripts/variant.sh "$age"
+scripts/variant.sh "$age" -DFASTLS_ISAS="${ISAS:-}"
 PYTHONPATH=$PWD/build/$age/python "$VENV/bin/python" -m pytest -q -n auto --dist loadfile \
   tests "build/$age/python/fastls" "$@"

@@ -1,12 +1,14 @@
 """The estimators as replacements for scikit-learn's, in memory and on Dask."""
 
 import inspect
+from functools import partial
 
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import datasets, linear_model
 from sklearn.base import clone
@@ -40,6 +42,38 @@ def test_scikit_learn_accepts_it_and_it_accepts_scikit_learns_arguments(name):
     check_estimator(getattr(fastls, name)(**({"Cs": 2, "cv": 3} if name.endswith("CV") else {})))
 
 
+def test_alpha_is_the_inverse_of_c():
+    X, y = wine(3)
+    for alpha, C in (4, 0.25), (0, np.inf):
+        ours, same = (fastls.LogisticRegression(**each).fit(X, y) for each in ({"alpha": alpha}, {"C": C}))
+        assert_array_equal(ours.coef_, same.coef_)
+    ours, same = (
+        fastls.LogisticRegressionCV(**each).fit(X, y) for each in ({"alphas": [64, 2]}, {"Cs": [1 / 64, 0.5]})
+    )
+    assert_array_equal(ours.coef_, same.coef_)
+    assert list(same.alphas_) == [64, 2] and list(same.alpha_) == list(1 / same.C_)
+    for both in fastls.LogisticRegression(alpha=2, C=2), fastls.LogisticRegressionCV(alphas=3, Cs=[1]):
+        with pytest.raises(ValueError, match="only one of alpha"):
+            both.fit(X, y)
+
+
+@pytest.mark.parametrize(
+    "form", [np.asarray, scipy.sparse.csr_array, partial(da.from_array, chunks=(60, -1))]
+)
+@pytest.mark.parametrize("l1_ratio", [0.5, 1])
+@pytest.mark.parametrize("power", [0, 1, 1.5, 2, 3])
+def test_a_regressor_with_an_l1_penalty_ends_at_the_optimum(power, l1_ratio, form):
+    table = datasets.load_wine().data
+    X, y, alpha = scale(table[:, 2:]), table[:, 1], 0.1 / (1 + power)
+    model = fastls.TweedieRegressor(power=power, link="log", alpha=alpha, l1_ratio=l1_ratio).fit(form(X), y)
+    means, coef = model.predict(X), model.coef_
+    pull = X.T @ ((y - means) * means ** (1 - power)) / len(y) / alpha - (1 - l1_ratio) * coef
+    assert 0 < np.count_nonzero(coef) < len(coef)
+    assert_allclose(pull[coef != 0], l1_ratio * np.sign(coef[coef != 0]), atol=1e-6)
+    assert np.abs(pull[coef == 0]).max() <= l1_ratio
+
+
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(
     "options",

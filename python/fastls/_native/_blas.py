@@ -7,14 +7,16 @@ slower, and they go on spinning after it.
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
 
-# The limit holds for the whole process, so only one thread at a time may set it and put it back.
-_owner = threading.Lock()
+# The limit holds for the whole process, so the first thread to come sets it and the last to go puts it back.
+_lock = threading.Lock()
+_limit = ExitStack()
+_users = 0
 
 
 @cache
@@ -25,11 +27,15 @@ def _libraries(with_scipy: bool) -> Any:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    if not _owner.acquire(blocking=False):
-        yield
-        return
+    global _users
+    with _lock:
+        if not _users:
+            _limit.enter_context(_libraries("scipy.linalg" in sys.modules).limit(limits=1))
+        _users += 1
     try:
-        with _libraries("scipy.linalg" in sys.modules).limit(limits=1):
-            yield
+        yield
     finally:
-        _owner.release()
+        with _lock:
+            _users -= 1
+            if not _users:
+                _limit.close()

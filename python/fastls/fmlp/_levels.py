@@ -70,6 +70,6 @@ def _block(column: Any) -> Any:
     if type(column) is not tuple:
         return scipy.sparse.csr_array(column.astype(np.float64)[:, None])
     codes, places, width = column
-    found = np.where(_missing(column), -1, np.append(places, -1).take(codes, mode="clip"))
+    found = np.where(_missing(column), -1, np.append(places, [-1]).take(codes, mode="clip"))
     bounds = np.append(0, (found >= 0).cumsum())
     return scipy.sparse.csr_array((np.ones(bounds[-1]), found[found >= 0], bounds), (len(codes), width))

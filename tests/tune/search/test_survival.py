@@ -255,7 +255,7 @@ def test_an_error_that_every_fit_shares_ends_the_search_at_once(fits):
 
 @pytest.mark.filterwarnings("ignore:One or more of the")
 def test_an_error_of_only_a_part_of_the_space_does_not():
-    grid = {"dual": [True, False], "C": [1, 2, 3]}
+    grid = {"dual": [True, False], "tol": [0.1, 0.2, 0.3]}
     with pytest.warns(FitFailedWarning, match="6 fits failed"):
         search = SMBOSearchCV(LogisticRegression(), grid, strategy="grid", cv=2).fit(X, Y > 140)
     assert search.study_.trials[0].state == "failed"

@@ -187,7 +187,7 @@ class Blender:
         # The plain rules: own count plus trend; the trend alone; own items as if they were new; and never.
         top = float(self._trends[blend.trend_halflives[OF_ALL]].max())
         # The typical best new item must not stand higher than the most popular one does in such a rule.
-        level = max(top, float(np.append(new_scores, 0)[self._top(new, new_scores, 1)].mean()))
+        level = max(top, float(np.append(new_scores, [0])[self._top(new, new_scores, 1)].mean()))
         rules = [
             judged(each, level / n, 0, 0, 0, level / top, 0)
             for each in halflives
@@ -233,7 +233,7 @@ class Blender:
                 following = Table(
                     product(last.chosen(part), self._successors, n_items), np.ones(n_items, np.float32)
                 )
-                best = np.append(within.items, -1)[scores.best(biases, request.part(part))[0]]
+                best = np.append(within.items, [-1])[scores.best(biases, request.part(part))[0]]
                 found = np.hstack(
                     [found, best, following.best(self._tie_breaks, self._request.part(part))[0]]
                 )
@@ -260,7 +260,7 @@ class Blender:
 
     def _ndcg(self, pairs: Pairs, scores: Floats, relevant: Relevant) -> Scores:
         best = self._top(pairs, scores, LIST_LENGTH)[self._users.searchsorted(relevant.queries)]
-        return relevant.scores(np.append(pairs.items, -1)[best])["ndcg"]
+        return relevant.scores(np.append(pairs.items, [-1])[best])["ndcg"]
 
 
 def _centred_gram(owners: Rows, signals: list[Floats], hits: NDArray[np.bool_]) -> Doubles:

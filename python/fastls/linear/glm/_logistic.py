@@ -103,6 +103,17 @@ def penalty_of(C: Any, l1_ratio: float) -> tuple[float, float]:
     return l1_ratio * inverse, (1 - l1_ratio) * inverse
 
 
+def uses_alpha(alpha: Any, C: Any, default: int, names: str) -> bool:
+    """Whether the penalty is given as alpha, which scikit-learn 1.10 prefers, or as its inverse C."""
+
+    def is_default(value: Any) -> bool:
+        return value == "deprecated" if isinstance(value, str) else np.ndim(value) == 0 and value == default
+
+    if not is_default(alpha) and not is_default(C):
+        raise ValueError(f"give only one of {names}: each is the other's inverse")
+    return is_default(C)
+
+
 def l1_share(penalty: Any, l1_ratio: Any, argument: str = "l1_ratio") -> float:
     """The L1 penalty's share. scikit-learn's older argument `penalty` overrules `l1_ratio`."""
     kind = as_choice(penalty, "penalty", ("deprecated", "l1", "l2", "elasticnet"))
@@ -128,6 +139,8 @@ class LogisticRegression(LogisticModel):
     C : float, default 1.0
         The inverse of the penalty's strength. With ``numpy.inf`` there is none: a categorical column then
         loses its first level, and columns that separate the classes are named in a warning.
+    alpha : float, default 1.0
+        The penalty's strength, 1 / C. Give only one of the two.
     l1_ratio : float, default 0.0
         From 0 for ridge's penalty to 1 for the lasso's.
     fit_intercept : bool, default True
@@ -159,6 +172,7 @@ class LogisticRegression(LogisticModel):
         penalty: str | None = "deprecated",
         *,
         C: float = 1.0,
+        alpha: float = 1.0,
         l1_ratio: float | None = 0.0,
         dual: Any = False,
         tol: Any = 1e-4,
@@ -174,6 +188,7 @@ class LogisticRegression(LogisticModel):
     ) -> None:
         self.penalty = penalty
         self.C = C
+        self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.dual = dual
         self.tol = tol
@@ -189,9 +204,10 @@ class LogisticRegression(LogisticModel):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X (rows x features) and classes y, with the inputs and weights that `ridge` takes."""
-        penalty = (
-            (0.0, 0.0) if self.penalty is None else penalty_of(self.C, l1_share(self.penalty, self.l1_ratio))
-        )
+        C = self.C
+        if uses_alpha(self.alpha, C, 1, "alpha and C"):
+            C = 1 / alpha if (alpha := as_number(self.alpha, "alpha")) else math.inf
+        penalty = (0.0, 0.0) if self.penalty is None else penalty_of(C, l1_share(self.penalty, self.l1_ratio))
         fit_intercept, X = as_flag(self.fit_intercept, "fit_intercept"), estimator_rows(X)
         classes, codes = encoded_target(X, y, sample_weight)
 

@@ -25,6 +25,7 @@ from fastls.linear.glm._logistic import (
     encoded_target,
     l1_share,
     penalty_of,
+    uses_alpha,
 )
 from fastls.linear.glm._model import remember_columns
 from fastls.linear.glm._path import Path, Problem, fit_paths
@@ -52,6 +53,8 @@ class LogisticRegressionCV(Validated, LogisticModel):
     ----------
     Cs : int or array, default 10
         The candidates, or how many of them to spread evenly over the logarithms from 1e-4 to 1e4.
+    alphas : int or array, default 10
+        The same as penalties, 1 / Cs. Give only one of the two.
     l1_ratios : array, optional
         The candidates for `l1_ratio`. By default the penalty is ridge's.
     cv : int or splitter, optional
@@ -61,8 +64,8 @@ class LogisticRegressionCV(Validated, LogisticModel):
     refit : bool, default True
         Whether to fit all rows with the best candidate, or to average the best fit of each fold.
     use_legacy_attributes : bool, default True
-        Whether `C_`, `l1_ratio_`, `scores_`, `coefs_paths_` and `n_iter_` have the shapes of scikit-learn
-        up to 1.9, which repeats them for each class, or those below.
+        Whether the choice, `scores_`, `coefs_paths_` and `n_iter_` have the shapes of scikit-learn up to
+        1.9, which repeats them for each class, or those below.
     penalty, fit_intercept, class_weight
         As for `LogisticRegression`.
     dual, solver, tol, max_iter, n_jobs, verbose, intercept_scaling, random_state
@@ -70,9 +73,9 @@ class LogisticRegressionCV(Validated, LogisticModel):
 
     Attributes
     ----------
-    C_, l1_ratio_ : float
+    C_, alpha_, l1_ratio_ : float
         The choice. A tie goes to the earlier candidate.
-    Cs_, l1_ratios_ : ndarray
+    Cs_, alphas_, l1_ratios_ : ndarray
     scores_, n_iter_ : ndarray of shape (folds, l1_ratios, Cs)
     coefs_paths_ : ndarray of shape (folds, l1_ratios, Cs, 1 or classes, features and any intercept)
     classes_, coef_, intercept_
@@ -90,6 +93,7 @@ class LogisticRegressionCV(Validated, LogisticModel):
         self,
         *,
         Cs: Any = 10,
+        alphas: Any = 10,
         l1_ratios: Any = None,
         fit_intercept: bool = True,
         cv: Any = None,
@@ -108,6 +112,7 @@ class LogisticRegressionCV(Validated, LogisticModel):
         use_legacy_attributes: bool = True,
     ) -> None:
         self.Cs = Cs
+        self.alphas = alphas
         self.l1_ratios = l1_ratios
         self.fit_intercept = fit_intercept
         self.cv = cv
@@ -164,6 +169,8 @@ class LogisticRegressionCV(Validated, LogisticModel):
         paths = np.concatenate([coef, intercept[..., None, :]], axis=3) if self.fit_intercept else coef
         self.Cs_, self.l1_ratios_ = Cs, np.array([None] if self.l1_ratios is None else ratios)
         self.C_: Any = float(Cs[best].mean())
+        self.alphas_ = 1 / Cs
+        self.alpha_: Any = float(self.alphas_[best].mean())
         self.l1_ratio_: Any = float(ratios[best_ratio].mean())
         self.scores_: Any = scores
         self.coefs_paths_: Any = paths.swapaxes(3, 4)
@@ -181,12 +188,15 @@ class LogisticRegressionCV(Validated, LogisticModel):
         return float(get_scorer(self.scoring or "accuracy")(self, X, y, **options))
 
     def _candidates(self) -> tuple[Doubles, Doubles]:
-        if isinstance(self.Cs, Integral):
-            Cs = np.logspace(-4, 4, as_count(self.Cs, "Cs", maximum=100_000))
-        elif np.ndim(self.Cs) == 1 and len(self.Cs):
-            Cs = np.array([as_number(C, "each of Cs", positive=True) for C in self.Cs])
+        name = "alphas" if uses_alpha(self.alphas, self.Cs, 10, "alphas and Cs") else "Cs"
+        grid = getattr(self, name)
+        if isinstance(grid, Integral):
+            Cs = np.logspace(-4, 4, as_count(grid, name, maximum=100_000))
+        elif np.ndim(grid) == 1 and len(grid):
+            Cs = np.array([as_number(each, f"each of {name}", positive=True) for each in grid])
+            Cs = Cs if name == "Cs" else 1 / Cs
         else:
-            raise ValueError(f"Cs must be a number of candidates or a list of them, not {self.Cs!r:.60}")
+            raise ValueError(f"{name} must be a number of candidates or a list of them, not {grid!r:.60}")
         given: Any = [None] if self.l1_ratios is None else self.l1_ratios
         if np.ndim(given) != 1 or not len(given):
             raise ValueError(f"l1_ratios must be a list of numbers from 0 to 1, not {given!r:.60}")
@@ -197,7 +207,9 @@ class LogisticRegressionCV(Validated, LogisticModel):
             return values[:, 0] if self.l1_ratios is None else values.swapaxes(1, 2)
 
         labels = self.classes_[-len(self.coef_) :]
-        self.C_, self.l1_ratio_ = np.full(len(labels), self.C_), np.full(len(labels), self.l1_ratio_)
+        self.C_, self.alpha_, self.l1_ratio_ = (
+            np.full(len(labels), each) for each in (self.C_, self.alpha_, self.l1_ratio_)
+        )
         self.scores_ = dict.fromkeys(labels, reshaped(self.scores_))
         self.coefs_paths_ = {label: reshaped(self.coefs_paths_[..., k, :]) for k, label in enumerate(labels)}
         self.n_iter_ = reshaped(self.n_iter_)[None]

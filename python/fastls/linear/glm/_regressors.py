@@ -11,6 +11,7 @@ from fastls._inputs import Doubles, Table, as_choice, as_flag, as_number
 from fastls._inputs._targets import single_target
 from fastls.linear.data._sample import Sample
 from fastls.linear.glm._family import Family, checked_mean, target_of, weighted_total
+from fastls.linear.glm._logistic import l1_share
 from fastls.linear.glm._model import GeneralisedModel
 from fastls.linear.glm._path import Problem
 from fastls.linear.results._model import estimator_rows
@@ -21,6 +22,7 @@ class _Regressor(RegressorMixin, GeneralisedModel):  # type: ignore[misc]
         self,
         *,
         alpha: float = 1.0,
+        l1_ratio: float = 0.0,
         fit_intercept: bool = True,
         solver: Any = "lbfgs",
         max_iter: Any = 100,
@@ -29,6 +31,7 @@ class _Regressor(RegressorMixin, GeneralisedModel):  # type: ignore[misc]
         verbose: Any = 0,
     ) -> None:
         self.alpha = alpha
+        self.l1_ratio = l1_ratio
         self.fit_intercept = fit_intercept
         self.solver = solver
         self.max_iter = max_iter
@@ -42,12 +45,12 @@ class _Regressor(RegressorMixin, GeneralisedModel):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit to X (rows x features) and one target, with the inputs and weights that `ridge` takes."""
         family, alpha = self._family(), as_number(self.alpha, "alpha")
+        share = l1_share("elasticnet", self.l1_ratio)
         fit_intercept, X = as_flag(self.fit_intercept, "fit_intercept"), estimator_rows(X)
 
         def pose(totals: Doubles) -> tuple[Problem, None]:
-            return Problem(
-                family, fit_intercept, checked_mean(totals, family), [(0, alpha * totals[0])]
-            ), None
+            penalty = share * alpha * totals[0], (1 - share) * alpha * totals[0]
+            return Problem(family, fit_intercept, checked_mean(totals, family), [penalty]), None
 
         y = single_target(y, X) if isinstance(X, Table) else y
         path = self._fit_path(X, y, sample_weight, alpha > 0, partial(_totals, family), pose)
@@ -80,13 +83,16 @@ def _totals(family: Family, sample: Sample) -> Doubles:
 class PoissonRegressor(_Regressor):
     """Poisson regression with a log link, for counts and rates. It ends at the optimum, or raises.
 
-    It minimises half the weighted mean deviance plus ``alpha / 2 * sum(coef**2)``, as scikit-learn's does.
+    As scikit-learn's does, it minimises half the weighted mean deviance plus alpha times
+    ``l1_ratio * sum(abs(coef)) + (1 - l1_ratio) / 2 * sum(coef**2)``.
     For rates, pass the counts over the exposure as y, and the exposure as `sample_weight`.
 
     Parameters
     ----------
     alpha : float, default 1.0
         The penalty. Without one, a categorical column loses its first level, and separation gives a warning.
+    l1_ratio : float, default 0.0
+        From 0 for ridge's penalty to 1 for the lasso's.
     fit_intercept : bool, default True
     solver, max_iter, tol, warm_start, verbose
         scikit-learn's settings of its solvers. They have no effect.
@@ -151,6 +157,7 @@ class TweedieRegressor(_Regressor):
         *,
         power: float = 0.0,
         alpha: float = 1.0,
+        l1_ratio: float = 0.0,
         fit_intercept: bool = True,
         link: str = "auto",
         solver: Any = "lbfgs",
@@ -161,6 +168,7 @@ class TweedieRegressor(_Regressor):
     ) -> None:
         super().__init__(
             alpha=alpha,
+            l1_ratio=l1_ratio,
             fit_intercept=fit_intercept,
             solver=solver,
             max_iter=max_iter,

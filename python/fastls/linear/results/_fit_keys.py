@@ -74,7 +74,7 @@ def fits_of_groups(keys: FitKeys, groups: Any, n_rows: int, lag: int) -> Places:
     if unseen := np.count_nonzero(places < 0):
         warn(f"{unseen:,} row(s), first row {np.argmin(places)}, have a key that no fit has, and get NaN")
     series = encode(_joined(keys.columns[:-1]), "groups")[1] if len(keys.columns) > 1 else None
-    earlier: Places = np.append(_earlier(series, None, len(keys.columns[0]), lag), -1)[places]
+    earlier: Places = np.append(_earlier(series, None, len(keys.columns[0]), lag), [-1])[places]
     return earlier
 
 

@@ -60,7 +60,7 @@ def with_unseen_rows(
         if levels == fitted.levels[j] or (known := set(fitted.levels[j])).issuperset(levels):
             continue
         codes, places, _ = x.data[j]
-        numbers = np.append(places, -1)[codes]
+        numbers = np.append(places, [-1])[codes]
         if (rows := np.array([*(level not in known for level in levels), False])[numbers]).any():
             unseen[j], names = rows, [levels[k] for k in np.unique(numbers[rows]).tolist()]
             warn(f"{describe_unseen(given.label(j), x.argument, names)}, {outcome}")

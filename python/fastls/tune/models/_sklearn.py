@@ -66,7 +66,7 @@ class LogisticRegression(Family):
     def space(self, model: Any) -> Dimensions:
         given = model.get_params()
         # scikit-learn 1.10 replaces C by its inverse, which has the same range.
-        inverse = "alpha" in given and given.get("C") in (None, "deprecated")
+        inverse = "alpha" in given and (given["alpha"] != 1 or given.get("C") in (None, "deprecated"))
         return {"alpha" if inverse else "C": self.dimensions()["C"]}
 
 
