@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import page
-from bench.harness import THREADS, TOPICS
+from bench.harness import QUICK, THREADS, TOPICS
 
 ROOT = Path(__file__).parent.parent
 # Each part runs in a process of its own, so that one peer's threads and memory cannot reach another part.
@@ -55,7 +55,11 @@ def main() -> None:
     parser.add_argument(
         "parts", nargs="*", metavar="TOPIC[:PART]", help=f"default: all of {', '.join(TOPICS)}"
     )
-    parser.add_argument("--quick", action="store_true", help="smaller runs, written to build/bench only")
+    parser.add_argument(
+        "--quick",
+        action="store_true",
+        help="smaller runs, by default of the headlines, written to build/bench",
+    )
     parser.add_argument("--page", action="store_true", help="run nothing; only rewrite the page")
     parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -63,7 +67,7 @@ def main() -> None:
     results.mkdir(parents=True, exist_ok=True)
 
     chosen = []
-    for name in [] if options.page else options.parts or TOPICS:
+    for name in [] if options.page else options.parts or (QUICK if options.quick else TOPICS):
         topic, _, part = name.partition(":")
         if topic not in TOPICS:
             parser.error(f"no topic {topic!r}: choose from {', '.join(TOPICS)}")

@@ -46,6 +46,25 @@ TOPICS = [
     "tuning_strategies",
     "tuning_objectives",
 ]
+# What `--quick` runs unless it is given parts: the README's headlines, in under five minutes.
+QUICK = [
+    "real_tables",
+    "formulas",
+    "regression:fixest-flights",
+    "regression:real",
+    "generalised:flights",
+    "generalised:small_tables",
+    "generalised:effects",
+    "lasso:paths",
+    "text:ridge",
+    "many_fits:panels",
+    "ratings:surprise",
+    "ranking_speed:als_real",
+    "ranking_speed:defaults_100k",
+    "accuracy",
+    "loading",
+    "tuning_speed:experience",
+]
 THREADS = 2
 
 # A turn repeats a short call until it has lasted this long, so that the clock's grain does not matter.

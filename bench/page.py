@@ -13,9 +13,10 @@ _INTRODUCTION = """\
 # Benchmarks
 
 `make bench` installs the peers, measures everything below and rewrites this page.
-`make bench ARGS=--quick` runs smaller cases and writes to `build/bench`.
+`make bench ARGS=--quick` runs small forms of the headlines, and writes to `build/bench`.
 `make bench ARGS=least_squares:wide` measures one part, and `ARGS=--page` then rewrites the page.
 Parts that use reference data need [`FASTLS_REFERENCE_DATA`](../CONTRIBUTING.md#reference-data).
+Those beside fixest and glmnet need R with these packages, as `Rscript` or in `FASTLS_RSCRIPT`.
 
 ![Speed of fastls against its peers](benchmarks.png)
 

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # macos.sh [aarch64|x86_64]...
-# Compiles and links for macOS with zig's Clang, warnings as errors. Nothing is run.
+# Compiles and links for macOS with zig's Clang, warnings as errors. Nothing is run. ISAS=avx2 builds only that one.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 VENV=$(realpath -m "${VENV:-.venv}")
@@ -20,5 +20,5 @@ SCRIPT
   chmod +x "$compiler"
   CXX=$compiler scripts/variant.sh "macos-$processor" -DCMAKE_SYSTEM_NAME=Darwin \
     -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON -DCMAKE_INSTALL_NAME_TOOL=true -DPython_INCLUDE_DIR="$headers" \
-    -DSKBUILD_SOABI=darwin -DFASTLS_WERROR=ON
+    -DSKBUILD_SOABI=darwin -DFASTLS_WERROR=ON -DFASTLS_ISAS="${ISAS:-}"
 done

@@ -10,7 +10,7 @@ case $kind in
     isa=$(make -s isa)
     flags="-O1 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS"
     runtime=libasan.so
-    tests=(-m "not memory" tests/{contracts,factorization,fmlp,inputs,linear,native,regression,stored})
+    tests=(-m "not memory" tests/{contracts,factorization,fmlp,glm,inputs,linear,native,regression,stored})
     ;;
   thread)
     # The threads are the same on every instruction set, and TSan is slow on loads of over 16 bytes.

@@ -98,7 +98,7 @@ class Effects(Stored):
         if sorted(given) == sorted(self.names) and len(set(given)) == len(given):
             factors = [factors[given.index(name)] for name in self.names]
         return [
-            np.append(Vocabulary(labels, name).find(factor.labels), np.int32(-1))[factor.codes]
+            np.r_[Vocabulary(labels, name).find(factor.labels), -1][factor.codes]
             for factor, name, labels in zip(factors, self.names, self.labels, strict=True)
         ]
 
