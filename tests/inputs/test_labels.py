@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import sklearn
 from numpy.testing import assert_allclose
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.dummy import DummyRegressor
 from sklearn.metrics import explained_variance_score, make_scorer
 from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, cross_validate
@@ -60,6 +61,22 @@ def test_other_models_refuse_it_too(model):
     pairs = pd.DataFrame({"user": np.arange(20) % 4, "item": np.arange(20) % 5})
     with pytest.raises(ValueError, match="X and y have the same index labels in another order"):
         model.fit(pairs.sort_values("item"), 1 + pairs.user % 2)
+
+
+def predicts(value):
+    return isinstance(value, type) and issubclass(value, (RegressorMixin, ClassifierMixin))
+
+
+@pytest.mark.parametrize("name", [name for name in fastls.__all__ if predicts(getattr(fastls, name))])
+def test_a_score_refuses_it_too(name):
+    pairs = pd.DataFrame({"user": np.arange(20) % 4, "item": np.arange(20) % 5})
+    target, ordered = 1 + pairs.user % 2, pairs.sort_values("item")
+    model = getattr(fastls, name)().fit(pairs, target)
+    assert model.score(ordered, target[ordered.index]) == pytest.approx(model.score(pairs, target))
+    with pytest.raises(ValueError, match="X and y have the same index labels in another order"):
+        model.score(ordered, target)
+    with pytest.raises(ValueError, match="X and sample_weight have"):
+        model.score(pairs, target, target[ordered.index])
 
 
 def test_groups_in_another_order_are_refused():

@@ -132,7 +132,7 @@ def reference(frame, terms, intercept, effects, weights):
     X /= np.maximum(np.abs(X).max(axis=0), 1e-9)
     root = np.sqrt(weights[rows])
     coef, _, rank, singular = np.linalg.lstsq(X * root[:, None], frame.y[rows] * root, rcond=1e-11)
-    return rows, X @ coef, rank, singular[0] / singular[rank - 1]
+    return rows, X @ coef, rank, singular[0] / singular[rank - 1] if rank else 1
 
 
 def written(terms, intercept, effects, names, levels):

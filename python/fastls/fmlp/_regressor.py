@@ -5,7 +5,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 
 from fastls import _native
 from fastls._inputs import (
@@ -19,6 +19,7 @@ from fastls._inputs import (
     without_ignored_cells,
 )
 from fastls._inputs._scales import Scales, relative_weights
+from fastls._inputs._scoring import RegressorMixin
 from fastls._inputs._targets import single_target
 from fastls._stored import State, Stored, damaged
 from fastls.fmlp._ensemble import Ensemble, Rows

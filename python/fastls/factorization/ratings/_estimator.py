@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from typing import Any, Literal, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator
 
 from fastls._inputs import as_flag, is_sparse
+from fastls._inputs._scoring import RegressorMixin
 from fastls._inputs.keys._ratings import as_pairs, as_ratings
 from fastls._inputs.keys._vocabulary import UNKNOWN
 from fastls._stored import State, damaged

@@ -5,11 +5,11 @@ from itertools import islice
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
 
 from fastls._inputs import Doubles, as_number, estimator_features, unless_auto, without_ignored_cells
 from fastls._inputs._scales import Scales
+from fastls._inputs._scoring import RegressorMixin
 from fastls._inputs._targets import single_target
 from fastls._output._progress import Progress
 from fastls._output._warnings import warn
@@ -22,7 +22,7 @@ from fastls.linear.results._predict import fitted_values
 _DIVERGED = 10
 
 
-class Adaline(RegressorMixin, NeuronEstimator):  # type: ignore[misc]
+class Adaline(RegressorMixin, NeuronEstimator):
     """A linear neuron, trained by gradient descent on the ridge objective Σ w (y − b − xᵀβ)² + α‖β‖².
 
     The descent runs on standardised columns, so X needs no scaling. `alpha` and `coef_` are in X's own units.

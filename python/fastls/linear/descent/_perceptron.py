@@ -5,10 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
 
 from fastls import _native
 from fastls._inputs import Doubles, as_number, estimator_features
+from fastls._inputs._scoring import ClassifierMixin
 from fastls._inputs._targets import class_labels
 from fastls._output._progress import Progress
 from fastls._stored import require_shapes
@@ -21,7 +21,7 @@ from fastls.linear.results._predict import fitted_values
 _PATIENT_ROWS, _PATIENT_EPOCHS = 100_000, 5
 
 
-class Perceptron(ClassifierMixin, NeuronEstimator):  # type: ignore[misc]
+class Perceptron(ClassifierMixin, NeuronEstimator):
     """Rosenblatt's classifier: a neuron that learns only from the rows that it gets wrong.
 
     It trains on standardised columns, so X needs no scaling, and keeps the epoch with the fewest mistakes.

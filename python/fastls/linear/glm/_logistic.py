@@ -7,10 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import ClassifierMixin
 
 from fastls._inputs import Doubles, Table, as_choice, as_flag, as_number, as_weights, is_dask
 from fastls._inputs._rows import check_order
+from fastls._inputs._scoring import ClassifierMixin
 from fastls._inputs._table import index_of
 from fastls._stored import damaged
 from fastls.linear.data._sample import Sample, columns_of
@@ -20,7 +20,7 @@ from fastls.linear.glm._path import Path, Problem
 from fastls.linear.results._model import estimator_rows
 
 
-class LogisticModel(ClassifierMixin, GeneralisedModel):  # type: ignore[misc]
+class LogisticModel(ClassifierMixin, GeneralisedModel):
     """The predictions of a fitted logistic regression. For a Dask collection, each is a lazy array."""
 
     classes_: NDArray[Any]

@@ -15,6 +15,7 @@ from fastls import _native
 from fastls._inputs import Doubles, as_count, as_flag, as_number, estimator_table, is_dask
 from fastls._inputs._dask import load_whole
 from fastls._inputs._parts import Positions, take_rows
+from fastls._inputs._scoring import check_scored
 from fastls._inputs._table import header_of_table
 from fastls.linear.data._sample import Sample
 from fastls.linear.glm._classes import class_factors, reweighted
@@ -184,6 +185,7 @@ class LogisticRegressionCV(Validated, LogisticModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The score that `scoring` names."""
+        check_scored(X, y, sample_weight)
         options = {} if sample_weight is None else {"sample_weight": sample_weight}
         return float(get_scorer(self.scoring or "accuracy")(self, X, y, **options))
 

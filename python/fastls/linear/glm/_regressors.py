@@ -5,9 +5,9 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import RegressorMixin
 
 from fastls._inputs import Doubles, Table, as_choice, as_flag, as_number
+from fastls._inputs._scoring import RegressorMixin, check_scored
 from fastls._inputs._targets import single_target
 from fastls.linear.data._sample import Sample
 from fastls.linear.glm._family import Family, checked_mean, target_of, weighted_total
@@ -17,7 +17,7 @@ from fastls.linear.glm._path import Problem
 from fastls.linear.results._model import estimator_rows
 
 
-class _Regressor(RegressorMixin, GeneralisedModel):  # type: ignore[misc]
+class _Regressor(RegressorMixin, GeneralisedModel):
     def __init__(
         self,
         *,
@@ -66,6 +66,7 @@ class _Regressor(RegressorMixin, GeneralisedModel):  # type: ignore[misc]
         """The share of the deviance about the mean of y that the model explains."""
         from sklearn.metrics import d2_tweedie_score
 
+        check_scored(X, y, sample_weight)
         means = np.asarray(self.predict(X))
         return float(d2_tweedie_score(y, means, sample_weight=sample_weight, power=self._power))
 

@@ -3,11 +3,12 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.base import BaseEstimator, MultiOutputMixin
 from sklearn.utils.validation import check_is_fitted
 
 from fastls._inputs import Doubles, estimator_table, is_dask, remember_features
 from fastls._inputs._features import remembered_header
+from fastls._inputs._scoring import RegressorMixin
 from fastls._stored import Stored
 from fastls.linear.data._sample import Sample
 from fastls.linear.inference._kinds import ActiveSet, Classical
