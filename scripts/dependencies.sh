@@ -25,7 +25,7 @@ PYTHON
   # Later versions of these fail beside that NumPy and narwhals, or warn about that matplotlib and scikit-learn.
   printf '%s\n' 'polars<1.32' 'pyarrow<22' 'pyparsing<3.3' 'pytest<9' >>"$PIP_CONSTRAINT"
   # The pyfixest that these allow lacks the solvers that we compare with.
-  set -- --deselect tests/regression/test_peers.py::test_against_pyfixest "$@"
+  set -- -k "not pyfixest" "$@"
 fi
 make --no-print-directory "$VENV/.test"
 scripts/variant.sh "$age" -DFASTLS_ISAS="${ISAS:-}"

@@ -205,7 +205,7 @@ def test_a_column_of_one_level_or_none():
         (lambda: fastls.BestSubset().fit(X, y), "is categorical"),
         (lambda: fastls.Adaline().fit(X, y), "is categorical"),
         (lambda: fastls.lstsq(y, X.carrier), "y is categorical"),
-        (lambda: fastls.lstsq(TEXT, y), "'carrier' of X has type .* categorical type"),
+        (lambda: fastls.lstsq(TEXT, y), "'carrier' of X has .* categorical type"),
         (lambda: fastls.lstsq(TEXT.astype(object), y), "'carrier' of X has '..' at row 0.* categorical type"),
         (lambda: fastls.lstsq(X, y).predict(X.assign(origin=X.origin.cat.codes)), "'origin' of X is numeric"),
         (lambda: fastls.lstsq(X, y).predict(X.astype("category")), "'time' of X is categorical"),

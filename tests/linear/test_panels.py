@@ -88,7 +88,7 @@ TIMES = {
     "on Arrow": ZONED.astype(pd.ArrowDtype(pa.timestamp("ms", "Europe/Berlin"))),
     "polars": pl.from_pandas(ZONED),
     "Arrow": pa.array(ZONED),
-    "list": list(ZONED.dt.to_pydatetime()),
+    "list": [time.to_pydatetime() for time in ZONED],
     "NumPy hours": ZONED.dt.tz_convert(None).to_numpy().astype("M8[h]"),
     "durations": ZONED - ZONED[0],
 }

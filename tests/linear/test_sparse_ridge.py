@@ -100,7 +100,7 @@ def test_what_nothing_solves_is_an_error():
 @pytest.mark.parametrize("shape", [(12, 40), (3000, 2100)])
 def test_large_integers_are_shifted_before_they_are_rounded(shape):
     rng = np.random.default_rng(0)
-    X = scipy.sparse.random_array(shape, density=3 / shape[1], rng=rng).sign().astype(np.int64)
+    X = scipy.sparse.random_array(shape, density=3 / shape[1], random_state=rng).sign().astype(np.int64)
     times, y, start = rng.integers(0, 9, (shape[0], 1)), rng.integers(0, 99, shape[0]), 17 * 10**17
     found, wanted = (
         fastls.ridge(scipy.sparse.hstack([X, times + each]), y + each, 1.0, fit_intercept=True)

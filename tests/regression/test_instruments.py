@@ -81,9 +81,9 @@ def test_the_fit_and_its_diagnostics_are_their_definitions(seed, kind, count, ab
         for each in (data[names], data[["z0", "z1", "z2"]], np.c_[data.x, np.eye(6)[data.g]], data[["y"]])
     )
     W = np.c_[Z, C]
-    first = np.linalg.lstsq(W, D)[0]
+    first = np.linalg.lstsq(W, D, rcond=None)[0]
     X = np.c_[W @ first, C]
-    coef = np.linalg.lstsq(X, y[:, 0])[0]
+    coef = np.linalg.lstsq(X, y[:, 0], rcond=None)[0]
     e = y[:, 0] - np.c_[D, C] @ coef
     assert_allclose(fit.coef[: count + 1], coef[: count + 1], rtol=1e-9)
     assert_allclose(
@@ -96,7 +96,7 @@ def test_the_fit_and_its_diagnostics_are_their_definitions(seed, kind, count, ab
     )
 
     # Kleibergen and Paap's statistic, from the singular vectors of the whitened first stages.
-    V, Zc = D - W @ first, Z - C @ np.linalg.lstsq(C, Z)[0]
+    V, Zc = D - W @ first, Z - C @ np.linalg.lstsq(C, Z, rcond=None)[0]
     left, right = np.linalg.cholesky(Zc.T @ Zc).T, np.linalg.inv(np.linalg.cholesky(V.T @ V)).T
     u, _, vt = np.linalg.svd(left @ first[:3] @ right)
     rest, weakest = u[:, count - 1 :].T @ left, right @ vt[-1]

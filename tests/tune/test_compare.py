@@ -65,7 +65,8 @@ def test_held_out_scores_arrive_only_through_tell(name):
                 asked.append(self.strategy.propose(history, rng)["n"])
                 return {"n": asked[-1]}
 
-        tune.compare(experience(frame.sort_values("score")), SPACE, [Spy], n_trials=5, seeds=1, datasets=[0])
+        past = experience(frame.sort_values("score", kind="stable"))
+        tune.compare(past, SPACE, [Spy], n_trials=5, seeds=1, datasets=[0])
         return asked
 
     frame = table()

@@ -32,8 +32,10 @@ def test_other_forms_give_the_same(form):
     assert meta_features(form(X), pd.Series(Y).map("class {}".format)) == pytest.approx(meta_features(X, Y))
 
 
-def test_text_missing_cells_and_a_regression_target():
-    frame = pd.DataFrame({"a": pd.array([1, None, 0, 1], dtype="Int64"), "b": list("wxyz"), "c": 0.1})
+@pytest.mark.parametrize("kind", [object, "string", "string[pyarrow]", "category"])
+def test_text_missing_cells_and_a_regression_target(kind):
+    text = pd.Series(list("wxyz"), dtype=kind)
+    frame = pd.DataFrame({"a": pd.array([1, None, 0, 1], dtype="Int64"), "b": text, "c": 0.1})
     found = meta_features(frame, [0.5, 1.5, 2.5, 3.1])
     assert (found["non_numeric_share"], found["missing_share"]) == pytest.approx((1 / 3, 1 / 8))
     assert found["n_classes"] == 0

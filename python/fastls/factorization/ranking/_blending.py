@@ -278,7 +278,8 @@ def _fit(gram: Doubles, signals: list[int]) -> tuple[list[float], float]:
     norms: Doubles = np.sqrt(gram.diagonal())
     norms[norms == 0] = 1
     values, vectors = np.linalg.eigh(gram / norms / norms[:, None])
-    root = np.sqrt(values.clip(0))[:, None] * vectors.T
+    # SciPy's nnls up to 1.14 warns of signals that depend on each other exactly.
+    root = np.sqrt(values.clip(1e-13))[:, None] * vectors.T
     terms, residual = nnls(root[:, :-1], root[:, -1])
     terms[0] = max(terms[0], _LEAST_SHARE * terms.max()) or 1
     weights = terms / norms[:-1]

@@ -78,7 +78,7 @@ def _frame_column(series: Any) -> Any:
     if series.dtype == nw.Object:
         return np.fromiter(series.to_list(), dtype=object)
     try:
-        column = read_column(series.to_native(), "a column")
+        column = None if series.dtype == nw.String else read_column(series.to_native(), "a column")
     except NotNumeric:
         column = None
     return column if isinstance(column, np.ndarray) else np.full(len(series), "")
