@@ -1,5 +1,6 @@
 import os
 import signal
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        for fixture, marker in (("isa", "kernel"), ("on_threads", "threads")):
+        for fixture, marker in (("isa", "kernel"), ("on_threads", "threads"), ("cluster", "cluster")):
             if fixture in getattr(item, "fixturenames", ()):
                 item.add_marker(marker)
 
@@ -56,6 +57,26 @@ def on_threads():
             fastls.set_num_threads(before)
 
     return run
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    """`with cluster(workers, threads) as client` runs a Dask cluster that only this machine can reach."""
+    from distributed import Client, LocalCluster
+
+    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
+    # Even without a dashboard the scheduler serves its health page, by default on every interface.
+    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+
+    @contextmanager
+    def start(workers, threads):
+        with (
+            LocalCluster(n_workers=workers, threads_per_worker=threads, **options) as own,
+            Client(own) as client,
+        ):
+            yield client
+
+    return start
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <condition_variable>
 #include <exception>
@@ -145,9 +146,15 @@ struct Team::Crew {
   }
 
   void hire(Index workers) {
+    // A thread on Windows does not inherit the rounding and precision of the one that starts it.
+    std::fenv_t environment;
+    std::fegetenv(&environment);
     try {
       for (int worker = static_cast<int>(threads.size()) + 1; worker < workers; ++worker) {
-        start_elsewhere(threads.emplace_back([this, worker] { serve(worker); }));
+        start_elsewhere(threads.emplace_back([this, worker, environment] {
+          std::fesetenv(&environment);
+          serve(worker);
+        }));
       }
     } catch (const std::system_error&) {
       // The system has no more threads to give; the ones we have take all the tasks.

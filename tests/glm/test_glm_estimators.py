@@ -232,11 +232,9 @@ def test_a_dask_frame_gives_the_fit_of_its_rows(table, model, target):
     )
 
 
-def test_a_cluster_makes_one_pass_a_step_and_names_a_separating_column(table):
-    from dask.distributed import Client
-
+def test_a_cluster_makes_one_pass_a_step_and_names_a_separating_column(table, cluster):
     X, y = table[["x", "year"]].to_numpy(), table.visits.to_numpy() > 0
-    with Client(processes=False, n_workers=2, threads_per_worker=1, dashboard_address=None):
+    with cluster(2, 1):
         model = fastls.LogisticRegression().fit(da.from_array(X, (160, 2)), da.from_array(y, 100))
         predicted = model.predict(da.from_array(X, (160, 2))).compute()
     whole = fastls.LogisticRegression().fit(X, y)

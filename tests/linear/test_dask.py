@@ -6,7 +6,6 @@ import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
 
 import fastls
 from reference import many as reference
@@ -113,7 +112,7 @@ def test_bad_input_is_named(data):
         fastls.ridge(TABLES["array"](X), y, -1)
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_same_answer(tmp_path):
+def test_a_cluster_that_loses_a_worker_gives_the_same_answer(tmp_path, cluster):
     X, y = reference.table("timestamps", np.random.default_rng(0), 2000, 4)
     table = da.from_array(np.c_[X, y], chunks=(100, -1))
     with dask.config.set(scheduler="synchronous"):
@@ -127,10 +126,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_answer(tmp_path):
         return block
 
     table = table.map_blocks(kill_once, meta=table)
-    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
-    # Even without a dashboard the scheduler serves its health over HTTP, by default on a fixed port.
-    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster):
+    with cluster(2, 1):
         fit = fastls.lstsq(table[:, :-1], table[:, -1], fit_intercept=True)
     assert killed.exists()
     reference.assert_same_bits(fit, expected)

@@ -208,9 +208,7 @@ def test_a_broken_pool_is_raised_and_leaves_nothing_pending():
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
-def test_a_dask_cluster_that_loses_a_worker_loses_no_trial(tmp_path):
-    from distributed import Client, LocalCluster
-
+def test_a_dask_cluster_that_loses_a_worker_loses_no_trial(tmp_path, cluster):
     marker = tmp_path / "killed"
 
     def objective(params):
@@ -220,10 +218,7 @@ def test_a_dask_cluster_that_loses_a_worker_loses_no_trial(tmp_path):
         return params["x"]
 
     study = make(11, storage=tmp_path / "runs.db", name="a")
-    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
-    # Even without a dashboard the scheduler serves its health page, by default on every interface.
-    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-    with LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+    with cluster(2, 1) as client:
         study.optimize(objective, executor=client.get_executor())
     assert marker.exists()
     assert [trial.score for trial in study.trials] == list(range(12))

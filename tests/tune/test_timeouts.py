@@ -78,13 +78,9 @@ def test_a_hang_and_a_death_each_fail_one_trial_and_leave_no_process(n_jobs, pid
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
-def test_a_dask_worker_outlives_both(pids, tmp_path):
-    from distributed import Client, LocalCluster
-
-    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
-    options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+def test_a_dask_worker_outlives_both(pids, cluster):
     study = make(3)
-    with LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster, Client(cluster) as client:
+    with cluster(1, 2) as client:
         before = client.run(os.getpid)
         with pytest.warns(UserWarning, match="failed with (TimeoutError|WorkerDied)"):
             study.optimize(troubled(pids), executor=client, trial_timeout=2)

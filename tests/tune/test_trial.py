@@ -21,14 +21,10 @@ def storage(request, tmp_path):
     return {"storage": tmp_path / "runs.db", "name": "a"} if request.param else {}
 
 
-@pytest.fixture(params=["here", "threads", "processes", "dask"])
-def executor(request, tmp_path):
+@pytest.fixture(params=["here", "threads", "processes", pytest.param("dask", marks=pytest.mark.cluster)])
+def executor(request):
     if request.param == "dask":
-        from distributed import Client, LocalCluster
-
-        options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": str(tmp_path)}
-        options["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
-        with LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster, Client(cluster) as client:
+        with request.getfixturevalue("cluster")(1, 1) as client:
             yield client
     elif request.param == "here":
         yield None
