@@ -19,11 +19,17 @@ class Headline(NamedTuple):
 
 
 HEADLINES = [
-    Headline("Ridge, seven tables", r"`ridge`, [a-z, ]+, [\d,]+ × \d+", "scikit-learn `Ridge`"),
-    Headline("Ridge, our worst of those", r"`ridge`, chicago.*", "scikit-learn `Ridge`"),
-    Headline("Ridge, categorical columns", r"`ridge`, .*categorical columns", "scikit-learn"),
-    Headline("A formula, robust errors", r"wages, a formula.*", "statsmodels"),
-    Headline("Fixed effects, clustered errors", r"flights, aircraft and date.*", "pyfixest"),
+    Headline("Ridge, a frame with categories", r"`ridge`, .*categorical columns", "scikit-learn"),
+    Headline("Logit, Poisson and gamma, four tables", r"(logit|Poisson|gamma), .* × \d+", ""),
+    Headline(
+        "Fixed effects, clustered errors", r"flights, (aircraft and date|destination) effects.*", "fixest"
+    ),
+    Headline("Instruments or slopes, with effects", r"flights, (an instrument|aircraft slopes).*", "fixest"),
+    Headline("Logit and Poisson with effects", r"(logit|Poisson), (flights|trade), \w+ effects.*", "fixest"),
+    Headline("A formula, robust errors", r"wages, .*categorical columns, HC1", "statsmodels"),
+    Headline("Ridge, seven arrays", r"`ridge`, [a-z, ]+, [\d,]+ × \d+", "scikit-learn `Ridge`"),
+    Headline("Ridge, the smallest of those", r"`ridge`, chicago.*", "scikit-learn `Ridge`"),
+    Headline("Ridge on text and ids, five tables", r"`Ridge`, .* × [\d,]+", "scikit-learn"),
     Headline("Rolling fits by entity", r"rolling, flights.*", "polars-ols"),
     Headline("Lasso paths, seven tables", r"`elastic_net_path`, (?!correlated|sparse).*", "scikit-learn"),
     Headline("Top-10 lists by ALS, two logs", r"ALS, (Groceries|MovieLens).*", "implicit"),
@@ -36,22 +42,23 @@ HEADLINES = [
 
 
 def _peers(rows: list[Row]) -> str:
-    return " or ".join(dict.fromkeys(re.sub(r",? `.*", "", row["peer"]) for row in rows))
+    return " or ".join(dict.fromkeys(re.sub(r",.*| `.*| [\d.]+$", "", row["peer"]) for row in rows))
 
 
 def _bars(headline: Headline, races: list[Row]) -> list[tuple[list[Row], str]]:
     """The rows of each bar, and its role. It is one bar where the usual choice is the fastest peer."""
     races = [row for row in races if re.fullmatch(headline.cases, row["case"])]
-    fastest = [min(rows, key=itemgetter("ratio")) for _, rows in groupby(races, itemgetter("case"))]
+    by_case = groupby(sorted(races, key=itemgetter("case")), itemgetter("case"))
+    fastest = [min(rows, key=itemgetter("ratio")) for _, rows in by_case]
     usual = [row for row in races if row["peer"].startswith(headline.usual)]
     bars = [(fastest, "the fastest peer"), (usual, "the usual choice")]
-    return [bar for bar in bars[: 1 if usual == fastest else 2] if bar[0]]
+    return [bar for bar in bars[: 1 if all(row in fastest for row in usual) else 2] if bar[0]]
 
 
 def draw(races: list[Row], path: Path) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(9, 6), layout="constrained")
+    figure = Figure(figsize=(9, 7), layout="constrained")
     ax = figure.subplots()
     colours, handles, longest = {"the fastest peer": "#2a6fb0", "the usual choice": "#b8c4d0"}, {}, 1.0
     for place, headline in enumerate(HEADLINES):
