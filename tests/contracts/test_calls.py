@@ -108,7 +108,7 @@ def ticks():
 @each_call
 @pytest.mark.skipif(sys.platform == "win32", reason="its thread clock is too coarse to time a kernel")
 def test_the_gil_is_released(name, ticks):
-    seconds, released = {}, set()
+    seconds, released = {}, {"packed_text"}  # That one reads Python's strings, so it needs the GIL.
 
     def watch(kernel_name, kernel, *arguments):
         count, start = len(ticks), time.thread_time()
