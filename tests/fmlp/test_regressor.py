@@ -2,7 +2,6 @@ import pickle
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -127,7 +126,13 @@ def test_a_refused_fit_names_the_cause_and_changes_nothing(options, cell, error,
     assert pickle.dumps(model) == before
 
 
-@pytest.mark.parametrize("form", [pd.DataFrame, pl.from_pandas])
+def polars_frame(frame):
+    import polars  # Only here, since it crashes under TSan, which runs this file's other tests.
+
+    return polars.from_pandas(frame)
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, polars_frame])
 def test_levels_and_missing_values_are_inputs(form):
     rng = np.random.default_rng(0)
     codes, x = rng.integers(-1, 4, 900), np.where(rng.random(900) < 0.2, np.nan, rng.normal(1e3, 1, 900))
