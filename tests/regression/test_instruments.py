@@ -160,7 +160,7 @@ def test_cards_returns_to_schooling():
 
 @pytest.mark.filterwarnings("ignore")
 def test_pyfixest_agrees():
-    import pyfixest
+    pyfixest = pytest.importorskip("pyfixest")
 
     data, formula = made(0), "y ~ x | g + t | d0 ~ z0 + z2"
     fit, wanted = (

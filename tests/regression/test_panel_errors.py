@@ -113,7 +113,7 @@ def test_the_jackknife_gives_nan_for_what_one_cluster_decides(isa, effects):
     ],
 )
 def test_pyfixest_agrees(options, theirs):
-    import pyfixest
+    pyfixest = pytest.importorskip("pyfixest")
 
     data = panel().assign(f=lambda each: each.f + 1)
     for formula in "y ~ x + v", "y ~ x + v | firm + year":

@@ -104,7 +104,7 @@ def test_against_pyfixest(formula, errors, weights, gaps):
     data = table("Fatalities", gaps)
     ours = {"iid": {}, "HC1": {"cov": "HC1"}}.get(errors, {"cluster": errors.split(" + ")})
     with warnings.catch_warnings(action="ignore"):
-        import pyfixest
+        pyfixest = pytest.importorskip("pyfixest")
 
         fit = fastls.ols(formula, data, sample_weight=weights, **ours)
         complete = data.dropna(subset=ours.get("cluster", []))
