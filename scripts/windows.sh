@@ -37,5 +37,5 @@ unset OPENBLAS_CORETYPE OPENBLAS_L2_SIZE
 # A Cyrillic console has no superscript two and no multiplication sign.
 awk '/^```/ { code = /python/; next } code' README.md >"$work/readme.py"
 PYTHONIOENCODING=cp1251 wine "$root/python.exe" -W error "$work/readme.py" 2>&1 | cat
-# A Dask cluster waits for ever for a tick of the coarse clock that Windows has and wine lacks.
-wine "$root/python.exe" -m pytest -q -m "not cluster" "${@:-tests}" 2>&1 | cat
+# Under wine, Dask's clusters hang as they start, and CatBoost can hang on categorical columns.
+wine "$root/python.exe" -m pytest -q -m "not cluster" -k "not catboost" "${@:-tests}" 2>&1 | cat
