@@ -96,7 +96,8 @@ class Database:
                 migrate(connection, version)
             yield connection
         # Creating and deleting the journal is a third of a commit. Only now is the file known to be ours.
-        if write and not self._keeps_journal and not self.closed:
+        # Windows would hold a kept journal open, and another connection's commit then fails to delete it.
+        if write and not self._keeps_journal and not self.closed and os.name != "nt":
             with suppress(sqlite3.Error), holding_off_forks(self.path):
                 connection.execute("PRAGMA journal_mode = PERSIST")
                 self._keeps_journal = True
