@@ -21,7 +21,10 @@ HERE = Path(__file__).parent
 POSITIONAL = (Parameter.POSITIONAL_ONLY, Parameter.POSITIONAL_OR_KEYWORD)
 VARIADIC = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 # Changes under which every earlier call means what it did. Without the newer `timeout`, None stands for 20.
-SAME_MEANING = {"fastls.SMBOSearchCV": ["n_iter has another default"]}
+SAME_MEANING = {
+    (record, "fastls.SMBOSearchCV"): ["n_iter has another default"]
+    for record in ("public_names", "public_names_0.2")
+}
 
 
 def signature(function):
@@ -91,7 +94,7 @@ def test_every_released_call_still_binds(record):
         assert name in public
         if bracket:
             now = signature(reduce(getattr, name.split(".")[1:], fastls))
-            assert list(breaks(bracket + rest, now)) == SAME_MEANING.get(name, []), name
+            assert list(breaks(bracket + rest, now)) == SAME_MEANING.get((record.stem, name), []), name
 
 
 @pytest.mark.parametrize(
