@@ -123,17 +123,13 @@ def _beside_fixest(data: Any, cases: list[tuple[str, str, str, float]]) -> Itera
             ours = partial(_ours, formula, data, cluster=cluster)
             rows = race(case, ours, {"fixest": peer}, agree=_same_numbers, targets={"fixest": target})
             used = [name for name in data if name in re.findall(r"\w+", formula)]
-            rows[
-                0
-            ].note = (
-                f"the columns used take {data[used].memory_usage(index=False, deep=True).sum() / 1e6:.0f} MB"
-            )
+            size = data[used].memory_usage(index=False, deep=True).sum()
+            rows[0].note = f"the columns used take {size / 1e6:.0f} MB"
             yield from session.labelled("fixest", rows)
 
 
 def _same_numbers(ours: Any, theirs: Any) -> str:
-    """fixest counts slopes that are not identified in K, which moves the errors in their fifth digit."""
-    return close(1e-4)(ours.ravel() / theirs, np.ones(len(theirs)))
+    return close(1e-6)(ours.ravel() / theirs, np.ones(len(theirs)))
 
 
 def fixest_flights(quick: bool) -> Iterator[Race]:
@@ -143,14 +139,16 @@ def fixest_flights(quick: bool) -> Iterator[Race]:
         ("flights, aircraft and date effects, clustered", f"{model} | tailnum + date", "tailnum", 2.5),
         ("flights, destination effects, clustered", f"{model} | dest", "dest", 2.5),
         ("flights, an instrument, aircraft and date effects, clustered", instrumented, "tailnum", 3),
-        (
-            "flights, aircraft slopes and date effects, clustered",
-            "arr_delay ~ dep_delay | tailnum[hour] + date",
-            "date",
-            3,
-        ),
     ]
-    yield from _beside_fixest(_flights(quick), cases)
+    flights = _flights(quick)
+    yield from _beside_fixest(flights, cases)
+
+    # An aircraft with one hour has no slope. fixest would count one in K, and so give other errors.
+    flights = flights[flights.groupby("tailnum").hour.transform("nunique") > 1]
+    slopes = "arr_delay ~ dep_delay | tailnum[hour] + date"
+    yield from _beside_fixest(
+        flights, [("flights, aircraft slopes and date effects, clustered", slopes, "date", 3)]
+    )
 
 
 def fixest_workers(quick: bool) -> Iterator[Race]:
