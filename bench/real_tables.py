@@ -10,7 +10,7 @@ categorical columns scikit-learn iterates to its default tolerance, and tabmat o
 The machine's limit is the longer of one read of X and the products of each row's non-zero values at the
 peak rate.
 
-Taking turns slows scikit-learn on the two widest tables, where its BLAS threads stall; their spreads show it.
+On arrays, scikit-learn and NumPy get the better of one and two BLAS threads, since two can stall each other.
 """
 
 import warnings
@@ -38,6 +38,7 @@ def _with_errors(X: Any, y: Any) -> Any:
 def _on_array(name: str, turns: int) -> tuple[Race, Race, float, float]:
     import sklearn.linear_model
     import sklearnex.linear_model
+    from threadpoolctl import ThreadpoolController
 
     from bench import tables
 
@@ -48,14 +49,15 @@ def _on_array(name: str, turns: int) -> tuple[Race, Race, float, float]:
         "scikit-learn-intelex": lambda: sklearnex.linear_model.Ridge().fit(X, y).coef_,
         "NumPy normal equations": lambda: normal_equations(X, y),
     }
+    on_one_thread = ThreadpoolController().wrap(limits=1, user_api="blas")
+    peers |= {f"{peer}, one thread": on_one_thread(peers[peer]) for peer in peers if "intelex" not in peer}
     case = "`ridge`, {}, {:,} × {}".format(name, *X.shape)
     with warnings.catch_warnings(action="ignore"):  # The peers warn of ill-conditioned matrices.
-        usual, *rest = race(
-            case, ours, peers, agree=lambda a, b: close(1e-6)(sample @ a, sample @ b), turns=turns
-        )
+        rows = race(case, ours, peers, agree=lambda a, b: close(1e-6)(sample @ a, sample @ b), turns=turns)
     others = {"Gaussian": partial(ridge, *table(*X.shape)), "errors": partial(_with_errors, X, y)}
     gaussian, errors = race(case, ours, others, agree=lambda *different_fits: "", turns=turns)
-    best = fastest(rest, None)
+    usual = fastest([row for row in rows if row.peer.startswith(SKLEARN)], None)
+    best = fastest([row for row in rows if not row.peer.startswith(SKLEARN)], 1)
     bandwidth, peak = limits(X.nbytes)
     # Indicators need no products with their zeros.
     operations = float(np.sum(np.count_nonzero(X, axis=1) ** 2))
@@ -63,7 +65,6 @@ def _on_array(name: str, turns: int) -> tuple[Race, Race, float, float]:
     best.note = (
         f"{limit / best.seconds:.0%} of the limit ({bound}); {1 / gaussian.ratio:.2f}× Gaussian columns"
     )
-    best.target = 1
     return usual, best, 1 / gaussian.ratio, errors.ratio
 
 
