@@ -19,8 +19,8 @@ class Headline(NamedTuple):
 
 
 HEADLINES = [
-    Headline("Ridge, a frame with categories", r"`ridge`, .*categorical columns", "scikit-learn"),
-    Headline("Logit, Poisson and gamma, four tables", r"(logit|Poisson|gamma), .* × \d+", ""),
+    Headline("Ridge, flights as a frame", r"`ridge`, .*categorical columns", "scikit-learn"),
+    Headline("Logit, Poisson and gamma, four fits", r"(logit|Poisson|gamma), .* × \d+", ""),
     Headline(
         "Fixed effects, clustered errors", r"flights, (aircraft and date|destination) effects.*", "fixest"
     ),

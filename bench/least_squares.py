@@ -1,7 +1,7 @@
 """Least squares and ridge.
 
-On synthetic shapes the lead is largest for tall tables and small for square or wide ones, and `predict` ties
-with NumPy.
+On synthetic shapes the lead is largest for tall tables and small or none for square or wide ones. So it is
+for `predict`, against NumPy.
 
 Whole calls with an intercept, on standard normal float64 columns with unit noise, and alpha 1. The fastest
 peer is the better of scikit-learn-intelex and normal equations written by hand in NumPy (`X.T @ X`, a

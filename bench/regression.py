@@ -7,6 +7,7 @@ and its data already in R; it stops at 1e-6, and fastls at 1e-11. Its rows need 
 `FASTLS_RSCRIPT`. pyfixest runs with each of its solvers for the effects, and the row shows the faster; one
 that has not finished a first call in 20 s is left out. In the generated panel each worker has ten years, and
 some move to another firm each year. With plain effects the target is 4× fixest on average, and 2.5× in each.
+On an AMD EPYC (Zen 5), plain effects are 3.5 to 5.2× fixest, the instrument 3.8×, and slopes 2.7×.
 """
 
 import multiprocessing
