@@ -16,6 +16,8 @@ if [ ! -f "$root/.ready" ]; then
   "$VENV/bin/python" -m pip install --quiet --no-compile --target "$root/Lib/site-packages" --upgrade \
     --only-binary :all: --platform win_amd64 --python-version 3.12 -r "$VENV/.build.txt" colorama tzdata \
     --group kernel-test catboost lightgbm optuna xgboost-cpu
+  # Wine 8 hangs on an empty message in a pipe, with which joblib wakes its pool.
+  sed -i 's/send_bytes(b"")/send_bytes(b"1")/' "$root/Lib/site-packages/joblib/externals/loky/process_executor.py"
   # Wine 8 also lacks the source of random bytes that Rust, and so polars, asks for.
   x86_64-w64-mingw32-g++-posix -shared -static -o "$root/bcryptprimitives.dll" -x c++ - <<'CPP'
 extern "C" unsigned char SystemFunction036(void*, unsigned long);

@@ -28,7 +28,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning
 
 @pytest.fixture
 def path(tmp_path):
-    return tmp_path / "runs ?#%41 é.db"
+    return tmp_path / ("runs #%41 é.db" if sys.platform == "win32" else "runs ?#%41 é.db")
 
 
 def make(path, space=SPACE, **options):
@@ -157,6 +157,8 @@ def test_missing_files_and_folders_are_not_created(path):
         with pytest.raises(ValueError, match="storage"):
             make(wrong)
     study = make(path)
+    if sys.platform == "win32":
+        study.close()  # There an open file cannot be deleted.
     path.unlink()
     with pytest.raises(FileNotFoundError):
         study.ask()
@@ -254,7 +256,8 @@ def test_a_live_worker_keeps_its_trial_however_long_and_a_reused_process_id_does
 
 def test_a_closed_study_holds_no_file_and_can_be_read_without_it(path):
     def is_open():
-        return any(path.name in file.path for file in psutil.Process().open_files())
+        name = os.path.join(path.parent.name, path.name)  # Other tests' files have the same last part.
+        return any(name in file.path for file in psutil.Process().open_files())
 
     with filled(path) as study:
         assert is_open()

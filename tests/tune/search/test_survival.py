@@ -15,8 +15,9 @@ import pytest
 from scipy import sparse
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.datasets import load_diabetes
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.exceptions import FitFailedWarning
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, cross_validate
 from sklearn.pipeline import make_pipeline
 
@@ -255,9 +256,9 @@ def test_an_error_that_every_fit_shares_ends_the_search_at_once(fits):
 
 @pytest.mark.filterwarnings("ignore:One or more of the")
 def test_an_error_of_only_a_part_of_the_space_does_not():
-    grid = {"dual": [True, False], "tol": [0.1, 0.2, 0.3]}
+    grid = {"solver": ["svd", "lsqr"], "shrinkage": [0.1, 0.2, 0.3]}  # "svd" cannot shrink.
     with pytest.warns(FitFailedWarning, match="6 fits failed"):
-        search = SMBOSearchCV(LogisticRegression(), grid, strategy="grid", cv=2).fit(X, Y > 140)
+        search = SMBOSearchCV(LinearDiscriminantAnalysis(), grid, strategy="grid", cv=2).fit(X, Y > 140)
     assert search.study_.trials[0].state == "failed"
 
 
