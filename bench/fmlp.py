@@ -1,6 +1,6 @@
 """FMLP training.
 
-An ensemble of small networks trains an order of magnitude faster than in PyTorch.
+An ensemble of small networks trains several times as fast as in PyTorch.
 
 An ensemble of 16 networks (two layers of 16 units, 4 factors) learns the accuracies of the SVM tuning table
 from its hyperparameters and an indicator of the 50 data sets. The peer is the same ensemble from the same
