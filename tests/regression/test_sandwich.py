@@ -166,6 +166,28 @@ def test_a_difference_in_differences_with_two_clusters_has_no_variance(formula, 
     assert "no variance to estimate" in str(summary)
 
 
+@pytest.mark.parametrize("ways", [["treated"], ["unit", "treated"]])
+@pytest.mark.parametrize("levels", [[], ["g"]])
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.filterwarnings("ignore:two-way clustering gives")
+def test_two_clusters_lose_the_same_variances_in_chunks(ways, levels, weighted):
+    rng = np.random.default_rng(0)
+    unit, period = np.divmod(np.arange(120), 6)
+    data = pd.DataFrame({"unit": unit, "treated": unit // 10, "post": period // 3, "w": period % 3})
+    data = data.assign(both=data.treated * data.post, x=rng.normal(size=120), y=rng.normal(size=120))
+    data["g"] = pd.Categorical(np.where(unit < 3, "rare", rng.choice(["a", "b"], 120)))
+
+    def errors(frame):
+        frame = frame[frame.unit != 4]  # That empties a chunk.
+        X, weights = frame[["both", "treated", "post", "x", *levels]], frame.w if weighted else None
+        return fastls.lstsq(X, frame.y, fit_intercept=True, sample_weight=weights, cluster=frame[ways]).stderr
+
+    with dask.config.set(scheduler="synchronous"):
+        found = errors(dd.from_pandas(data, npartitions=20))
+    assert np.isnan(found[:2]).all()
+    assert_allclose(found, errors(data), rtol=1e-8)
+
+
 def test_a_mean_of_one_cluster_has_no_variance():
     group = np.arange(90) % 9
     fit = fastls.lstsq(np.eye(8)[np.minimum(group, 7)], np.sin(np.arange(90)), cluster=group)

@@ -65,7 +65,7 @@ def regress(
         inference.log_weights = _log_weights(rows, slopes, design)
     if cov.kind != "classical":
         assert not isinstance(data, (Sample, Sums))
-        inference = robust_inference_of_chunks(inference, solution, cov, data)
+        inference = robust_inference_of_chunks(inference, solution, cov, data, fit_intercept)
     return Fit(solution.coef, solution.intercept, inference, solution.layout, None, design)
 
 

@@ -59,7 +59,7 @@ def robust_inference(
         # With two clusters, the scores of a contrast between them cancel, so its variance cannot be
         # estimated.
         way = clusters.ways[clusters.counts.index(2)]
-        found = replace(found, lost=_ever_lost(_leaving_out(way, rows, refit)))
+        found = replace(found, lost=ever_lost(_leaving_out(way, rows, refit)))
     return warning_of_negatives(found, clusters.names, clusters.counts)
 
 
@@ -213,7 +213,7 @@ def _by_refits(bread: Bread, rows: Within, clusters: _Clusters, refit: Refit) ->
     units = np.nan_to_num(bread.inference.unit_errors().stacked()[:, 0])
     scaled = np.nan_to_num(changes) / np.where(units > 0, units, np.inf)[:, None]
     sums = _native.core.meat_of_sums(scaled.swapaxes(1, 2), None, 0)
-    found = _as_jackknife(bread, clusters, sums, _ever_lost(changes))
+    found = _as_jackknife(bread, clusters, sums, ever_lost(changes))
     return replace(found, basis=np.diag(units), means=np.zeros(len(units) - 1))
 
 
@@ -226,7 +226,7 @@ def _as_jackknife(bread: Bread, clusters: _Clusters, sums: Doubles, lost: NDArra
     )
 
 
-def _ever_lost(fits: Doubles) -> NDArray[np.bool_]:
+def ever_lost(fits: Doubles) -> NDArray[np.bool_]:
     return np.asarray(np.isnan(fits).any(axis=(0, 2)))
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -13,10 +13,14 @@ from fastls._inputs import Doubles, Header
 from fastls._inputs._levels import relevelled
 from fastls._inputs.keys._factors import crossed
 from fastls.linear.data._sample import Sample
+from fastls.linear.data._sums import Sums
 from fastls.linear.inference._base import Inference
 from fastls.linear.inference._bread import Bread, Meat
+from fastls.linear.inference._estimate import identified_values
+from fastls.linear.inference._kinds import classical_inference
 from fastls.linear.inference._options import CovarianceType
 from fastls.linear.inference._robust import (
+    ever_lost,
     from_cluster_meats,
     independent_errors,
     intersections,
@@ -24,7 +28,7 @@ from fastls.linear.inference._robust import (
     warning_of_negatives,
 )
 from fastls.linear.inference._sandwich import Sandwich
-from fastls.linear.solving._solution import Solution
+from fastls.linear.solving._solution import Solution, solve
 
 if TYPE_CHECKING:
     from fastls.linear.data._chunks import Chunks
@@ -53,7 +57,7 @@ def check_chunked(cov: CovarianceType, absorbs: bool) -> None:
 
 
 def robust_inference_of_chunks(
-    classical: Inference, solution: Solution, cov: CovarianceType, chunks: Chunks
+    classical: Inference, solution: Solution, cov: CovarianceType, chunks: Chunks, fit_intercept: bool
 ) -> Sandwich:
     bread = Bread.of(classical, solution.coef)
     total = chunks.reduce(partial(_of_chunk, solution.layout.header, cov, bread.scores(()).data))
@@ -63,7 +67,25 @@ def robust_inference_of_chunks(
     require_clusters(names, counts)
     meats = [_native.core.meat_of_sums(np.array(list(way.values())), None, 0) for way in total.ways]
     found = bread.sandwich(*from_cluster_meats(bread, bread.scores(()), meats, names, counts))
+    if 2 in counts:
+        # As in memory, a coefficient has a variance only if each of two clusters identifies it alone.
+        way, header, fits = counts.index(2), solution.layout.header, []
+        for label in total.ways[way]:
+            sums = chunks.reduce(partial(_sums_of_cluster, way, label))
+            alone = solve(sums.with_header(header) if header else sums, 0.0, fit_intercept)
+            fits.append(identified_values(alone, classical_inference(alone)))
+        found = replace(found, lost=ever_lost(np.array(fits)))
     return warning_of_negatives(found, names, counts)
+
+
+def _sums_of_cluster(way: int, label: Any, chunk: Sample) -> Sums:
+    if chunk.x.n_rows == 0:
+        return Sums.of(chunk)
+    clusters = crossed([chunk.keys["cluster"][way]])
+    inside = np.array([each == label for each in clusters.labels.tolist()])[clusters.codes]
+    return Sums.of(
+        chunk._replace(weights=np.where(inside, 1.0 if chunk.weights is None else chunk.weights, 0.0))
+    )
 
 
 def _of_chunk(header: Header | None, cov: CovarianceType, bread: _native.core.Scores, chunk: Sample) -> _Sums:
